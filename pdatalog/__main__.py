@@ -1,0 +1,5 @@
+"""`python -m pdatalog`."""
+
+from pdatalog.cli.main import main
+
+main()

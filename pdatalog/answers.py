@@ -1,0 +1,169 @@
+"""The answers to one query, as columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from pdatalog.arrays import Array, row_order
+from pdatalog.errors import UsageError, printable, suggestion
+from pdatalog.infer.problem import METHOD_NAMES
+from pdatalog.infer.solver import Result
+from pdatalog.values import Value, spell
+
+# Doubles carry noise in their last digits; without it, equal answers tie.
+_SIGNIFICANT_DIGITS = 14
+_FEW_DISTINCT = 20_000
+_ROWS_PER_BLOCK = 50_000
+_ROWS_SHOWN = 10
+
+
+class Answer(NamedTuple):
+    """`lower` and `upper` equal `probability` when `method` is "exact"."""
+
+    answer: str
+    bindings: dict[str, Value]
+    probability: float
+    lower: float
+    upper: float
+    method: str
+
+
+class Binding(NamedTuple):
+    """One variable in every answer: row `r` has `values[codes[r]]`. The values are in the standard order."""
+
+    codes: Array
+    values: list[Value]
+
+    def mapped(self, function: Callable[[Value], Any]) -> Array:
+        """The function's result for each value, ready to be indexed by `codes`."""
+        results = np.empty(len(self.values), object)
+        results[:] = list(map(function, self.values))
+        return results
+
+
+class Answers(Sequence[Answer]):
+    """Ranked by probability, and then by their values. No object is made for an answer until you iterate."""
+
+    def __init__(self, template: list[str], bindings: dict[str, Binding], result: Result) -> None:
+        """`template` is the goal's text, with a variable's name at each odd position."""
+        self.template = template
+        self.bindings = bindings
+        self.probabilities, self.lower, self.upper, self._methods = result
+        for column in (*result, *(binding.codes for binding in bindings.values())):
+            column.flags.writeable = False
+
+    @property
+    def query(self) -> str:
+        return "".join(self.template)
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self.bindings)
+
+    @property
+    def methods(self) -> Array:
+        return np.array(METHOD_NAMES, object).take(self._methods)
+
+    @property
+    def is_exact(self) -> bool:
+        return not self._methods.any()
+
+    def column(self, variable: str) -> Array:
+        """Integers or floats if the values allow it, and otherwise Python objects."""
+        if variable not in self.bindings:
+            hint = suggestion(variable, self.bindings) or f"its variables are {self.variables}"
+            raise UsageError(f"`{self.query}` has no variable `{variable}`", hint=hint)
+        codes, values = self.bindings[variable]
+        kinds = set(map(type, values))
+        limit = 2**63 if kinds == {int} else 2**53
+        fits = str not in kinds and all(isinstance(v, float) or -limit <= v < limit for v in values)  # type: ignore[operator]
+        return np.array(values, (np.int64 if kinds == {int} else float) if fits and values else object).take(codes)
+
+    def texts(self) -> Iterator[list[str]]:
+        """The goal with its variables filled in, for each answer, in blocks."""
+        spelled = {name: binding.mapped(spell) for name, binding in self.bindings.items()}
+        pattern = "%s".join(text.replace("%", "%%") for text in self.template[::2])
+        for block in self.blocks():
+            columns = [spelled[name].take(self.bindings[name].codes[block]).tolist() for name in self.template[1::2]]
+            yield list(map(pattern.__mod__, zip(*columns))) if columns else [self.query] * len(self)
+
+    def blocks(self) -> Iterator[slice]:
+        return (slice(start, start + _ROWS_PER_BLOCK) for start in range(0, len(self), _ROWS_PER_BLOCK))
+
+    def to_pandas(self) -> Any:
+        try:
+            import pandas
+        except ImportError:
+            raise UsageError("`to_pandas` needs pandas", hint="pip install pandas") from None
+        columns = {name: self.column(name) for name in self.bindings}
+        chances = {"probability": self.probabilities, "lower": self.lower, "upper": self.upper}
+        return pandas.DataFrame({**columns, **chances, "method": self.methods})
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    def __iter__(self) -> Iterator[Answer]:
+        names = self.variables
+        values = [(binding.mapped(lambda value: value), binding.codes) for binding in self.bindings.values()]
+        for block, texts in zip(self.blocks(), self.texts()):
+            rows = zip(*[own.take(codes[block]).tolist() for own, codes in values]) if names else [()] * len(texts)
+            chances = [column[block].tolist() for column in (self.probabilities, self.lower, self.upper)]
+            methods = map(METHOD_NAMES.__getitem__, self._methods[block].tolist())
+            yield from map(Answer, texts, [dict(zip(names, row)) for row in rows], *chances, methods)
+
+    @overload
+    def __getitem__(self, index: int) -> Answer: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Answers": ...
+    def __getitem__(self, index: int | slice) -> "Answer | Answers":
+        if not isinstance(index, slice):
+            row = range(len(self))[index]
+            return next(iter(self[row : row + 1]))
+        bindings = {}
+        for name, (codes, values) in self.bindings.items():
+            used, codes = np.unique(codes[index], return_inverse=True)
+            bindings[name] = Binding(codes, [values[code] for code in used.tolist()])
+        columns = self.probabilities, self.lower, self.upper, self._methods
+        return Answers(self.template, bindings, Result(*[column[index] for column in columns]))
+
+    def __repr__(self) -> str:
+        lines = [f"{len(self):,} answer{'s' * (len(self) != 1)} to {self.query}"]
+        for each in self[:_ROWS_SHOWN]:
+            interval = "" if each.method == "exact" else f"  [{each.lower:.6g}, {each.upper:.6g}] {each.method}"
+            lines.append(f"  {each.probability:<12.6g}{each.answer}{interval}")
+        return "\n".join(map(printable, [*lines, *["  ..."] * (len(self) > _ROWS_SHOWN)]))
+
+
+def rounded(probabilities: Array) -> Array:
+    """To the nearest decimal with `_SIGNIFICANT_DIGITS` digits."""
+    result = probabilities.clip(0, 1)
+    with np.errstate(divide="ignore"):
+        places = _SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(result))
+    # Powers of ten are exact in a double only this far.
+    usual = places <= 22
+    scales = 10.0 ** places[usual]
+    result[usual] = np.rint(result[usual] * scales) / scales
+    tiny = ~usual & (result > 0)
+    result[tiny] = [float(f"{value:.{_SIGNIFICANT_DIGITS}g}") for value in result[tiny].tolist()]
+    return result
+
+
+def ranked(template: list[str], bindings: dict[str, Binding], result: Result, top: int | None) -> Answers:
+    size = len(result.probability)
+    distinct = np.unique(result.probability)
+    if len(distinct) > _FEW_DISTINCT:
+        positions = np.unique(result.probability, return_inverse=True)[1]
+    else:
+        positions = distinct.searchsorted(result.probability) if len(distinct) > 1 else np.zeros(size, np.int8)
+    descending, merged = np.unique(-rounded(distinct), return_inverse=True)
+    ranks = merged.astype(np.int32).take(positions)
+    del positions
+    order = row_order([ranks, *(binding.codes for binding in bindings.values())], size)[:top]
+    probability = lower = upper = (0.0 - descending).take(ranks.take(order))
+    method = result.method.take(order)
+    if method.any():
+        lower = np.where(method, np.minimum(result.lower.take(order), probability).clip(0), probability)
+        upper = np.where(method, np.maximum(result.upper.take(order), probability).clip(0, 1), probability)
+    ordered = {name: Binding(codes.take(order), values) for name, (codes, values) in bindings.items()}
+    return Answers(template, ordered, Result(probability, lower, upper, method))

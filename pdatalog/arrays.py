@@ -1,0 +1,103 @@
+"""Small operations on columns that every stage shares."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import count
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Item = TypeVar("Item", bound=Hashable)
+
+
+def offsets(lengths: Array) -> Array:
+    """Where each of these consecutive segments starts, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def owners(starts: Array) -> Array:
+    """For each element of the segments that `starts` delimits, its segment."""
+    return np.arange(len(starts) - 1, dtype=np.int32).repeat(starts[1:] - starts[:-1])
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The concatenation of `arange(start, start + length)` for each pair."""
+    ends = lengths.cumsum()
+    shifts = (starts - ends + lengths).repeat(lengths)
+    shifts += np.arange(len(shifts))
+    return shifts
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of non-negative integers."""
+    position_bits = max(1, len(keys) - 1).bit_length()
+    if len(keys) < 512 or int(keys.max()).bit_length() + position_bits > 63:
+        return keys.argsort(kind="stable")
+    # Sorting values is several times faster than sorting indices.
+    packed = keys.astype(np.int64)
+    packed <<= position_bits
+    packed |= np.arange(len(keys), dtype=np.int32)
+    packed.sort()
+    packed &= (1 << position_bits) - 1
+    return packed
+
+
+def row_order(columns: Sequence[Array], size: int) -> Array:
+    """The stable order of rows of non-negative integers, first column first."""
+    key, span = np.zeros(size, np.int64), 1
+    for column in columns:
+        radix = int(column.max(initial=0)) + 1
+        if span * radix >= 1 << 62:
+            key, span = np.unique(key, return_inverse=True)[1], size
+        key *= radix
+        key += column
+        span *= radix
+    return stable_order(key)
+
+
+def run_starts(sorted_columns: Sequence[Array], size: int) -> Array:
+    """Where each run of equal rows starts, and where the last one ends."""
+    differs = np.zeros(size + 1, bool)
+    differs[[0, size]] = True
+    for column in sorted_columns:
+        differs[1:size] |= column[1:] != column[:-1]
+    return differs.nonzero()[0]
+
+
+def mask_of(members: Array, size: int) -> Array:
+    mask = np.zeros(size, bool)
+    mask[members] = True
+    return mask
+
+
+def concatenate(parts: Sequence[Array], dtype: type = np.int32) -> Array:
+    """`np.concatenate`, also of no parts, and without copying a single one."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else np.zeros(0, dtype)
+
+
+def with_room(array: Array, size: int) -> Array:
+    """The array itself, or a zero-padded copy with room to spare if it is shorter than `size`."""
+    if size <= len(array):
+        return array
+    larger = np.zeros(max(size, 2 * len(array)), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class Numbering(Generic[Item]):
+    """Gives each distinct item the next free number."""
+
+    def __init__(self) -> None:
+        self._numbers: defaultdict[Item, int] = defaultdict(count().__next__)
+
+    def __call__(self, items: Iterable[Item]) -> Array:
+        return np.fromiter(map(self._numbers.__getitem__, items), np.int32)
+
+    @property
+    def items(self) -> list[Item]:
+        return list(self._numbers)

@@ -1,0 +1,42 @@
+"""Standard error: notices, findings, and on a terminal one line of progress."""
+
+import logging
+import shutil
+import sys
+import time
+
+from pdatalog import Error
+from pdatalog.errors import printable
+
+_QUIET_SECONDS = 0.5
+_REDRAW_SECONDS = 0.1
+
+
+class Console(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._next_redraw = time.monotonic() + _QUIET_SECONDS
+        self._drawn = False
+        logger = logging.getLogger("pdatalog")
+        logger.handlers = [self]
+        logger.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.say(f"note: {record.getMessage()}")
+        elif time.monotonic() >= self._next_redraw:
+            self._next_redraw, self._drawn = time.monotonic() + _REDRAW_SECONDS, True
+            line = printable(record.getMessage())[: shutil.get_terminal_size().columns - 1]
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._drawn:
+            self._drawn = False
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def say(self, text: str) -> None:
+        self.clear()
+        print(text, file=sys.stderr, flush=True)
+
+    def report(self, finding: Error) -> None:
+        self.say(f"{finding.label}: {finding}")

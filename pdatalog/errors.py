@@ -1,0 +1,121 @@
+"""Errors and warnings, and the places in a text that they point to."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_QUOTED_CONTEXT = 70
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """A hint that names the nearest known spelling, if one is near."""
+    by_lower_case = {other.lower(): other for other in known if other != name}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, 1, cutoff)
+    return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else None
+
+
+class Source(NamedTuple):
+    """A text and the name that messages give it."""
+
+    name: str
+    text: str
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r})"
+
+
+class Place(NamedTuple):
+    """The characters `start` to `end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def quote(self) -> list[str]:
+        """The source line, and under it a mark on this place."""
+        text = self.source.text
+        before = text[max(0, self.start - _QUOTED_CONTEXT) : self.start].rpartition("\n")[2]
+        rest = text[self.start : self.start + 2 * _QUOTED_CONTEXT].partition("\n")[0].rstrip()
+        before, rest = (printable(part.replace("\t", "    ")) for part in (before, rest))
+        width = max(1, min(self.end - self.start, len(rest)))
+        number = str(self.line)
+        return [f" {number} | {before}{rest}", f" {' ' * len(number)} | {' ' * len(before)}{'^' * width}"]
+
+
+class Cell(NamedTuple):
+    """A place in a table of data."""
+
+    table: str
+    line: int | None = None
+    column: str | None = None
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f", {self.unit} {self.line}"
+        return self.table + line + ("" if self.column is None else f", column `{self.column}`")
+
+
+class Error(Exception):
+    """Every failure of pdatalog: what went wrong, where, and what to do about it."""
+
+    label = "error"
+
+    def __init__(self, message: str, place: Place | Cell | None = None, hint: str | None = None) -> None:
+        super().__init__(message, place, hint)
+        self.message = message
+        self.place = place
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [printable(self.message)]
+        if self.place is not None:
+            lines.append(f" --> {printable(str(self.place))}")
+        if isinstance(self.place, Place):
+            lines += self.place.quote()
+        if self.hint:
+            lines.append(f" hint: {printable(self.hint)}")
+        return "\n".join(lines)
+
+
+class ProgramError(Error):
+    """A fault in a program or a query."""
+
+
+class DataError(Error):
+    """A file or table that cannot be read or written."""
+
+
+class UsageError(Error):
+    """An option or argument that makes no sense."""
+
+
+class BudgetError(Error):
+    """Work that needs more time or memory than it may take."""
+
+
+class ProgramWarning(Error):
+    """Something legal that is probably a mistake. It is reported, never raised."""
+
+    label = "warning"

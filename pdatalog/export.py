@@ -1,0 +1,209 @@
+"""Writing answers as a table for the terminal, CSV, TSV, JSON lines or Parquet."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import repeat
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from pdatalog.answers import Answers
+from pdatalog.arrays import Array
+from pdatalog.errors import DataError, UsageError, printable
+from pdatalog.progress import notices
+from pdatalog.tables.columns import SPELLED
+from pdatalog.tables.frames import TYPES_KEY
+from pdatalog.values import Value, plain, spell
+
+FORMATS = ("table", "csv", "tsv", "jsonl", "parquet")
+_MEASURES = ["probability", "lower", "upper", "method"]
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NEEDS_QUOTES = {",": re.compile(r'[",\n\r]'), "\t": re.compile(r'^"')}
+_WIDEST_PADDING = 100
+
+
+def write_answers(
+    answers: Answers | Sequence[Answers],
+    destination: str | os.PathLike[str] | IO[str],
+    format: str | None = None,
+) -> None:
+    """Write to a stream, or to a file that is replaced only once complete. Its name implies the format."""
+    tables = [answers] if isinstance(answers, Answers) else list(answers)
+    if not isinstance(destination, (str, os.PathLike)):
+        _write_text(tables, destination, format_for(None, format))
+        return
+    format = format_for(destination, format)
+    with _replacing(Path(destination)) as path:
+        if format == "parquet":
+            _write_parquet(tables, path)
+        else:
+            with path.open("w", encoding="utf-8", newline="") as stream:
+                _write_text(tables, stream, format)
+
+
+def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
+    if format is None:
+        format = "table" if path is None else Path(path).suffix.lower().removeprefix(".").replace("txt", "table")
+    if format not in FORMATS:
+        hint = f"end the file's name in .csv, .tsv, .jsonl or .parquet, or give a format: {', '.join(FORMATS)}"
+        raise UsageError(f"cannot tell how to write `{path or format}`", hint=hint)
+    if format == "parquet" and path is None:
+        raise UsageError("Parquet can only be written to a file", hint="name one with `--output`")
+    return format
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
+            yield path
+            return
+        try:
+            partial.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield partial
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as fault:
+        raise DataError(f"cannot write {path}: {fault.strerror or fault}", hint="the file is unchanged") from None
+
+
+def _write_text(tables: list[Answers], stream: IO[str], format: str) -> None:
+    if format == "table":
+        blocks = (block for number, table in enumerate(tables) for block in _table(table, number, tables))
+    elif format == "jsonl":
+        blocks = (block for table in tables for block in _jsonl(table))
+    else:
+        blocks = _Delimited("," if format == "csv" else "\t", stream.isatty()).blocks(tables)
+    for lines in blocks:
+        stream.write("\n".join(lines) + "\n")
+
+
+def _numbers(column: Array, show: Callable[[float], str] = repr) -> list[str]:
+    distinct, positions = np.unique(column, return_inverse=True)
+    return np.array(list(map(show, distinct.tolist())), object).take(positions).tolist()
+
+
+def _columns(answers: Answers, show: Callable[[Value], str]) -> Iterator[tuple[list[str], dict[str, list[str]]]]:
+    """In blocks: the answers' texts, and the other columns by name."""
+    shown = {name: binding.mapped(show) for name, binding in answers.bindings.items()}
+    methods, exact = answers.methods, answers.is_exact
+    for block, texts in zip(answers.blocks(), answers.texts()):
+        columns = {name: shown[name].take(binding.codes[block]).tolist() for name, binding in answers.bindings.items()}
+        columns["probability"] = columns["lower"] = columns["upper"] = _numbers(answers.probabilities[block])
+        if not exact:
+            columns["lower"], columns["upper"] = (
+                _numbers(answers.lower[block]),
+                _numbers(answers.upper[block]),
+            )
+        columns["method"] = methods[block].tolist()
+        yield texts, columns
+
+
+def _table(answers: Answers, number: int, tables: list[Answers]) -> Iterator[list[str]]:
+    if number and (answers.variables or tables[number - 1].variables):
+        yield [""]
+    if not answers:
+        yield [printable(f"no answers to {answers.query}")]
+    width = 0
+    for block, texts in zip(answers.blocks(), answers.texts()):
+        if not "".join(texts).isprintable():
+            texts = list(map(printable, texts))
+        width = width or min(max(map(len, texts)), _WIDEST_PADDING)
+        chances = _numbers(answers.probabilities[block], "{:.10g}".format)
+        if not answers.is_exact:
+            chances = [
+                chance if method == "exact" else f"{estimate:.4g}  [{lower:.4g}, {upper:.4g}] {method}"
+                for chance, (_, _, estimate, lower, upper, method) in zip(chances, answers[block])
+            ]
+        yield list(map(f"%-{width}s  %s".__mod__, zip(texts, chances)))
+
+
+def _jsonl(answers: Answers) -> Iterator[list[str]]:
+    bindings = ", ".join(f"{json.dumps(name)}: %s" for name in answers.variables)
+    line = f'{{"answer": %s, "bindings": {{{bindings}}}, "probability": %s, "lower": %s, "upper": %s, "method": "%s"}}'
+    for texts, columns in _columns(answers, json.dumps):
+        yield list(map(line.__mod__, zip(map(json.encoder.encode_basestring_ascii, texts), *columns.values())))
+
+
+class _Delimited:
+    def __init__(self, separator: str, for_terminal: bool) -> None:
+        self._separator, self._for_terminal = separator, for_terminal
+        self._defused = False
+
+    def blocks(self, tables: list[Answers]) -> Iterator[list[str]]:
+        names = [*_variables(tables), *_MEASURES]
+        yield [self._separator.join(["answer", *names])]
+        for answers in tables:
+            for texts, columns in _columns(answers, self._cell):
+                cells = [columns.get(name) or repeat("") for name in names]
+                yield list(map(self._separator.join, zip(map(self._cell, texts), *cells)))
+        if self._defused:
+            notices.warning(
+                "text that a spreadsheet would run as a formula got a leading '; jsonl and Parquet are exact"
+            )
+
+    def _cell(self, value: Value) -> str:
+        if not isinstance(value, str):
+            return plain(value)
+        if _FORMULA.match(value):
+            value, self._defused = f"'{value}", True
+        if not value.isprintable() and (self._for_terminal or self._separator == "\t"):
+            value = printable(value)
+        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self._separator].search(value) else value
+
+
+def _variables(tables: list[Answers]) -> list[str]:
+    return list(dict.fromkeys(name for answers in tables for name in answers.variables))
+
+
+def _write_parquet(tables: list[Answers], path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    kinds, fields = {}, [("answer", pyarrow.string())]
+    for name in _variables(tables):
+        values = [value for answers in tables if name in answers.bindings for value in answers.bindings[name].values]
+        kinds[name], arrow_type = _stored_as(values)
+        fields.append((name, arrow_type))
+    schema = pyarrow.schema([*fields, *zip(_MEASURES, ["float64"] * 3 + ["string"])], {TYPES_KEY: json.dumps(kinds)})
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for answers in tables:
+            stored: dict[str, Any] = {
+                name: pyarrow.array(
+                    list(map(spell, own.values)) if kinds[name] == SPELLED else own.values,
+                    schema.field(name).type,
+                )
+                for name, own in answers.bindings.items()
+            }
+            measures = answers.probabilities, answers.lower, answers.upper, answers.methods
+            for block, texts in zip(answers.blocks(), answers.texts()):
+                columns = [
+                    stored[name].take(answers.bindings[name].codes[block]) if name in stored else [None] * len(texts)
+                    for name in kinds
+                ]
+                writer.write_batch(
+                    pyarrow.record_batch([texts, *columns, *(each[block] for each in measures)], schema=schema)
+                )
+
+
+def _stored_as(values: list[Value]) -> tuple[str, str]:
+    """A column's type for our reader and for Arrow. Mixed values are spelled as in a program."""
+    numbers = [value for value in values if not isinstance(value, str)]
+    if not numbers:
+        return "text", "string"
+    if len(numbers) == len(values):
+        if all(isinstance(number, int) and abs(number) < 2**63 for number in numbers):
+            return "number", "int64"
+        if all(isinstance(number, float) or abs(number) <= 2**53 for number in numbers):
+            return "number", "float64"
+    return SPELLED, "string"

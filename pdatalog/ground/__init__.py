@@ -1,0 +1,1 @@
+"""From rules and facts to the ground rules that the queries need."""

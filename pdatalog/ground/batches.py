@@ -1,0 +1,60 @@
+"""Partial bindings of a rule's variables, many at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pdatalog import limits
+from pdatalog.arrays import Array, concatenate, ranges
+from pdatalog.errors import BudgetError, Place
+
+# Batches of this many rows stay in the cache, and leave room for Ctrl-C between them.
+BATCH_ROWS = 1 << 16
+
+# A variable's name, or the position of a goal in its rule: then the column holds the matching row numbers.
+Key: TypeAlias = str | int
+
+
+class Batch(NamedTuple):
+    size: int
+    columns: dict[Key, Array]
+
+    def take(self, rows: Array, keys: Iterable[Key] | None = None) -> "Batch":
+        return Batch(len(rows), {key: self.columns[key].take(rows) for key in (self.columns if keys is None else keys)})
+
+    def where(self, mask: Array) -> "Batch":
+        rows = mask.nonzero()[0]
+        return self if len(rows) == self.size else self.take(rows)
+
+    def operands(self, operands: Iterable[Key | Array]) -> list[Array]:
+        """A column for each operand: a key, or a constant's code in an array of one."""
+        size, columns = self
+        return [each.repeat(size) if isinstance(each, np.ndarray) else columns[each] for each in operands]
+
+
+def joined(batches: Sequence[Batch], keys: Iterable[Key]) -> Batch:
+    columns = {key: concatenate([batch.columns[key] for batch in batches]) for key in keys}
+    return Batch(sum([batch.size for batch in batches]), columns)
+
+
+def expansions(starts: Array, counts: Array, place: Place) -> Iterator[tuple[Array, Array]]:
+    """Row `i` stands for `counts[i]` numbers from `starts[i]` on. Yields rows and numbers, in batches."""
+    ends = counts.cumsum()
+    total = int(ends[-1])
+    if total <= BATCH_ROWS:
+        if total:
+            yield np.arange(len(counts)).repeat(counts), ranges(starts, counts)
+        return
+    if total > 10 * limits.TUPLES:
+        hint = "check that the goal shares a variable with the others, and that its range is what you meant"
+        raise BudgetError(f"this goal would make more than {10 * limits.TUPLES:,} rows", place, hint)
+    for low in range(0, total, BATCH_ROWS):
+        high = min(total, low + BATCH_ROWS)
+        first, last = ends.searchsorted([low, high - 1], "right")
+        own_starts, own_counts = starts[first : last + 1].copy(), counts[first : last + 1].copy()
+        skipped = low - (ends[first] - counts[first])
+        own_starts[0] += skipped
+        own_counts[0] -= skipped
+        own_counts[-1] -= ends[last] - high
+        yield np.arange(first, last + 1).repeat(own_counts), ranges(own_starts, own_counts)

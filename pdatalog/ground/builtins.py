@@ -1,0 +1,123 @@
+"""Comparisons and arithmetic on batches of codes."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.errors import Place, ProgramError
+from pdatalog.ground.batches import Batch, Key, expansions
+from pdatalog.ground.constants import Constants
+from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
+from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable
+from pdatalog.values import Number, spell
+
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {
+    **dict.fromkeys(("=", "=:="), operator.eq),
+    **dict.fromkeys(("!=", "=\\="), operator.ne),
+    **dict.fromkeys(("<", "@<"), operator.lt),
+    **dict.fromkeys(("<=", "@=<"), operator.le),
+    **dict.fromkeys((">", "@>"), operator.gt),
+    **dict.fromkeys((">=", "@>="), operator.ge),
+}
+_LONGEST_RANGE = 2.0**40
+
+
+class Calculator:
+    """A fault in some rows raises `RowFault`."""
+
+    def __init__(self, constants: Constants, parameters: Mapping[str, Number]) -> None:
+        self.constants = constants
+        self._parameters = parameters
+
+    def operands(self, terms: Iterable[Expression]) -> list[Key | Array]:
+        """Variables and constants in the form that `Batch.operands` takes."""
+        return [self._operand(term) for term in terms]
+
+    def numbers(self, expression: Expression, batch: Batch, place: Place) -> Array:
+        def column_of(variable: Variable) -> Array:
+            codes = batch.columns[variable.name]
+            text = np.isnan(self.constants.doubles(codes))
+            if text.any():
+                raise text_fault(text, self.constants.values[codes[text.argmax()]], variable.place or place)
+            return self.constants.numbers(codes)
+
+        column = evaluate(expression, column_of, self._parameters, place)
+        return column if len(column) == batch.size else column.repeat(batch.size)
+
+    def codes(self, expression: Expression, batch: Batch, place: Place) -> Array:
+        if isinstance(expression, (Variable, Constant)):
+            return batch.operands([self._operand(expression)])[0]
+        if isinstance(expression, Operation) and expression.operator in ("min", "max"):
+            left, right = [self.codes(side, batch, place) for side in expression.arguments]
+            smaller = operator.le(*self._comparable(left, right, expression.place))
+            return np.where(smaller == (expression.operator == "min"), left, right)
+        return self.constants.encode_numbers(self.numbers(expression, batch, place))
+
+    def test(self, goal: Builtin, batch: Batch) -> Array:
+        name, sides, place = goal.operator, goal.arguments, goal.place
+        if name == "between":
+            low, high, value = [self.numbers(side, batch, place) for side in sides]
+            return ((low <= value) & (value <= high) & (value % 1 == 0)).astype(bool)
+        plain = all(isinstance(side, (Variable, Constant)) for side in sides)
+        if name.startswith("@"):
+            both = np.concatenate([self.codes(side, batch, place) for side in sides])
+            left, right = self.constants.ranks(both)[0].reshape(2, -1)
+        elif name in ("=", "!=") and (plain or any(map(_may_be_text, sides))):
+            left, right = [self.codes(side, batch, place) for side in sides]
+        elif plain and name not in ("=:=", "=\\="):
+            left, right = self._comparable(*batch.operands(self.operands(sides)), place)
+        else:
+            left, right = [self.numbers(side, batch, place) for side in sides]
+        return _TESTS[name](left, right)
+
+    def assign(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
+        if goal.operator == "between":
+            return self._count(goal, target, batch)
+        source = goal.arguments[1] if goal.arguments[0] == target else goal.arguments[0]
+        if goal.operator == "=:=" and not isinstance(source, Operation):
+            self.numbers(source, batch, goal.place)
+        return [Batch(batch.size, {**batch.columns, target.name: self.codes(source, batch, goal.place)})]
+
+    def _operand(self, term: Expression) -> Key | Array:
+        if isinstance(term, Variable):
+            return term.name
+        assert isinstance(term, Constant)
+        return self.constants.encode([term.value])
+
+    def _comparable(self, left: Array, right: Array, place: Place) -> tuple[Array, Array]:
+        """Columns that order as the constants do: numbers with numbers, and text with text."""
+        left_is_text, right_is_text = (
+            np.isnan(self.constants.doubles(left)),
+            np.isnan(self.constants.doubles(right)),
+        )
+        mixed = left_is_text != right_is_text
+        if mixed.any():
+            first, second = (spell(self.constants.values[side[mixed.argmax()]]) for side in (left, right))
+            hint = "`@<` orders anything; if a data column holds numbers, declare it `: number`"
+            raise RowFault(mixed, ProgramError(f"cannot order text and a number: {first}, {second}", place, hint))
+        if left_is_text.any():
+            ranks = self.constants.ranks(np.concatenate([left, right]))[0]
+            return ranks[: len(left)], ranks[len(left) :]
+        return self.constants.numbers(left), self.constants.numbers(right)
+
+    def _count(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
+        low, high = [self.numbers(side, batch, goal.place).astype(float) for side in goal.arguments[:2]]
+        low, high = np.ceil(low), np.floor(high)
+        too_large = np.maximum(-low, high) >= EXACT_IN_A_DOUBLE
+        if (too_large & (low <= high)).any():
+            error = ProgramError("`between` counts only within ±2**53", goal.place, "count a smaller offset")
+            raise RowFault(too_large & (low <= high), error)
+        counts = np.clip(high - low + 1, 0, _LONGEST_RANGE).astype(np.int64)
+
+        def counted(rows: Array, values: Array) -> Batch:
+            return Batch(len(rows), {**batch.take(rows).columns, target.name: self.constants.encode_numbers(values)})
+
+        starts = np.where(counts > 0, low, 0).astype(np.int64)
+        return (counted(*part) for part in expansions(starts, counts, goal.place))
+
+
+def _may_be_text(expression: Expression) -> bool:
+    return isinstance(expression, Operation) and expression.operator in ("min", "max")

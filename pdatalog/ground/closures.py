@@ -1,0 +1,174 @@
+"""Rewrites of transitive closures: to a linear form, and to a twin that recurses from the other end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pdatalog.language.rules import Rule, helper_atom
+from pdatalog.language.syntax import (
+    Atom,
+    Builtin,
+    Expression,
+    Goal,
+    Operation,
+    Predicate,
+    Prob,
+    Variable,
+    substitute,
+    variables,
+    walk,
+)
+
+
+class Reversal(NamedTuple):
+    """`twin` holds the same atoms, and is the cheaper one for a call that binds only `moving` positions."""
+
+    twin: Predicate
+    fixed: tuple[int, ...]
+    moving: tuple[int, ...]
+
+
+class Closure(NamedTuple):
+    rules: list[Rule]
+    # Where the predicate's facts now belong.
+    base: Predicate
+    reversal: Reversal | None
+
+
+def rewrite_closure(rules: list[Rule], has_facts: bool) -> Closure:
+    """`rules` are all the rules of a predicate that is recursive with no other."""
+    predicate = rules[0].head.predicate
+    recursive = [rule for rule in rules if _self_calls(rule)]
+    starts = [rule for rule in rules if not _self_calls(rule)]
+    unchanged = Closure(rules, predicate, None)
+    if not recursive or any(rule.choice for rule in rules) or not all(map(_is_plain, recursive)):
+        return unchanged
+    head = recursive[0].head
+    base = helper_atom(predicate, "base", head.arguments, head.place)
+    based = [rule._replace(head=replace(rule.head, predicate=base.predicate)) for rule in starts]
+    start = Rule(head, (base,), head.place)
+
+    if linear := _linearised(recursive, base):
+        start, recursive, *extra = linear[0], [linear[1]], *linear[2:]
+        based += extra
+    shapes = {_shape(rule) for rule in recursive}
+    shape = shapes.pop()
+    if shapes or shape is None:
+        return unchanged
+    fixed, moving = shape
+    steps = {_signature(_step(rule, fixed, moving)) for rule in recursive} if len(fixed) == len(moving) else None
+    if not linear and not has_facts and steps == set(map(_signature, starts)):
+        own, base_predicate, from_base = rules, predicate, None
+    else:
+        own, base_predicate = [*based, start, *recursive], base.predicate
+        from_base = None if steps == {_signature(start)} else base
+    twin_rules = _twin(recursive, fixed, moving, from_base)
+    return Closure(own + twin_rules, base_predicate, Reversal(twin_rules[-1].head.predicate, fixed, moving))
+
+
+def _self_calls(rule: Rule) -> list[Goal]:
+    return [goal for goal, atom in rule.calls() if atom.predicate == rule.head.predicate]
+
+
+def _is_plain(rule: Rule) -> bool:
+    """Unweighted, with no arithmetic, and with distinct variables in its head and its recursive goals."""
+    atoms = [rule.head, *_self_calls(rule)]
+    return (
+        not rule.is_random
+        and all(isinstance(atom, Atom) and variables(atom) == atom.arguments for atom in atoms)
+        and not any(isinstance(node, (Operation, Prob)) for node in walk(*rule.body))
+        and not any(isinstance(goal, Builtin) and goal.operator == "between" for goal in rule.body)
+    )
+
+
+def _linearised(recursive: list[Rule], base: Atom) -> list[Rule] | None:
+    """For transitivity, perhaps with symmetry: a start rule, a step rule, and the rules that they need."""
+    joins = [rule for rule in recursive if len(rule.body) == 2 == len(_self_calls(rule))]
+    mirrors = [rule for rule in recursive if len(rule.body) == 1]
+    if len(joins) != 1 or len(joins) + len(mirrors) < len(recursive):
+        return None
+    rule, head = joins[0], joins[0].head
+    first, second = [goal for goal in rule.body if isinstance(goal, Atom)]
+    ends, origins = _differences(head, first), _differences(head, second)
+    middle = _at(first, ends)
+    if not ends or set(ends) & set(origins) or middle != _at(second, origins) or set(middle) & set(head.arguments):
+        return None
+    for mirror in mirrors:
+        goal = mirror.body[0]
+        assert isinstance(goal, Atom)
+        if goal != _put(mirror.head, ends + origins, _at(mirror.head, origins + ends)):
+            return None
+    edge = replace(base, arguments=head.arguments)
+    extra = []
+    if mirrors:
+        directed, edge = edge, helper_atom(head.predicate, "either way", head.arguments, head.place)
+        mirrored = _put(directed, ends + origins, _at(head, origins + ends))
+        extra = [Rule(edge, (directed,), rule.place), Rule(edge, (mirrored,), rule.place)]
+    step = rule._replace(body=(first, replace(second, predicate=edge.predicate)))
+    return [Rule(head, (edge,), rule.place), step, *extra]
+
+
+def _shape(rule: Rule) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """The positions that a linear rule only passes along, and those that it moves."""
+    call, *others = _self_calls(rule)
+    assert isinstance(call, Atom)
+    moving = _differences(rule.head, call)
+    stepped = variables(*_rest(rule))
+    fixed = tuple(i for i, term in enumerate(call.arguments) if i not in moving and term not in stepped)
+    crossed = set(_at(call, moving)) & set(rule.head.arguments)
+    return None if others or crossed or not fixed or not moving else (fixed, moving)
+
+
+def _twin(recursive: list[Rule], fixed: tuple[int, ...], moving: tuple[int, ...], base: Atom | None) -> list[Rule]:
+    """Chains of steps, built from their far end. Without `base`, the closure is those chains alone."""
+    head = recursive[0].head
+    context = tuple(i for i in range(head.predicate.arity) if i not in fixed + moving)
+    ends = tuple(Variable(f"#end {i}") for i in moving)
+
+    def chain(atom: Atom, origins: Sequence[Expression], targets: Sequence[Expression]) -> Atom:
+        return helper_atom(head.predicate, "chain", (*_at(atom, context), *origins, *targets), atom.place)
+
+    rules = []
+    for rule in recursive:
+        call = _self_calls(rule)[0]
+        assert isinstance(call, Atom)
+        origins, targets = _at(call, moving), _at(rule.head, moving)
+        rules.append(Rule(chain(call, origins, targets), _rest(rule), rule.place))
+        rules.append(Rule(chain(call, origins, ends), (*_rest(rule), chain(call, targets, ends)), rule.place))
+    twin = helper_atom(head.predicate, "reversed", head.arguments, head.place)
+    if base is None:
+        return [*rules, Rule(twin, (chain(head, _at(head, fixed), _at(head, moving)),), head.place)]
+    base = replace(base, arguments=head.arguments)
+    onward = Rule(_put(twin, moving, ends), (base, chain(head, _at(head, moving), ends)), head.place)
+    return [*rules, Rule(twin, (base,), head.place), onward]
+
+
+def _step(rule: Rule, fixed: tuple[int, ...], moving: tuple[int, ...]) -> Rule:
+    """The rule that would start the closure with one step of this rule."""
+    call = _self_calls(rule)[0]
+    assert isinstance(call, Atom)
+    return rule._replace(head=_put(rule.head, fixed, _at(call, moving)), body=_rest(rule))
+
+
+def _signature(rule: Rule) -> tuple[object, ...]:
+    """Equal for rules that differ only in the names of their variables."""
+    names = {variable: Variable(str(i)) for i, variable in enumerate(variables(rule.head, *rule.body))}
+    goals = [substitute(goal, lambda term: names.get(term, term)) for goal in (rule.head, *rule.body)]
+    return goals[0], frozenset(goals[1:]), rule.weight
+
+
+def _rest(rule: Rule) -> tuple[Goal, ...]:
+    return tuple(goal for goal in rule.body if goal not in _self_calls(rule))
+
+
+def _differences(first: Atom, second: Atom) -> tuple[int, ...]:
+    return tuple(i for i, (one, other) in enumerate(zip(first.arguments, second.arguments)) if one != other)
+
+
+def _at(atom: Atom, positions: Sequence[int]) -> tuple[Expression, ...]:
+    return tuple(atom.arguments[position] for position in positions)
+
+
+def _put(atom: Atom, positions: Sequence[int], terms: Sequence[Expression]) -> Atom:
+    changes = dict(zip(positions, terms))
+    return replace(atom, arguments=tuple(changes.get(i, term) for i, term in enumerate(atom.arguments)))

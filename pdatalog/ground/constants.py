@@ -1,0 +1,70 @@
+"""The table that turns constants into small integer codes and back."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pdatalog.arrays import Array, mask_of, with_room
+from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
+from pdatalog.values import Value, canonical
+
+_WORTH_DEDUPLICATING = 200
+
+
+class Constants:
+    def __init__(self) -> None:
+        self.values: list[Value] = []
+        self._codes: dict[Value, int] = {}
+        self._doubles = np.zeros(16)
+        self._converted = 0
+        self._has_large_integers = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def encode(self, values: Sequence[Value]) -> Array:
+        """The codes of values in canonical form."""
+        codes = self._codes
+        fresh = dict.fromkeys([value for value in values if value not in codes])
+        if fresh:
+            codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh))))
+            self.values += fresh
+        return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+
+    def encode_numbers(self, numbers: Array) -> Array:
+        if len(numbers) < _WORTH_DEDUPLICATING or numbers.dtype == object:
+            return self.encode(list(map(canonical, numbers.tolist())))
+        distinct, positions = np.unique(numbers, return_inverse=True)
+        return self.encode(list(map(canonical, distinct.tolist())))[positions]
+
+    def doubles(self, codes: Array) -> Array:
+        """The nearest doubles, with NaN for text."""
+        if self._converted < len(self.values):
+            fresh = [math.nan if isinstance(v, str) else float(v) for v in self.values[self._converted :]]
+            self._doubles = with_room(self._doubles, len(self.values))
+            self._doubles[self._converted : len(self.values)] = fresh
+            self._has_large_integers |= any(abs(number) >= EXACT_IN_A_DOUBLE for number in fresh)
+            self._converted = len(self.values)
+        return self._doubles.take(codes)
+
+    def numbers(self, codes: Array) -> Array:
+        """A column for arithmetic; the codes must be those of numbers."""
+        doubles = self.doubles(codes)
+        if self._has_large_integers and np.abs(doubles).max(initial=0) >= EXACT_IN_A_DOUBLE:
+            return np.array([self.values[code] for code in codes.tolist()], object)
+        return doubles
+
+    def ranks(self, codes: Array) -> tuple[Array, list[Value]]:
+        """The distinct values in the standard order, numbers before text, and each code's index there."""
+        dense = len(codes) * 8 > len(self.values)
+        distinct = mask_of(codes, len(self.values)).nonzero()[0] if dense else np.unique(codes)
+        values = [self.values[code] for code in distinct.tolist()]
+        numbers = [value for value in values if not isinstance(value, str)]
+        ordered: list[Value] = [
+            *sorted(numbers),
+            *sorted([value for value in values if isinstance(value, str)]),
+        ]
+        rank_of = np.empty(len(self.values), np.int32)
+        rank_of[self.encode(ordered)] = np.arange(len(ordered))
+        return rank_of.take(codes), ordered

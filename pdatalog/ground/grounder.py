@@ -1,0 +1,208 @@
+"""Grounding on demand: evaluates as much of a program as the questions so far have needed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.ground.batches import Batch, Key, joined
+from pdatalog.ground.builtins import Calculator
+from pdatalog.ground.closures import Reversal
+from pdatalog.ground.constants import Constants
+from pdatalog.ground.demand import demand_predicate, effective_pattern, guarded_rules
+from pdatalog.ground.evaluation import Evaluation
+from pdatalog.ground.joins import Join, Work, finish
+from pdatalog.ground.ledger import Ledger
+from pdatalog.ground.relation import Relation
+from pdatalog.ground.rewrite import rewrite
+from pdatalog.language.rulebook import Rulebook
+from pdatalog.language.rules import Pattern, Rule, pattern_of
+from pdatalog.language.syntax import Atom, Builtin, Constant, Facts, Operation, Predicate, variables, walk
+from pdatalog.values import Number, Value
+
+
+class Matches(NamedTuple):
+    """Instances of an atom: their bindings, and their rows in the relation of `predicate`, or -1."""
+
+    predicate: Predicate
+    rows: Array
+    bindings: Batch
+
+
+class _Stratum:
+    """The rules at work for one recursive component."""
+
+    def __init__(self, members: tuple[Predicate, ...], book: Rulebook) -> None:
+        self.growing = set(members)
+        self.callees = [atom.predicate for member in members for rule in book.rules[member] for _, atom in rule.calls()]
+        self.readers: defaultdict[Predicate, list[Evaluation]] = defaultdict(list)
+        self.due: dict[Evaluation, None] = {}
+
+    def wake(self, predicate: Predicate) -> None:
+        for evaluation in self.readers[predicate]:
+            self.due[evaluation] = None
+
+
+class Grounder:
+    """A lower stratum is called with a batch of bindings and run to its fixpoint, so it is whole when read."""
+
+    def __init__(
+        self,
+        rules: list[Rule],
+        facts: list[Facts],
+        written: Rulebook,
+        parameters: Mapping[str, Number],
+        exclusive: Mapping[Predicate, tuple[int, ...]],
+        infer: Callable[[Predicate, Array], Array],
+    ) -> None:
+        """`written` describes the rules as they are given; `infer` gives the probabilities that `prob` reads."""
+        self.constants = Constants()
+        self.calculator = Calculator(self.constants, parameters)
+        self.ledger = Ledger(self.calculator, self.relation)
+        self._written, self._exclusive, self._infer = written, exclusive, infer
+        self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
+        self._codes: dict[int, Array] = {}
+        self._relations: dict[Predicate, Relation] = {}
+        self._reversals: dict[Predicate, Reversal] = {}
+        self._strata: dict[Predicate, _Stratum] = {}
+        self._active: set[tuple[Predicate, Pattern]] = set()
+        self._complete: set[Predicate] = set()
+        self._linear: set[Predicate] = set()
+        self.book = Rulebook()
+        self.book.add_weighted(exclusive)
+        self.extend(rules, facts)
+
+    def extend(self, rules: list[Rule], facts: list[Facts]) -> None:
+        """Add predicates that the present ones do not call."""
+        rules, facts, reversals = rewrite(rules, facts, self._written)
+        self._reversals |= reversals
+        for block in facts:
+            self._facts[block.predicate].append(block)
+        self.book.add_weighted(block.predicate for block in facts if block.weights is not None)
+        for component in self.book.add(rules):
+            self._strata |= dict.fromkeys(component, _Stratum(component, self.book))
+            if len(component) == 1 and all(map(self._is_linear, self.book.rules[component[0]])):
+                self._linear.add(component[0])
+
+    def match(self, atom: Atom, asked: Atom | None = None, keep_missing: bool = False) -> Matches:
+        """The instances of an atom, for each row of `asked`, which must bind it if missing ones are kept."""
+        goals = [atom, asked] if asked else [atom]
+        keys: list[Key] = [0, *(variable.name for variable in variables(*goals))]
+        join = Join(self, goals, keys, first=1 if asked else None, optional=0 if keep_missing else None)
+        batches: list[Batch] = []
+        finish(join.run([None, None], batches.append))
+        bindings = joined(batches, keys)
+        return Matches(join.predicates[0], bindings.columns.pop(0), bindings)
+
+    def match_all(self, calls: Sequence[tuple[Atom, Atom | None, bool]]) -> list[Matches]:
+        """`match` for each; many calls of one kind are asked for as one batch first."""
+        keys: defaultdict[tuple[Predicate, Pattern], list[Value]] = defaultdict(list)
+        for atom, asked, _ in calls:
+            if asked is None and atom.predicate in self._strata:
+                predicate, pattern = self.route(atom.predicate, pattern_of(atom, ()))
+                terms = [atom.arguments[position] for position in pattern]
+                keys[predicate, pattern] += [term.value for term in terms if isinstance(term, Constant)]
+        for (predicate, pattern), values in sorted(keys.items(), key=lambda call: len(call[0][1])):
+            rows = self.constants.encode(values).reshape(-1, len(pattern)) if pattern else np.zeros((1, 0))
+            finish(self.demand(predicate, pattern, list(rows.T), len(rows)))
+        return [self.match(*call) for call in calls]
+
+    def relation(self, predicate: Predicate) -> Relation:
+        if predicate not in self._relations:
+            self._relations[predicate] = Relation(predicate.arity)
+            for facts in self._facts.get(predicate, ()):
+                self._load(facts)
+        return self._relations[predicate]
+
+    def is_complete(self, predicate: Predicate) -> bool:
+        return predicate in self._complete or predicate not in self._strata
+
+    def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]:
+        """The predicate and the pattern that answer this call most cheaply."""
+        if predicate in self._linear:
+            return predicate, ()
+        if reversal := self._reversals.get(predicate):
+            twin, fixed, moving = reversal
+            from_far_end = set(pattern).isdisjoint(fixed) and not set(pattern).isdisjoint(moving)
+            if from_far_end and self.book.modes.can_call(twin, pattern):
+                predicate = twin
+        return predicate, effective_pattern(predicate, pattern, self.book)
+
+    def demand(self, predicate: Predicate, pattern: Pattern, columns: list[Array], count: int) -> Work | None:
+        """The work, if any, that makes the relation hold every row with these values at `pattern`."""
+        if predicate in self._complete:
+            return None
+        wanted = demand_predicate(predicate, pattern)
+        relation = self.relation(wanted)
+        before = relation.size
+        relation.insert(columns, count)
+        if relation.size == before:
+            return None
+        self._activate(predicate, pattern)
+        self._strata[predicate].wake(wanted)
+        return self._fixpoint(predicate)
+
+    def probabilities(self, predicate: Predicate, rows: Array) -> Array:
+        return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)
+
+    def _is_linear(self, rule: Rule) -> bool:
+        """Whether the rule is no more work than reading its input, and so not worth a demand."""
+        reads = [goal.predicate for goal in rule.body if isinstance(goal, Atom)]
+        equalities = [goal for goal in rule.body if isinstance(goal, Builtin) and goal.operator in ("=", "!=")]
+        return (
+            len(reads) <= 1
+            and len(reads) + len(equalities) == len(rule.body)
+            and all(read in self._linear or read not in self._strata for read in reads)
+            and not any(isinstance(node, Operation) for node in walk(rule.head, *rule.body))
+            and not variables(rule.weight)
+            and not rule.aggregates
+            and self.book.modes.can_call(rule.head.predicate, ())
+        )
+
+    def _load(self, facts: Facts) -> None:
+        if id(facts.values) not in self._codes:
+            self._codes[id(facts.values)] = self.constants.encode(facts.values)
+        columns = [self._codes[id(facts.values)].take(column) for column in facts.columns]
+        rows = self._relations[facts.predicate].insert(columns, facts.size)
+        if facts.predicate in self.book.undecided:
+            key = self._exclusive.get(facts.predicate)
+            key_columns = None if key is None else [columns[position] for position in key]
+            self.ledger.add_facts(facts.predicate, rows, facts.weights, key_columns, facts.place)
+
+    def _activate(self, predicate: Predicate, pattern: Pattern) -> None:
+        stratum, calls = self._strata[predicate], [(predicate, pattern)]
+        for call in calls:
+            if call in self._active:
+                continue
+            self._active.add(call)
+            stratum.growing.add(demand_predicate(*call))
+            for number, rule in enumerate(self.book.rules[call[0]]):
+                for guarded in guarded_rules(rule, number, call[1], self.book):
+                    calls += [guarded.asks] if guarded.asks else []
+                    stratum.growing.add(guarded.rule.head.predicate)
+                    evaluation = Evaluation(guarded, stratum.growing, self, self.ledger.record)
+                    for read in dict.fromkeys(evaluation.reads.values()):
+                        stratum.readers[read].append(evaluation)
+                    stratum.due[evaluation] = None
+
+    def _fixpoint(self, predicate: Predicate) -> Work:
+        stratum = self._strata[predicate]
+        # Evaluating these first lets the joins be planned from their real sizes.
+        for callee in stratum.callees:
+            if callee in self._linear and (work := self.demand(callee, (), [], 1)):
+                yield work
+        stratum.callees = []
+        while stratum.due:
+            due, stratum.due = stratum.due, {}
+            for evaluation in due:
+                head = evaluation.rule.head.predicate
+                relation = self._relations[head]
+                before = relation.size
+                yield from evaluation.run()
+                if relation.size > before:
+                    stratum.wake(head)
+        for member in self.book.component[predicate]:
+            if (member, ()) in self._active and self.relation(demand_predicate(member, ())).size:
+                self._complete.add(member)

@@ -1,0 +1,223 @@
+"""Choosing the order of a rule's goals, and running the steps."""
+
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.ground.batches import Batch, Key
+from pdatalog.ground.builtins import Calculator
+from pdatalog.ground.relation import Relation
+from pdatalog.ground.steps import Distinct, Match, Step, Windows
+from pdatalog.language.arithmetic import RowFault
+from pdatalog.language.binding import assigned_by
+from pdatalog.language.rulebook import Rulebook
+from pdatalog.language.rules import Pattern, atom_of, pattern_of
+from pdatalog.language.syntax import Builtin, Goal, Not, Predicate, Prob, Variable, variables
+
+# Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
+Work: TypeAlias = Generator["Work", None, None]
+
+# Guesses at the rows that a relation which is not complete yields per binding.
+_GUESS_SOME_BOUND = 16.0
+_GUESS_NONE_BOUND = 1e7
+
+
+class Database(Protocol):
+    """What a join needs from the grounder."""
+
+    book: Rulebook
+    calculator: Calculator
+
+    def relation(self, predicate: Predicate) -> Relation: ...
+    def is_complete(self, predicate: Predicate) -> bool: ...
+    def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]: ...
+    def demand(self, predicate: Predicate, pattern: Pattern, columns: list[Array], count: int) -> Work | None: ...
+    def probabilities(self, predicate: Predicate, rows: Array) -> Array: ...
+
+
+class _Stage(NamedTuple):
+    step: Step
+    # The lower stratum to ask before the step reads it: predicate, pattern and operands.
+    call: tuple[Predicate, Pattern, list[Key | Array]] | None = None
+    # If the step's arithmetic can fail: the variables bound before it, and the goals after it.
+    rescue: tuple[frozenset[Variable], list[int]] | None = None
+
+
+class Join:
+    """A plan for some goals. The relations of the `recursive` ones are read as they are, within windows.
+
+    It joins the goals at the positions `order`, `first` first, and delivers the columns `outputs`. A row whose
+    arithmetic fails is an error unless the later goals or the `guards` rule it out.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        goals: Sequence[Goal],
+        outputs: Collection[Key],
+        *,
+        recursive: Collection[int] = (),
+        first: int | None = None,
+        order: Iterable[int] | None = None,
+        guards: Sequence[int] = (),
+        bound: Set[Variable] = frozenset(),
+        optional: int | None = None,
+        repeats_matter: bool = True,
+        excusing: bool = False,
+    ) -> None:
+        self._database, self._goals, self._recursive = database, goals, recursive
+        self._optional, self._excusing = optional, excusing
+        self._variables = [variables(goal) for goal in goals]
+        # The predicate whose row numbers each goal's column holds.
+        self.predicates: dict[int, Predicate] = {}
+        self._stages: list[_Stage] = []
+        ordered = self._order(list(range(len(goals)) if order is None else order), first, set(bound))
+        known = set(bound)
+        for done, position in enumerate(ordered):
+            later = [*ordered[done + 1 :], *guards]
+            live = {*outputs, *(variable.name for other in later for variable in self._variables[other])}
+            self._add_stages(position, frozenset(known), live, later, scanning=position == first)
+            known.update(self._variables[position])
+            dies = any(variable.name not in live for variable in self._variables[position])
+            if dies and not repeats_matter and any(not known >= set(self._variables[o]) for o in ordered[done + 1 :]):
+                self._stages.append(_Stage(Distinct(sorted(v.name for v in known if v.name in live))))
+
+    def run(self, windows: Windows, deliver: Callable[[Batch], object], start: Batch | None = None) -> Work:
+        stages = self._stages
+        stack: list[tuple[int, Iterator[Batch]]] = [(0, iter([start or Batch(1, {})]))]
+        while stack:
+            depth, batches = stack[-1]
+            batch = next(batches, None)
+            if batch is None:
+                stack.pop()
+            elif not batch.size:
+                continue
+            elif depth == len(stages):
+                deliver(batch)
+            else:
+                step, call, rescue = stages[depth]
+                if call and (work := self._database.demand(call[0], call[1], batch.operands(call[2]), batch.size)):
+                    yield work
+                try:
+                    stack.append((depth + 1, iter(step(batch, windows))))
+                except RowFault as fault:
+                    faulty = np.broadcast_to(fault.rows, batch.size)
+                    if rescue and not self._excusing:
+                        yield self._raise_unless_excused(fault, batch.where(faulty), *rescue)
+                    stack.append((depth, iter([batch.where(~faulty)])))
+
+    def _raise_unless_excused(self, fault: RowFault, rows: Batch, bound: frozenset[Variable], later: list[int]) -> Work:
+        def fail(_: Batch) -> None:
+            raise fault.error
+
+        rest = Join(
+            self._database,
+            self._goals,
+            (),
+            recursive=self._recursive,
+            order=later,
+            bound=bound,
+            excusing=True,
+        )
+        return rest.run([None] * len(self._goals), fail, rows)
+
+    def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
+        ordered = []
+        while ready := [first] if first in waiting else [goal for goal in waiting if self._is_ready(goal, bound)]:
+            tests = [goal for goal in ready if bound.issuperset(self._variables[goal])]
+            if len(tests) > 1:
+                chosen = sorted(tests, key=lambda goal: self._cost(goal, bound))
+            else:
+                candidates = tests or ready
+                chosen = candidates if len(candidates) == 1 else [min(candidates, key=lambda g: self._cost(g, bound))]
+            for goal in chosen:
+                ordered.append(goal)
+                waiting.remove(goal)
+                bound.update(self._variables[goal])
+        return ordered
+
+    def _is_ready(self, position: int, bound: Set[Variable]) -> bool:
+        goal = self._goals[position]
+        if position == self._optional or (position in self._recursive and isinstance(goal, Not)):
+            return bound >= set(self._variables[position])
+        return position in self._recursive or self._database.book.modes.is_ready(goal, bound)
+
+    def _cost(self, position: int, bound: Set[Variable]) -> float:
+        """Roughly, the rows that the goal yields per binding. Calls come late, when guards have run."""
+        goal, database = self._goals[position], self._database
+        atom = atom_of(goal)
+        is_test = bound >= set(self._variables[position])
+        if atom is None:
+            return 0 if is_test else _GUESS_SOME_BOUND if isinstance(goal, Builtin) and len(goal.arguments) > 2 else 1
+        pattern = pattern_of(atom, bound)
+        if position not in self._recursive and database.is_complete(atom.predicate):
+            relation = database.relation(atom.predicate)
+            return 0.1 if is_test else relation.index(pattern).fan_out() if pattern else relation.size
+        guess = 0.2 if is_test else _GUESS_SOME_BOUND if pattern else _GUESS_NONE_BOUND
+        return guess if position in self._recursive else 2 * guess
+
+    def _add_stages(
+        self, position: int, bound: frozenset[Variable], live: set[Key], later: list[int], scanning: bool
+    ) -> None:
+        goal, database = self._goals[position], self._database
+        calculator = database.calculator
+        if isinstance(goal, Builtin):
+            self._stages.append(_Stage(_builtin_step(goal, bound, calculator), None, (bound, later)))
+            return
+        atom = atom_of(goal)
+        assert atom
+        predicate, call = atom.predicate, None
+        if position not in self._recursive and not database.is_complete(predicate):
+            predicate, pattern = database.route(predicate, pattern_of(atom, bound))
+            call = predicate, pattern, calculator.operands(atom.arguments[i] for i in pattern)
+        self.predicates[position] = predicate
+        if isinstance(goal, Prob):
+            live = {*live, position, *(variable.name for variable in variables(goal.result))}
+        match = Match(atom, position, database.relation(predicate), bound, live, calculator)
+        step: Step
+        if isinstance(goal, Not):
+            # Inference decides an undecided atom later; grounding only has to ask for it.
+            step = (lambda batch, _: [batch]) if predicate in database.book.undecided else match.absent
+        elif position == self._optional or (isinstance(goal, Prob) and goal.total):
+            step = match.optional
+        elif not self._stages and not bound and (scanning or not pattern_of(atom, bound)):
+            step = match.scan
+        else:
+            step = match.present if match.is_test else match.expand
+        self._stages.append(_Stage(step, call))
+        if isinstance(goal, Prob):
+            result_is_new = isinstance(goal.result, Variable) and goal.result not in {*bound, *atom.arguments}
+            self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, database)))
+
+
+def _builtin_step(goal: Builtin, bound: Set[Variable], calculator: Calculator) -> Step:
+    if target := assigned_by(goal, bound):
+        return lambda batch, _: calculator.assign(goal, target, batch)
+    return lambda batch, _: [batch.where(calculator.test(goal, batch))]
+
+
+def _prob_step(goal: Prob, position: int, predicate: Predicate, result_is_new: bool, database: Database) -> Step:
+    calculator = database.calculator
+
+    def step(batch: Batch, _: Windows) -> Iterable[Batch]:
+        chances = database.probabilities(predicate, batch.columns[position])
+        codes = calculator.constants.encode_numbers(chances)
+        kept = (chances > 0) | goal.total
+        if result_is_new and isinstance(goal.result, Variable):
+            return [Batch(batch.size, {**batch.columns, goal.result.name: codes}).where(kept)]
+        return [batch.where(kept & (codes == calculator.codes(goal.result, batch, goal.place)))]
+
+    return step
+
+
+def finish(work: Work | None) -> None:
+    """Run work and all that it waits for, without recursion however many strata there are."""
+    stack = [work] if work else []
+    while stack:
+        inner = next(stack[-1], None)
+        if inner is None:
+            stack.pop()
+        else:
+            stack.append(inner)

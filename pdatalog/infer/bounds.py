@@ -1,0 +1,112 @@
+"""Intervals that always hold: from the best proofs below, and from message passing above."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pdatalog.arrays import Array, run_starts
+from pdatalog.infer.cycles import structure_of
+from pdatalog.infer.problem import BOUNDS, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.kernels import Kernel
+
+_MOST_SWEEPS = 60
+_SETTLED = 1e-7
+_ROUNDING = 1e-9
+_FIRST_EXTRA_RULES = 4
+
+
+def propagated(problem: Problem) -> tuple[Array, Array, bool]:
+    """Bounds on every atom without the evidence, and whether more events can only make atoms truer."""
+    program = problem.program
+    order, component, _ = structure_of(program)
+    lower, upper = np.zeros(program.atom_count), np.ones(program.atom_count)
+    monotone = program.choice < 0
+    starts = run_starts([component.take(order)], len(order))
+    rules = program.rule_starts, program.body_starts, program.literals, program.fires
+    _propagate(order, starts, *rules, monotone, lower, upper)
+    return lower * (1 - _ROUNDING), np.minimum(upper * (1 + _ROUNDING), 1), bool(monotone.all())
+
+
+def bound(problem: Problem, tolerance: float, exactly: Callable[[Problem], Marginals]) -> Marginals:
+    """`exactly` solves a smaller problem, or raises TooHard."""
+    lowers, uppers, monotone = propagated(problem)
+    lower, upper = lowers[problem.queries], uppers[problem.queries]
+    if len(observed := problem.observed):
+        is_true = problem.evidence[observed] == 1
+        most = np.where(is_true, uppers[observed], 1 - lowers[observed]).min()
+        least = 1 - np.where(is_true, 1 - lowers[observed], uppers[observed]).sum()
+        if most <= 0:
+            raise ImpossibleEvidence
+        if least <= 0:
+            return Marginals.estimated(0 * lower + 0.5, 0 * lower, 0 * lower + 1, BOUNDS)
+        lower, upper = (1 - (1 - lower) / least).clip(0, 1), (upper / least).clip(0, 1)
+    elif monotone:
+        lower = _from_best_proofs(problem, lowers, upper - tolerance, exactly)
+    return Marginals.estimated((lower + upper) / 2, lower, upper, BOUNDS)
+
+
+def _from_best_proofs(problem: Problem, best: Array, goal: Array, exactly: Callable[[Problem], Marginals]) -> Array:
+    """The exact answers of the rules of the best proofs and ever more of the next best, while that is cheap."""
+    program, lower = problem.program, best[problem.queries]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(program.fires) + np.bincount(program.readers, np.log(best)[program.reads], program.rule_count)
+        shortfall = np.nan_to_num(np.log(best)[program.heads] - logs, nan=np.inf)
+    ranking = shortfall.argsort(kind="stable")
+    needed, extra = int((shortfall < 1e-6).sum()), _FIRST_EXTRA_RULES
+    while (lower < goal).any() and needed + extra < program.rule_count:
+        kept = np.zeros(program.rule_count, bool)
+        kept[ranking[: needed + extra]] = True
+        try:
+            found = exactly(problem._replace(program=program.keeping(kept)))
+        except TooHard:
+            break
+        lower, extra = np.maximum(lower, found.lower * (1 - 1e-6)), 2 * extra
+    return lower
+
+
+@Kernel
+def _propagate(
+    order: Array,
+    starts: Array,
+    rule_starts: Array,
+    body_starts: Array,
+    literals: Array,
+    fires: Array,
+    monotone: Array,
+    lower: Array,
+    upper: Array,
+) -> None:
+    """Monotone atoms are positively correlated (Harris); of the others nothing is assumed (Fréchet).
+
+    In a cycle the lower bounds rise from 0 and the upper ones fall from 1, so both hold after every sweep.
+    """
+    for component in range(len(starts) - 1):
+        first, end = starts[component], starts[component + 1]
+        correlated = True
+        for position in range(first, end):
+            atom = order[position]
+            correlated &= monotone[atom]
+            for at in range(body_starts[rule_starts[atom]], body_starts[rule_starts[atom + 1]]):
+                correlated &= monotone[literals[at] >> 1] and not literals[at] & 1
+        for _ in range(_MOST_SWEEPS if end > first + 1 else 1):
+            moving = False
+            for position in range(first, end):
+                atom = order[position]
+                monotone[atom] = correlated
+                least = most = 0.0
+                for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+                    low = high = 1.0
+                    for at in range(body_starts[rule], body_starts[rule + 1]):
+                        read = literals[at] >> 1
+                        own_low, own_high = lower[read], upper[read]
+                        if literals[at] & 1:
+                            own_low, own_high = max(1 - own_high - 1e-15, 0.0), 1 - own_low + 1e-15
+                        low = low * own_low if correlated else max(low + own_low - 1 - 1e-15, 0.0)
+                        high = min(high, own_high)
+                    least = max(least, low * fires[rule])
+                    most += (1 - most if correlated else 1.0) * high * fires[rule]
+                most = min(most, 1.0)
+                moving |= least > lower[atom] or most < upper[atom] - _SETTLED
+                lower[atom], upper[atom] = least, most
+            if not moving:
+                break

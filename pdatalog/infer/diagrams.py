@@ -1,0 +1,134 @@
+"""Binary decision diagrams, for programs that are too wide to eliminate but regular."""
+
+import tempfile
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.graphs import grouped
+from pdatalog.infer.choices import as_coins
+from pdatalog.infer.cycles import structure_of
+from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.progress import progress
+
+# The library recurses once for each variable, and overflows its stack somewhere beyond this.
+MOST_EVENTS = 1500
+_NODES_PER_SECOND = 1_000_000
+_MOST_NODES = 2_000_000
+
+
+def count_by_diagrams(problem: Problem, seconds: float) -> Marginals:
+    program = problem.program
+    fires, fails = as_coins(program)
+    if (events := np.count_nonzero(fails > 0)) > MOST_EVENTS:
+        raise TooHard(f"a decision diagram over {events:,} events")
+    from oxidd.bdd import BDDManager
+    from oxidd.util import DDMemoryError
+
+    nodes = int(min(_MOST_NODES, max(20_000, seconds * _NODES_PER_SECOND)))
+    manager = BDDManager(nodes, nodes // 2, 1)
+    builder = _Builder(problem, fails, manager, time.monotonic() + seconds)
+    try:
+        roots = builder.roots()
+    except DDMemoryError:
+        raise TooHard(f"a decision diagram of more than {nodes:,} nodes") from None
+    logs = _log_weights(manager, roots, fires[builder.event_rules], fails[builder.event_rules])
+    if np.isneginf(logs[0]):
+        raise ImpossibleEvidence
+    true, false = np.exp(logs[1:] - logs[0]).reshape(-1, 2).T
+    return Marginals.exact(true, false)
+
+
+class _Builder:
+    def __init__(self, problem: Problem, fails: Array, manager: Any, deadline: float) -> None:
+        self._problem, self._manager, self._deadline = problem, manager, deadline
+        self._uncertain = (fails > 0).tolist()
+        self._holds: dict[int, Any] = {}
+        self._events: dict[int, Any] = {}
+        # The rule of each variable. An event gets its variable when first read, which keeps related ones close.
+        self.event_rules: list[int] = []
+
+    def roots(self) -> list[Any]:
+        """The evidence, and for each query the evidence with it and without it."""
+        problem, program = self._problem, self._problem.program
+        order, component, inner = structure_of(program)
+        starts, readers = grouped(program.reads[inner], program.heads[program.readers[inner]], program.atom_count)
+        is_leaf = np.diff(program.read_starts) == 0
+        order = order[~is_leaf[order]]
+        for members in np.split(order, np.diff(component[order]).nonzero()[0] + 1):
+            waiting = deque(members.tolist())
+            self._holds.update(dict.fromkeys(waiting, self._manager.false()))
+            queued = set(waiting)
+            while waiting:
+                queued.remove(atom := waiting.popleft())
+                if (derived := self._derive(atom)) != self._holds[atom]:
+                    self._holds[atom] = derived
+                    woken = [other for other in dict.fromkeys(readers[starts[atom] : starts[atom + 1]].tolist())]
+                    waiting += [other for other in woken if other not in queued]
+                    queued.update(woken)
+        evidence = self._manager.true()
+        for atom in problem.observed.tolist():
+            evidence &= self._literal(2 * atom + (not problem.evidence[atom]))
+        literals = [2 * atom + negated for atom in problem.queries.tolist() for negated in (0, 1)]
+        return [evidence, *(evidence & self._literal(literal) for literal in literals)]
+
+    def _derive(self, atom: int) -> Any:
+        program, result = self._problem.program, self._manager.false()
+        for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
+            body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+            if all(
+                literal & 1 or literal >> 1 not in self._holds or self._holds[literal >> 1].satisfiable()
+                for literal in body
+            ):
+                fired = self._event(rule)
+                for literal in body:
+                    fired &= self._literal(literal)
+                result |= fired
+        return result
+
+    def _literal(self, literal: int) -> Any:
+        if time.monotonic() > self._deadline:
+            raise TooHard("a decision diagram that takes too long to build")
+        program, atom = self._problem.program, literal >> 1
+        if atom not in self._holds and program.choice[atom] < 0:
+            self._holds[atom] = self._derive(atom)
+        elif atom not in self._holds:
+            untaken = self._manager.true()
+            for alternative in (program.choice == program.choice[atom]).nonzero()[0].tolist():
+                event = self._event(program.rule_starts[alternative])
+                self._holds[alternative], untaken = untaken & event, untaken & ~event
+        return ~self._holds[atom] if literal & 1 else self._holds[atom]
+
+    def _event(self, rule: int) -> Any:
+        if not self._uncertain[rule]:
+            return self._manager.true()
+        if rule not in self._events:
+            self._events[rule] = self._manager.var(self._manager.add_vars(1)[0])
+            self.event_rules.append(rule)
+            progress.info("building a decision diagram: %d events", len(self.event_rules))
+        return self._events[rule]
+
+
+def _log_weights(manager: Any, roots: list[Any], fires: Array, fails: Array) -> Array:
+    """Counts over the library's text export, a variable at a time; in logarithms, since evidence can be rare."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "diagram")
+        manager.export_dddmp(path, roots, ascii=True)
+        header, _, body = path.read_text(encoding="ascii").partition(".nodes\n")
+    fields = {name: rest for name, *rest in map(str.split, header.splitlines())}
+    body = body.removesuffix(".end\n").replace("T", "-1").replace("F", "-2")
+    nodes, support, high, low = np.loadtxt(body.splitlines(), np.int64, ndmin=2).T
+    logs = np.full(len(nodes) + 1, -np.inf)
+    logs[nodes[support == -1]] = 0
+    order = support.argsort(kind="stable")
+    bounds = support[order].searchsorted(np.arange(len(fields[".ids"]) + 1))
+    for position, variable in reversed(list(enumerate(map(int, fields[".ids"])))):
+        own = order[bounds[position] : bounds[position + 1]]
+        logs[nodes[own]] = np.logaddexp(
+            logs[high[own]] + np.log(fires[variable]), logs[low[own]] + np.log(fails[variable])
+        )
+    return logs[list(map(int, fields[".rootids"]))]

@@ -1,0 +1,154 @@
+"""Variable elimination, repeated with more digits until the promise on precision is assured."""
+
+import decimal
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.infer.budget import Budget
+from pdatalog.infer.conditionals import IMPOSSIBLE
+from pdatalog.infer.factors import Cast
+from pdatalog.infer.network import build_network
+from pdatalog.infer.passes import Beliefs, Passes, Vanished
+from pdatalog.infer.problem import BOUNDS, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.schedule import Schedule
+from pdatalog.infer.tables import LEVEL
+
+ABSOLUTE_ERROR = 1e-10
+RELATIVE_ERROR = 1e-6
+_DIGITS_OF_THE_SMALLEST = 306
+_TRUSTED_ERROR = 1e-3
+
+
+class _Precision(NamedTuple):
+    cast: Cast
+    # The error of one rounding is below 10 ** -digits.
+    digits: float
+    slowdown: float
+    bytes: int
+
+
+class Imprecise(TooHard):
+    """The digits needed are over the budget; `marginals` has the intervals that the affordable ones give."""
+
+    def __init__(self, need: str, marginals: Marginals) -> None:
+        super().__init__(need)
+        self.marginals = marginals
+
+
+class Elimination:
+    """A plan for problems that differ only in their weights, which have a column each.
+
+    `needs_false` says that the chance of a query being false must be as precise as that of its being true.
+    """
+
+    def __init__(self, problem: Problem, fires: Array, fails: Array, budget: Budget, needs_false: bool) -> None:
+        self._problem, self._budget, self._needs_false = problem, budget, needs_false
+        self._batch = fires.shape[1]
+        self._network = build_network(problem, fires, fails)
+        self._schedule = Schedule(self._network, budget.remaining / self._batch)
+        self._cyclic = LEVEL in self._network.sizes
+        self.seconds = self._schedule.seconds(self._batch)
+        self.cells = self._schedule.peak_cells()
+        # No world that is possible at all is rarer than this many digits.
+        rarer = np.minimum(fires, fails)
+        self._rarest = 17 * problem.program.choice.max(initial=-1).clip(0, 1) * len(set(problem.program.choice))
+        self._rarest -= np.log10(np.where(rarer > 0, rarer, 1)).sum(axis=0).min()
+
+    def run(self) -> Marginals:
+        """A row for each query, and a column for each problem."""
+        fallback = None
+        for precision in _precisions():
+            compiled = precision.slowdown == 1
+            try:
+                self._budget.require(
+                    self._schedule.seconds(self._batch, compiled) * precision.slowdown,
+                    self._schedule.peak_cells(compiled) * self._batch * precision.bytes,
+                )
+            except TooHard as fault:
+                if fallback is None:
+                    raise
+                raise Imprecise(f"{precision.digits:.0f} digits, and so {fault}", fallback) from None
+            digits = math.ceil(precision.digits) + 1
+            with decimal.localcontext(decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)):
+                marginals, assured = self._attempt(precision, compiled)
+            if marginals and assured:
+                return marginals
+            fallback = marginals or fallback
+        raise AssertionError("the precisions never end")
+
+    def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
+        observed = len(self._problem.observed) > 0
+        conclusive = not self._cyclic or precision.digits > self._rarest + 12
+        try:
+            # Without evidence nothing scales a vanishing term back up.
+            with np.errstate(under="raise" if observed else "ignore"):
+                beliefs = Passes(self._network, self._schedule, precision.cast, self._batch, compiled).run()
+        except FloatingPointError:
+            return None, False
+        except Vanished:
+            if conclusive:
+                raise ImpossibleEvidence from None
+            return None, False
+        true, false = self._of_queries(beliefs)
+        if not self._cyclic:
+            return Marginals.exact(true, false), True
+        lost = np.array([float(decimal.Decimal(str(each)).log10()) for each in beliefs.cancellation])
+        return self._judged(true, false, precision.digits - lost, conclusive)
+
+    def _judged(self, true: Array, false: Array, digits: Array, conclusive: bool) -> tuple[Marginals | None, bool]:
+        """`digits` is how many decimal places of each problem's results are right."""
+        error = 10.0 ** -digits.clip(-1, _DIGITS_OF_THE_SMALLEST)
+        if (error > _TRUSTED_ERROR).any():
+            if conclusive:
+                raise ImpossibleEvidence
+            return None, False
+        # What is within the error of 0 is 0, if no possible world is that rare.
+        resolves_zero = digits >= min(self._rarest + 1, _DIGITS_OF_THE_SMALLEST)
+        known = (self._problem.evidence[self._problem.queries] >= 0)[:, None]
+        assured = bool((error <= ABSOLUTE_ERROR).all())
+        for chances, needed in ((true, True), (false, self._needs_false)):
+            chances[(chances <= error) & resolves_zero] = 0
+            precise = known | (error <= RELATIVE_ERROR * chances) | (resolves_zero & (chances == 0))
+            assured &= not needed or bool((precise | (digits >= _DIGITS_OF_THE_SMALLEST)).all())
+        true, false = true.clip(0, 1), false.clip(0, 1)
+        if assured:
+            return Marginals.exact(true, false), True
+        return Marginals.estimated(true, (true - error).clip(0), (true + error).clip(0, 1), BOUNDS), False
+
+    def _of_queries(self, beliefs: Beliefs) -> tuple[Array, Array]:
+        true, false = np.zeros((2, len(self._network.queries), self._batch))
+        complements: dict[int, Array] = {}
+        for query, (variable, value) in enumerate(self._network.queries):
+            if value == IMPOSSIBLE or self._network.sizes[variable] == 1:
+                (false if value == IMPOSSIBLE else true)[query] = 1
+                continue
+            chances = beliefs.marginals[self._schedule.number[variable]]
+            if variable not in complements:
+                complements[variable] = _sums_of_the_others(chances)
+            true[query], false[query] = chances[value], complements[variable][value]
+        return true, false
+
+
+def _sums_of_the_others(chances: Array) -> Array:
+    if len(chances) == 2:
+        return chances[::-1]
+    sums = np.zeros_like(chances)
+    sums[1:] = chances[:-1].cumsum(axis=0)
+    sums[:-1] += chances[:0:-1].cumsum(axis=0)[::-1]
+    return sums
+
+
+def _precisions() -> Iterator[_Precision]:
+    for dtype, slowdown in ((np.float64, 1), (np.longdouble, 4)):
+        epsilon = np.finfo(dtype).eps
+        if slowdown == 1 or epsilon < np.finfo(float).eps:
+            yield _Precision(partial(np.asarray, dtype=dtype), -math.log10(epsilon), slowdown, np.dtype(dtype).itemsize)
+    digits = 37
+    while True:
+        yield _Precision(np.frompyfunc(decimal.Decimal, 1, 1), digits, 25 + (digits / 40) ** 2, 112 + digits // 2)
+        digits = 3 * digits + 2

@@ -1,0 +1,80 @@
+"""What inference is asked, what it answers, and how it fails."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.graphs import reachable
+from pdatalog.ground.program import GroundProgram
+
+UNOBSERVED = -1
+EXACT, BOUNDS, SAMPLE = range(3)
+METHOD_NAMES = ("exact", "bounds", "sample")
+# Products are kept above this where evidence could later scale them back up.
+SMALLEST_PRODUCT = 1e-120
+
+
+class Problem(NamedTuple):
+    """`evidence` holds 0, 1 or `UNOBSERVED` for each atom."""
+
+    program: GroundProgram
+    queries: Array
+    evidence: Array
+
+    @property
+    def observed(self) -> Array:
+        return (self.evidence != UNOBSERVED).nonzero()[0].astype(np.int32)
+
+    def informed(self) -> Array:
+        """The mask of the atoms whose own events the evidence says something about."""
+        program = self.program
+        informed = reachable(program.read_starts, program.reads, self.evidence != UNOBSERVED)
+        choices = program.choice[informed]
+        if choices.max(initial=-1) >= 0:
+            informed |= np.isin(program.choice, choices[choices >= 0])
+        return informed
+
+
+class Marginals(NamedTuple):
+    """For each query: how likely it is true and false, an interval around `true`, and the method."""
+
+    true: Array
+    false: Array
+    lower: Array
+    upper: Array
+    method: Array
+
+    @classmethod
+    def exact(cls, true: Array, false: Array) -> "Marginals":
+        return cls(true, false, true, true, np.zeros(true.shape, np.int8))
+
+    @classmethod
+    def estimated(cls, true: Array, lower: Array, upper: Array, method: int) -> "Marginals":
+        return cls(true, 1 - true, lower, upper, np.full(true.shape, method, np.int8))
+
+    @classmethod
+    def zeros(cls, size: int) -> "Marginals":
+        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.zeros(size, np.int8))
+
+    def take(self, rows: Array) -> "Marginals":
+        return Marginals(*[column[rows] for column in self])
+
+    def put(self, rows: Array, values: "Marginals") -> None:
+        for column, value in zip(self, values):
+            column[rows] = value
+
+
+class ImpossibleEvidence(Exception):
+    """No world satisfies the evidence."""
+
+
+class NegativeCycle(Exception):
+    """Each atom reads the next, and the last reads the first; the first does so under negation."""
+
+    def __init__(self, atoms: list[int]) -> None:
+        self.atoms = atoms
+
+
+class TooHard(Exception):
+    """A route cannot answer within its allowance. The argument says what it would need."""

@@ -1,0 +1,207 @@
+"""Estimates from random worlds, 64 at a time as the bits of a word."""
+
+import math
+import time
+
+import numpy as np
+
+from pdatalog.arrays import Array, mask_of
+from pdatalog.graphs import grouped
+from pdatalog.infer.choices import as_coins
+from pdatalog.infer.cycles import structure_of
+from pdatalog.infer.problem import SAMPLE, Marginals, Problem, TooHard
+from pdatalog.kernels import PROCESSORS, Kernel, in_parallel
+from pdatalog.progress import progress
+
+RISK = 0.001
+_SURPRISE = math.log(2 / RISK)
+# Rule visits per call at the worst, which keeps Ctrl-C quick.
+_WORK_PER_CALL = 8_000_000
+_CALLS_PER_ROUND = 2
+
+
+def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
+    """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values."""
+    sampler = _Sampler(problem, seed)
+    needed = math.ceil(_SURPRISE / (2 * tolerance**2)) if len(problem.queries) else 1
+    per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
+    counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
+    sampler.count(range(0))
+    started = time.monotonic()
+    while accepted < needed:
+        rate = (accepted + 1) / (64 * words + 1)
+        batch = min(per_call * _CALLS_PER_ROUND, math.ceil((needed - accepted) / (64 * min(rate, 1))))
+        cuts = np.linspace(words, words + batch, PROCESSORS + 1).astype(int).tolist()
+        for found, worlds in in_parallel(sampler.count, map(range, cuts, cuts[1:])):
+            counts += found
+            accepted += worlds
+        words += batch
+        elapsed = time.monotonic() - started
+        progress.info("sampling: %d%%", min(100, 100 * accepted // needed))
+        foreseen = elapsed * needed / (accepted + 3)
+        if accepted < needed and (elapsed > 2 * seconds or (elapsed > 0.5 and foreseen > seconds)):
+            rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" if len(problem.observed) else ""
+            raise TooHard(f"{'at least' if accepted < 10 else 'about'} {foreseen:.2g} s of sampling{rare}")
+    return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
+
+
+def intervals(counts: Array, worlds: int) -> tuple[Array, Array]:
+    """Chernoff's bounds: they miss with a chance below `RISK` whatever the probability, also near 0 and 1."""
+    distinct, positions = np.unique(counts, return_inverse=True)
+    share = distinct / worlds
+    inside, outside = np.stack([share, share]), np.stack([0 * share, 0 * share + 1])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for _ in range(34):
+            middle = (inside + outside) / 2
+            hits = np.where(share > 0, share * np.log(share / middle), 0)
+            misses = np.where(share < 1, (1 - share) * np.log((1 - share) / (1 - middle)), 0)
+            plausible = worlds * (hits + misses) <= _SURPRISE
+            inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
+    return outside[0, positions], outside[1, positions]
+
+
+class _Sampler:
+    """Truth spreads from each stratum's first rules, so an event is drawn only in the worlds that reach it."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        program = problem.program
+        strata = np.zeros(program.atom_count, np.int32)
+        if (program.literals & 1).any():
+            order, component, _ = structure_of(program)
+            _stratify(order, component, program.read_starts, program.literals, strata)
+            strata = strata[component]
+        rule_strata = strata.take(program.heads)
+        within = strata.take(program.reads) == rule_strata.take(program.readers)
+        watchers = grouped(program.reads[within], program.readers[within], program.atom_count)
+        first_rules = (~mask_of(program.readers[within], program.rule_count)).nonzero()[0]
+        openers = grouped(rule_strata[first_rules], first_rules, strata.max(initial=0) + 1)
+        fires = as_coins(program)[0] if program.choice.max(initial=-1) >= 0 else program.fires
+        thresholds = np.ldexp(fires.clip(0, 1), 63).astype(np.uint64)
+        observations = (2 * problem.observed + (problem.evidence[problem.observed] == 0)).astype(np.int32)
+        rules = (
+            program.heads,
+            program.body_starts,
+            program.literals,
+            thresholds,
+            program.choice.astype(np.int32),
+        )
+        key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        self._problem, self._arguments = problem, (*rules, *watchers, *openers, observations, key)
+
+    def count(self, words: range) -> tuple[Array, int]:
+        counts = np.zeros(self._problem.program.atom_count, np.int64)
+        accepted = _draw.compiled(*self._arguments, words.start, words.stop, counts)
+        return counts[self._problem.queries], accepted
+
+
+@Kernel
+def _stratify(order: Array, component: Array, read_starts: Array, literals: Array, strata: Array) -> None:
+    """For each component, the most negations on a path below it."""
+    for atom in order:
+        for at in range(read_starts[atom], read_starts[atom + 1]):
+            below = strata[component[literals[at] >> 1]] + (literals[at] & 1)
+            strata[component[atom]] = max(strata[component[atom]], below)
+
+
+@Kernel
+def _draw(
+    heads: Array,
+    body_starts: Array,
+    literals: Array,
+    thresholds: Array,
+    choice: Array,
+    watch_starts: Array,
+    watchers: Array,
+    opener_starts: Array,
+    openers: Array,
+    observations: Array,
+    key: np.uint64,
+    first_word: int,
+    end_word: int,
+    counts: Array,
+) -> int:
+    """Adds up where each atom holds, over the worlds that fit the evidence, and returns their number."""
+    none, one, everywhere, certain = np.uint64(0), np.uint64(1), ~np.uint64(0), np.uint64(1 << 63)
+
+    def mixed(bits: np.uint64) -> np.uint64:
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        return bits ^ (bits >> np.uint64(31))
+
+    def population(bits: np.uint64) -> int:
+        total = 0
+        while bits:
+            bits &= bits - one
+            total += 1
+        return total
+
+    atoms = len(counts)
+    holds, chosen, tried = (
+        np.zeros(atoms, np.uint64),
+        np.zeros(atoms, np.uint64),
+        np.zeros(len(heads), np.uint64),
+    )
+    queue, queued = np.empty(atoms + 1, np.int32), np.zeros(atoms, np.bool_)
+    reached, visited = np.empty(atoms, np.int32), np.empty(len(heads), np.int32)
+    accepted = 0
+    for word in range(first_word, end_word):
+        state = mixed(key + np.uint64(word))
+        reached_count = visited_count = 0
+        for stratum in range(len(opener_starts) - 1):
+            rules, begin, end = openers, opener_starts[stratum], opener_starts[stratum + 1]
+            front = back = 0
+            while True:
+                for position in range(begin, end):
+                    rule = rules[position]
+                    head = heads[rule]
+                    open_worlds = ~(holds[head] | tried[rule])
+                    for at in range(body_starts[rule], body_starts[rule + 1]):
+                        open_worlds &= holds[literals[at] >> 1] ^ (everywhere if literals[at] & 1 else none)
+                    if choice[head] >= 0:
+                        open_worlds &= ~chosen[choice[head]]
+                    if not open_worlds:
+                        continue
+                    if not tried[rule]:
+                        visited[visited_count] = rule
+                        visited_count += 1
+                    tried[rule] |= open_worlds
+                    # Compare a random number with the threshold in every world at once, a binary digit at a time.
+                    threshold, fired = thresholds[rule], none
+                    if threshold == certain:
+                        fired = open_worlds
+                    threshold <<= one
+                    while open_worlds and threshold:
+                        state += np.uint64(0x9E3779B97F4A7C15)
+                        decided = open_worlds & mixed(state)
+                        fired |= decided if threshold & certain else none
+                        open_worlds ^= decided
+                        threshold <<= one
+                    if not fired:
+                        continue
+                    if choice[head] >= 0:
+                        chosen[choice[head]] |= fired
+                    if not holds[head]:
+                        reached[reached_count] = head
+                        reached_count += 1
+                    holds[head] |= fired
+                    if not queued[head]:
+                        queued[head], queue[back] = True, head
+                        back = back + 1 if back < atoms else 0
+                if front == back:
+                    break
+                atom = queue[front]
+                front = front + 1 if front < atoms else 0
+                queued[atom] = False
+                rules, begin, end = watchers, watch_starts[atom], watch_starts[atom + 1]
+        fitting = everywhere
+        for literal in observations:
+            fitting &= holds[literal >> 1] ^ (everywhere if literal & 1 else none)
+        accepted += population(fitting)
+        for atom in reached[:reached_count]:
+            counts[atom] += population(holds[atom] & fitting)
+            holds[atom] = none
+            if choice[atom] >= 0:
+                chosen[choice[atom]] = none
+        for rule in visited[:visited_count]:
+            tried[rule] = none
+    return accepted

@@ -1,0 +1,93 @@
+"""Hot loops, written once: interpreted while the inputs are small, compiled when that pays."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from pdatalog.progress import notices
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Task = TypeVar("Task")
+
+# Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
+_WORTH_LOADING_NUMBA = 600_000
+_WORTH_LOADING_A_KERNEL = 10_000
+# A call this large is never alone, so waiting for the total would only waste time.
+_LARGE_CALL = 70_000
+
+PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Kernel(Generic[Arguments, Result]):
+    """A function over numbers and flat arrays, which it may only index and measure with `len`."""
+
+    _lock = threading.Lock()
+    _interpreted_in_all = 0
+    _numba_loaded = False
+    _announced = False
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self._function: Callable[..., Result] = function
+        self._compiled: Any = None
+        self._interpreted = 0
+
+    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
+        if self._compiled is None:
+            work = max(argument.size for argument in arguments if isinstance(argument, np.ndarray))
+            self._interpreted += work
+            Kernel._interpreted_in_all += work
+            if Kernel._numba_loaded:
+                pays = self._interpreted > _WORTH_LOADING_A_KERNEL
+            else:
+                pays = work > _LARGE_CALL or Kernel._interpreted_in_all > _WORTH_LOADING_NUMBA
+            if not pays:
+                # A memoryview yields Python numbers, which are much faster than numpy's scalars.
+                return self._function(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+        return self.compiled(*arguments)
+
+    def compiled(self, *arguments: Any) -> Result:
+        """Run the compiled form, whatever the size of the input."""
+        if self._compiled is None:
+            with Kernel._lock:
+                self._compiled = self._compiled or self._compile(arguments)
+        return self._compiled(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        import numba
+        from numba.core import event
+
+        class Announcer(event.Listener):  # type: ignore[misc]
+            def on_start(self, _: object) -> None:
+                if not Kernel._announced:
+                    Kernel._announced = True
+                    notices.warning("compiling kernels for large inputs; later runs reuse them")
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        try:
+            compiled = numba.njit(self._function, cache=True, nogil=True, error_model="numpy")
+        except RuntimeError:  # no folder to cache in
+            compiled = numba.njit(self._function, nogil=True, error_model="numpy")
+        with event.install_listener("numba:compile", Announcer()):
+            compiled.compile(tuple(map(numba.typeof, arguments)))
+        Kernel._numba_loaded = True
+        return compiled
+
+
+def in_parallel(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """Map on every processor. A failure or Ctrl-C cancels the tasks that have not begun."""
+    tasks = list(tasks)
+    if len(tasks) < 2 or PROCESSORS < 2 or threading.current_thread().name.startswith("pdatalog"):
+        return [function(task) for task in tasks]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(PROCESSORS, "pdatalog")
+    try:
+        return list(pool.map(function, tasks))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

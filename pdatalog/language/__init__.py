@@ -1,0 +1,1 @@
+"""From program text to checked rules."""

@@ -1,0 +1,183 @@
+"""A whole program, normalised and checked."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pdatalog.errors import Error, Place, ProgramError, UsageError, suggestion
+from pdatalog.graphs import ordered_components
+from pdatalog.language import bulk, checks
+from pdatalog.language.arithmetic import evaluate_constant
+from pdatalog.language.normalise import Normaliser, parameter_misuse
+from pdatalog.language.questions import Question, question
+from pdatalog.language.rulebook import Rulebook
+from pdatalog.language.syntax import (
+    Atom,
+    Clause,
+    Constant,
+    Evidence,
+    Exclusive,
+    FactRun,
+    Facts,
+    Input,
+    Param,
+    Parameter,
+    Predicate,
+    Query,
+    Statement,
+    UnknownFails,
+    Unreadable,
+    Variable,
+    subject_of,
+    substitute,
+    variables,
+    walk,
+)
+from pdatalog.values import Number
+
+Kind = TypeVar("Kind")
+
+
+class Analysis:
+    """`errors` are faults now. `gaps` are faults only if nothing more is added before the next query."""
+
+    def __init__(
+        self,
+        statements: Sequence[Statement],
+        tables: Sequence[Facts],
+        settings: Mapping[str, Number],
+        empty: Collection[str] = (),
+    ) -> None:
+        """`empty` names the predicates that were given a table with no rows and no columns."""
+        self.statements = statements
+        self.errors: list[Error] = []
+        self.gaps: list[Error] = []
+        self.parameters = self._parameters(settings)
+        self.exclusive = self._exclusive_keys()
+        self.inputs = list({table._replace(place=None): table for table in self.all(Input)}.values())  # type: ignore[arg-type]
+        clauses = self.all(Clause)
+        heads = [head for clause in clauses for head in clause.heads]
+        inhibited = {head.atom.predicate: head.atom.place for head in heads if head.inhibits}
+        self.normaliser = Normaliser(self.parameters, self.exclusive, inhibited)
+        for statement in statements:
+            with self._collecting():
+                if isinstance(statement, Clause):
+                    self.normaliser.add_clause(statement)
+                elif isinstance(statement, Evidence):
+                    self.normaliser.add_evidence(statement)
+                elif isinstance(statement, FactRun):
+                    self.check_names(statement)
+        self.rules = self.normaliser.take()
+        self.facts = [facts for run in self.all(FactRun) for facts in run.facts] + list(tables)
+
+        self.defined = {head.atom.predicate for head in heads}
+        self.defined.update(source.predicate for source in (*self.facts, *self.inputs))
+        weighted = [facts.predicate for facts in self.facts if facts.weights is not None]
+        weighted += [table.predicate for table in self.inputs if table.weight]
+        self.book = Rulebook()
+        self.book.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
+        self.book.add(self.rules)
+        unstratified = checks.stratum_faults(self.rules, self.book)
+        self.is_stratified = not unstratified
+        self.errors += unstratified + checks.unbound_variables(self.book)
+        self._lenient = bool(self.all(UnknownFails))
+        self._excused = {name for statement in self.all(Unreadable) for name in statement.names}
+        self._excused.update(empty)
+        self.gaps += self._undefined(self.uses()) + self._evidence_faults()
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [statement for statement in self.statements if isinstance(statement, kind)]
+
+    def uses(self) -> list[tuple[Predicate, Place | None]]:
+        """Every mention of a predicate in a body, in evidence or in `@exclusive`."""
+        uses: list[tuple[Predicate, Place | None]] = [
+            (atom.predicate, atom.place) for rule in self.rules for _, atom in rule.calls()
+        ]
+        heads = [(rule.head.predicate, rule.head.place) for rule in self.rules]
+        for predicate, place in [*heads, *((facts.predicate, facts.place) for facts in self.facts)]:
+            if subject := subject_of(predicate):
+                uses.append((subject[0], place))
+        return uses + [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
+
+    def check_names(self, run: FactRun) -> None:
+        for name in sorted(run.names.intersection(self.parameters)):
+            raise parameter_misuse(name, bulk.find_name(run, name))
+
+    def question(self, query: Query) -> Question:
+        """The query in normal form. Raises its first fault."""
+        asked = question(query, self.normaliser)
+        atoms = [node for node in walk(query.goal, query.given, query.condition) if isinstance(node, Atom)]
+        for error in self._undefined([(atom.predicate, atom.place) for atom in atoms]):
+            raise error
+        if asked.rules:
+            self.book.add(asked.rules)
+        evidence = [atom for atom, _ in asked.evidence]
+        calls: list[tuple[Atom, tuple[Variable, ...]]] = [(asked.asked, ())] if asked.asked else []
+        calls += [(asked.atom, variables(asked.asked)), *((atom, ()) for atom in evidence)]
+        for atom, bound in calls:
+            if not self.book.modes.is_ready(atom, set(bound)):
+                raise self.book.modes.explain(atom, bound)
+        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], self.book):
+            raise error
+        return asked
+
+    @contextmanager
+    def _collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self.errors.append(error)
+
+    def _parameters(self, settings: Mapping[str, Number]) -> dict[str, Number]:
+        declared: dict[str, Param] = {}
+        for param in self.all(Param):
+            first = declared.setdefault(param.name, param)
+            if first.value != param.value:
+                hint = f"it is first declared at {first.place}; to change it, use `--set` or `params=`"
+                self.errors.append(ProgramError(f"`{param.name}` is declared twice", param.place, hint))
+        for name in sorted(settings.keys() - declared.keys()):
+            hint = suggestion(name, declared) or f"declare it: `@param {name} = {settings[name]}.`"
+            self.gaps.append(UsageError(f"the program has no parameter `{name}`", hint=hint))
+
+        def resolve(term: Constant) -> Constant | Parameter:
+            is_name = isinstance(term, Constant) and term.bare and term.value in declared
+            return Parameter(str(term.value)) if is_name else term
+
+        formulas = {name: substitute(param.value, resolve) for name, param in declared.items()}
+        needs = {name: [n.name for n in walk(f) if isinstance(n, Parameter)] for name, f in formulas.items()}
+        values: dict[str, Number] = dict.fromkeys(declared, 0)
+        for name, *others in ordered_components(needs):
+            place = declared[name].place
+            with self._collecting():
+                if others or name in needs[name]:
+                    raise ProgramError(f"`{name}` is defined by itself", place, "give it a number")
+                values[name] = settings[name] if name in settings else evaluate_constant(formulas[name], values, place)
+        return values
+
+    def _exclusive_keys(self) -> dict[Predicate, tuple[int, ...]]:
+        keys: dict[Predicate, tuple[int, ...]] = {}
+        for predicate, key, place in self.all(Exclusive):
+            if keys.setdefault(predicate, key) != key:
+                self.errors.append(ProgramError(f"`{predicate}` has two exclusive keys", place, "keep one"))
+        return keys
+
+    def _undefined(self, uses: list[tuple[Predicate, Place | None]]) -> list[ProgramError]:
+        missing: dict[Predicate, Place | None] = {}
+        for use, place in uses:
+            if not (use.role or use in self.defined or use.name in self._excused or self._lenient):
+                missing.setdefault(use, place)
+        return checks.undefined(missing, self.defined)
+
+    def _evidence_faults(self) -> list[ProgramError]:
+        errors, observations = [], []
+        for facts in self.facts:
+            if subject := subject_of(facts.predicate):
+                observations.append((subject[0], facts.place))
+        for rule in self.rules:
+            if subject := subject_of(rule.head.predicate):
+                observations += [(subject[0], rule.place), (rule.head.predicate, rule.place)]
+                everything = tuple(Variable(f"#{i}") for i in range(rule.head.predicate.arity))
+                listing = Atom(rule.head.predicate, everything, rule.place)
+                if not errors and not self.book.modes.is_ready(listing, set()):
+                    errors.append(self.book.modes.explain(listing))
+        return errors + checks.circular_evidence(observations, self.book)

@@ -1,0 +1,129 @@
+"""Arithmetic on columns of numbers.
+
+A column holds doubles, or Python's numbers once an integer is too large for a double to be exact.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pdatalog import limits
+from pdatalog.arrays import Array
+from pdatalog.errors import Place, ProgramError
+from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
+from pdatalog.values import Number, Value, canonical, spell
+
+EXACT_IN_A_DOUBLE = 2**53
+
+
+def _divide(left: Number, right: Number) -> Number:
+    return left // right if left % right == 0 else left / right
+
+
+# Each operation on doubles and, where integers stay integers, on Python's numbers.
+_OPERATIONS: dict[str, tuple[np.ufunc, Callable[..., Any] | None]] = {
+    "+": (np.add, operator.add),
+    "-": (np.subtract, operator.sub),
+    "*": (np.multiply, operator.mul),
+    "/": (np.true_divide, _divide),
+    "//": (np.floor_divide, operator.floordiv),
+    "mod": (np.mod, operator.mod),
+    "**": (np.power, operator.pow),
+    "abs": (np.abs, abs),
+    "min": (np.minimum, min),
+    "max": (np.maximum, max),
+    "sqrt": (np.sqrt, None),
+    "exp": (np.exp, None),
+    "log": (np.log, None),
+}
+
+
+class RowFault(Exception):
+    """An error in some rows of a column, which counts only if no other goal rules those rows out."""
+
+    def __init__(self, rows: Array, error: ProgramError) -> None:
+        self.rows = rows
+        self.error = error
+
+
+def text_fault(rows: Array, value: Value, place: Place | None) -> RowFault:
+    hint = "if a data file spells numbers in its own way (`007`, `2.50`), declare the column `: number`"
+    return RowFault(rows, ProgramError(f"{spell(value)} is text, and a number is needed here", place, hint))
+
+
+def evaluate(
+    expression: Expression,
+    column_of: Callable[[Variable], Array],
+    parameters: Mapping[str, Number],
+    place: Place,
+) -> Array:
+    """The expression's value in each row; a single value if it has no variables."""
+    if isinstance(expression, Variable):
+        return column_of(expression)
+    if isinstance(expression, (Constant, Parameter)):
+        value = parameters[expression.name] if isinstance(expression, Parameter) else expression.value
+        if isinstance(value, str):
+            hint = "if it is a parameter, declare it with `@param`; this is Datalog, so `a-b` is not a pair"
+            error = ProgramError(f"{spell(value)} is text, and a number is needed here", place, hint)
+            raise RowFault(np.ones(1, bool), error)
+        return np.array([value], float if abs(value) < EXACT_IN_A_DOUBLE else object)
+    assert isinstance(expression, Operation)
+    operands = [evaluate(part, column_of, parameters, expression.place) for part in expression.arguments]
+    return _apply(expression, operands)
+
+
+def evaluate_constant(expression: Expression, parameters: Mapping[str, Number], place: Place) -> Number:
+    def unbound(variable: Variable) -> Array:
+        raise ProgramError(f"nothing binds `{variable.shown}`", variable.place, "write a number")
+
+    if isinstance(expression, Constant) and not isinstance(expression.value, str):
+        return expression.value
+    try:
+        return canonical(evaluate(expression, unbound, parameters, place).item())
+    except RowFault as fault:
+        raise fault.error from None
+
+
+def exactly(column: Array) -> Array:
+    """The column as Python's numbers."""
+    return np.array([canonical(number) for number in column.tolist()], object)
+
+
+def weight_error(weight: float, place: Place) -> ProgramError:
+    hint = "a weight is a probability" + ("; for a percentage, divide by 100" if weight > 1 else "")
+    return ProgramError(f"the weight {weight:.12g} is not between 0 and 1", place, hint)
+
+
+def check_total(total: float, what: str, place: Place | None) -> None:
+    if total > 1 + limits.ROUNDING:
+        hint = "alternatives exclude each other: lower the weights, or state them as independent clauses"
+        raise ProgramError(f"the weights of {what} sum to {total:.12g}, which is more than 1", place, hint)
+
+
+def _apply(operation: Operation, operands: list[Array]) -> Array:
+    on_doubles, on_integers = _OPERATIONS[operation.operator]
+    with np.errstate(all="ignore"):
+        result = on_doubles(*[np.asarray(operand, float) for operand in operands])
+    largest = np.abs(result).max(initial=0)
+    if not np.isfinite(largest):
+        raise _undefined(operation, operands, result)
+    if on_integers and (largest >= EXACT_IN_A_DOUBLE or any(part.dtype == object for part in operands)):
+        return np.frompyfunc(on_integers, len(operands), 1)(*map(exactly, operands))
+    return result
+
+
+def _undefined(operation: Operation, operands: list[Array], result: Array) -> RowFault:
+    rows = ~np.isfinite(result)
+    row = int(rows.argmax())
+    values = [canonical(np.broadcast_to(operand, result.shape)[row : row + 1].item()) for operand in operands]
+    name, shown = operation.operator, list(map(spell, values))
+    written = f"{name}({shown[0]})" if len(values) == 1 else f" {name} ".join(shown)
+    if values[-1] == 0 and name in ("/", "//", "mod"):
+        message = f"division by zero in {written}"
+    elif np.isnan(result[row]) or 0 in values:
+        message = f"{written} is not defined"
+    else:
+        message = f"{written} is beyond the limit of ±1.8e308"
+    return RowFault(rows, ProgramError(message, operation.place, "add a goal that rules this case out"))

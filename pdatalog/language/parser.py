@@ -1,0 +1,212 @@
+"""Program text to statements, by way of lark."""
+
+import re
+from functools import cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+from lark.lexer import PatternRE, TerminalDef
+
+from pdatalog import limits
+from pdatalog.errors import Place, ProgramError, Source
+from pdatalog.language import bulk, mistakes, statements
+from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Statement, Unreadable
+from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
+from pdatalog.values import from_literal
+
+_MOST_ERRORS = 20
+_STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
+_HEAD_NAME = re.compile(r"(?:^|[.;]\s|::|@input)[\s\d.]*(\w+)", re.MULTILINE)
+_FLAT_PART = re.compile(r"\w+")
+
+
+def parse(source: Source) -> tuple[list[Statement], list[ProgramError]]:
+    """The statements that could be read, and an error for each one that could not."""
+    errors: list[ProgramError] = []
+    with _lock:
+        _builder.source, _builder.statements = source, []
+        position = 0
+        while position < len(source.text) and len(errors) < _MOST_ERRORS:
+            _builder.offset = position
+            try:
+                _parser().parse(source.text[position:])
+                break
+            except UnexpectedInput as unexpected:
+                error, resume = _explain(unexpected, source, position)
+            except ProgramError as fault:
+                assert isinstance(fault.place, Place)
+                error, resume = fault, _after_statement(source, fault.place.start)
+            errors.append(error)
+            assert isinstance(error.place, Place)
+            start = max(position, source.text.rfind(".\n", position, error.place.start))
+            _builder.statements.append(Unreadable(_HEAD_NAME.findall(source.text, start, resume)))
+            position = max(resume, position + 1)
+        return _builder.statements, errors
+
+
+def parse_query(text: str, name: str = "<query>") -> Query:
+    """A query as people type it, with or without `?-` and the full stop."""
+    text = text.strip()
+    text = text if text.startswith("?-") else f"?- {text}"
+    source = Source(name, text if text.endswith(".") else f"{text}.")
+    found, errors = parse(source)
+    if errors:
+        raise errors[0]
+    if len(found) != 1 or not isinstance(found[0], Query):
+        raise ProgramError("this is not one query", Place(source, 0, len(text)), "join goals with `&`")
+    return found[0]
+
+
+def _after_statement(source: Source, position: int) -> int:
+    match = _STATEMENT_END.search(source.text, position)
+    assert match
+    return match.end()
+
+
+def _explain(unexpected: Any, source: Source, offset: int) -> tuple[ProgramError, int]:
+    """The error, and where reading can go on."""
+    token = getattr(unexpected, "token", None)
+    at_end = token is not None and token.type == "$END"
+    position = len(source.text) if at_end else offset + unexpected.pos_in_stream
+    parser = unexpected.interactive_parser
+    stack = parser.parser_state.value_stack
+    lexed = parser.lexer_thread.state.last_token
+    previous = getattr(unexpected, "token_history", None) or [lexed]
+    previous_end = offset + (previous[-1].end_pos if previous[-1] else 0)
+    if previous_end > position:
+        previous_end = len(source.text[:position].rstrip())
+    brackets = [offset + item.start_pos for item in stack if isinstance(item, Token) and item.type == "LPAR"]
+    try:
+        parser.feed_token(Token("DOT", ".", position - offset, end_pos=position - offset))
+        could_end = True
+    except UnexpectedInput:
+        could_end = False
+    error = mistakes.explain(source, position, previous_end, could_end, brackets)
+    assert isinstance(error.place, Place)
+    stop_is_missing = could_end and error.place.start < position
+    return error, position if stop_is_missing else _after_statement(source, position)
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Any]):
+    """Builds each statement as soon as it has been read, so that a later error loses none."""
+
+    source: Source
+    offset: int
+    statements: list[Statement]
+
+    def _place(self, first: Token | Term, last: Token | Term) -> Place:
+        start = first.place.start if isinstance(first, Term) else self.offset + (first.start_pos or 0)
+        end = last.place.end if isinstance(last, Term) else self.offset + (last.end_pos or 0)
+        return Place(self.source, start, end)
+
+    def _term(self, kind: str, text: str, arguments: tuple[Term, ...], place: Place) -> Term:
+        depth = 1 + max([argument.depth for argument in arguments], default=0)
+        if depth > limits.NESTING:
+            hint = "name the inner parts with rules or variables"
+            raise ProgramError(f"this is nested more than {limits.NESTING} deep", place, hint)
+        return Term(kind, str(text), arguments, place, depth)
+
+    def token(self, token: Token) -> Term:
+        return Term("token", token.value, (), self._place(token, token))
+
+    bare_weight = token
+
+    def flat_call(self, token: Token) -> Term:
+        place = self._place(token, token)
+        name, *arguments = [
+            Term("token", match[0], (), Place(self.source, *match.span()))
+            for match in _FLAT_PART.finditer(self.source.text, place.start, place.end)
+        ]
+        return Term("call", name.text, tuple(arguments), place, 1)
+
+    def call(self, name: Token, _: Token, inside: Term | None, close: Token) -> Term:
+        arguments = () if inside is None else inside.arguments if inside.text == "," else (inside,)
+        return self._term("call", name, arguments, self._place(name, close))
+
+    def brackets(self, opening: Token, inside: Term, close: Token) -> Term:
+        return self._term("brackets", "()", (inside,), self._place(opening, close))
+
+    def aggregate(self, name: Token, *rest: Any) -> Term:
+        return self._term("aggregate", name[:-1], rest[::2], self._place(name, rest[-1]))
+
+    def prefix(self, operator: Token, operand: Term) -> Term:
+        return self._term("operator", operator, (operand,), self._place(operator, operand))
+
+    def infix(self, left: Term, operator: str, right: Term) -> Term:
+        return self._term("operator", operator, (left, right), self._place(left, right))
+
+    def less_than_minus(self, left: Term, right: Term) -> Term:
+        def negate_first(term: Term) -> Term:
+            if term.kind == "operator" and len(term.arguments) == 2 and term.text not in ("**", "^"):
+                return term._replace(arguments=(negate_first(term.arguments[0]), term.arguments[1]))
+            return self._term("operator", "-", (term,), term.place)
+
+        return self.infix(left, "<", negate_first(right))
+
+    def conjunction(self, *parts: Any) -> Term:
+        operator = "&" if "&" in parts[1::2] else ","
+        return self._term("operator", operator, parts[::2], self._place(parts[0], parts[-1]))
+
+    def disjunction(self, *parts: Term) -> Term:
+        return self._term("operator", ";", parts, self._place(parts[0], parts[-1]))
+
+    def alternative(self, weight: Term | None, negation: Token | None, *rest: Any) -> statements.Alternative:
+        atom = next(part for part in rest if isinstance(part, Term))
+        return statements.Alternative(weight, negation is not None, atom)
+
+    def head(self, *alternatives: statements.Alternative) -> tuple[statements.Alternative, ...]:
+        return alternatives
+
+    def column(self, name: Token, kind: Token | None) -> Column:
+        return statements.column(self.token(name), kind and self.token(kind))
+
+    def facts(self, run: Token) -> None:
+        self.statements.append(bulk.read_facts(self._place(run, run)))
+
+    def observations(self, run: Token) -> None:
+        self.statements.append(bulk.read_observations(self._place(run, run)))
+
+    def clause(self, heads: tuple[statements.Alternative, ...], body: Term | None, stop: Token) -> None:
+        place = self._place(heads[0].weight or heads[0].atom, stop)
+        self.statements.append(statements.clause(heads, _optional_goal(body), place))
+
+    def query(self, mark: Token, goal: Term, given: Term | None, stop: Token) -> None:
+        self.statements.append(Query(as_goal(goal), _optional_goal(given), None, self._place(mark, stop)))
+
+    def pragma(self, term: Term, _: Token) -> None:
+        self.statements.append(statements.pragma(term))
+
+    def param(self, name: Token, _: Token, value: Term, stop: Token) -> None:
+        self.statements.append(Param(name.value, as_expression(value), self._place(name, value)))
+
+    def include(self, name: Token, _: Token) -> None:
+        self.statements.append(Include(str(from_literal(name.value)), self._place(name, name)))
+
+    def input(self, name: Token, *rest: Any) -> None:
+        columns = tuple(part for part in rest if isinstance(part, Column))
+        options = [self.token(word) for word in rest[2 * len(columns) + 1 : -1]]
+        self.statements.append(statements.input(self.token(name), columns, options))
+
+    def exclusive(self, atom: Term, key: Term | None, _: Token) -> None:
+        self.statements.append(statements.exclusive(as_atom(atom), key))
+
+
+def _optional_goal(term: Term | None) -> Goal | None:
+    return None if term is None else as_goal(term)
+
+
+_builder = _Builder()
+_lock = Lock()
+
+
+@cache
+def _parser() -> Lark:
+    def fill_in(terminal: TerminalDef) -> None:
+        if terminal.name in bulk.TERMINALS:
+            terminal.pattern = PatternRE(bulk.TERMINALS[terminal.name])
+
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", transformer=_builder, edit_terminals=fill_in)

@@ -1,0 +1,65 @@
+"""Rules by predicate, with their strata and what each predicate depends on."""
+
+from collections.abc import Iterable
+
+from pdatalog.graphs import ordered_components
+from pdatalog.language.binding import Modes
+from pdatalog.language.rules import Rule
+from pdatalog.language.syntax import Not, Predicate, Prob
+
+
+class Rulebook:
+    """It can grow by predicates that the earlier ones do not call, such as those of a query."""
+
+    def __init__(self) -> None:
+        self.rules: dict[Predicate, list[Rule]] = {}
+        self.modes = Modes(self.rules)
+        # The predicates that are recursive with each one, itself included.
+        self.component: dict[Predicate, tuple[Predicate, ...]] = {}
+        self.random: set[Predicate] = set()
+        # Those whose truth grounding cannot settle: the random ones, and those with recursive negation.
+        self.undecided: set[Predicate] = set()
+        self.reads_prob: set[Predicate] = set()
+
+    def add_weighted(self, predicates: Iterable[Predicate]) -> None:
+        """Declare predicates with weighted facts, before adding the rules that read them."""
+        self.random.update(predicates)
+        self.undecided |= self.random
+
+    def add(self, rules: Iterable[Rule]) -> list[tuple[Predicate, ...]]:
+        """Returns the new components, callees first."""
+        new: dict[Predicate, list[Rule]] = {}
+        for rule in rules:
+            new.setdefault(rule.head.predicate, []).append(rule)
+        self.rules.update(new)
+        callees = {
+            predicate: dict.fromkeys(atom.predicate for rule in own for _, atom in rule.calls())
+            for predicate, own in new.items()
+        }
+        components = [tuple(members) for members in ordered_components(callees)]
+        for component in components:
+            self.component.update(dict.fromkeys(component, component))
+            self._classify(component)
+            self.modes.admit(component)
+        return components
+
+    def is_recursive(self, rule: Rule, callee: Predicate) -> bool:
+        return self.component.get(callee) is self.component[rule.head.predicate]
+
+    def _classify(self, component: tuple[Predicate, ...]) -> None:
+        random = not self.random.isdisjoint(component)
+        undecided = reads_prob = False
+        for predicate in component:
+            for rule in self.rules[predicate]:
+                random |= rule.is_random
+                passes_doubt_on = not rule.aggregates
+                for goal, atom in rule.calls():
+                    callee = atom.predicate
+                    reads_prob |= isinstance(goal, Prob) or callee in self.reads_prob
+                    if passes_doubt_on and not isinstance(goal, Prob):
+                        random |= callee in self.random
+                        undecided |= callee in self.undecided
+                        undecided |= isinstance(goal, Not) and self.is_recursive(rule, callee)
+        self.random.update(component if random else ())
+        self.undecided.update(component if random or undecided else ())
+        self.reads_prob.update(component if reads_prob else ())

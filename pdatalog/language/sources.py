@@ -1,0 +1,94 @@
+"""Finding and reading program files, and following their `@include`s."""
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from pdatalog.errors import Place, ProgramError, Source, suggestion
+from pdatalog.language.parser import parse
+from pdatalog.language.syntax import Include, Input, Statement
+
+# A path, the name of a shipped program, or an open binary file.
+ProgramFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+_SUFFIXES = ("", ".pdl", ".pl")
+
+
+def shipped_programs() -> dict[str, Path]:
+    spec = find_spec("pdatalog.programs")
+    assert spec and spec.origin
+    return {path.stem: path for path in sorted(Path(spec.origin).parent.glob("*.pdl"))}
+
+
+def locate(name: str, folder: Path, place: Place | None = None, unless: Path | None = None) -> Path:
+    """The file of that name, or else the shipped program. A file does not include itself."""
+    try:
+        for path in (folder / (name + suffix) for suffix in _SUFFIXES):
+            if path.exists() and not path.is_dir() and path.resolve() != unless:
+                return path
+    except (OSError, ValueError):
+        pass
+    shipped = shipped_programs()
+    if found := shipped.get(name.removesuffix(".pdl")):
+        return found
+    hint = suggestion(name, shipped) or f"check the path; the shipped programs are: {', '.join(shipped)}"
+    raise ProgramError(f"there is no program `{name}`", place, hint)
+
+
+def decode(content: bytes, name: str) -> Source:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as fault:
+        line = content.count(b"\n", 0, fault.start) + 1
+        raise ProgramError(f"{name} is not UTF-8 text (line {line})", hint="save it as UTF-8") from None
+    if "\0" in text:
+        raise ProgramError(f"{name} is not UTF-8 text: it has NUL bytes", hint="save it as UTF-8")
+    return Source(name, text)
+
+
+class Reader:
+    """Gathers the statements of several texts, reading each file once."""
+
+    def __init__(self, programs: Sequence[Source | ProgramFile], already_read: frozenset[Path] = frozenset()) -> None:
+        self.statements: list[Statement] = []
+        self.errors: list[ProgramError] = []
+        self.files = set(already_read)
+        pending = list(reversed(programs))
+        while pending:
+            try:
+                pending += reversed(self._read_one(pending.pop()))
+            except ProgramError as error:
+                self.errors.append(error)
+
+    def _read_one(self, program: Source | ProgramFile) -> list[Path]:
+        """Returns the files that it includes."""
+        folder, own_file = Path(), None
+        if isinstance(program, (str, os.PathLike)):
+            program = locate(os.fspath(program), folder)
+            folder, own_file = program.parent, program.resolve()
+            if own_file in self.files:
+                return []
+            self.files.add(own_file)
+            try:
+                program = decode(program.read_bytes(), str(program))
+            except OSError as fault:
+                raise ProgramError(f"cannot read {program}: {fault.strerror}") from None
+        elif not isinstance(program, Source):
+            program = decode(program.read(), str(getattr(program, "name", "<program>")))
+        text = program.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        statements, errors = parse(Source(program.name, text))
+        self.errors += errors
+        included = []
+        for statement in statements:
+            if isinstance(statement, Include):
+                try:
+                    included.append(locate(statement.name, folder, statement.place, own_file))
+                except ProgramError as error:
+                    self.errors.append(error)
+            elif isinstance(statement, Input) and statement.path is not None:
+                self.statements.append(statement._replace(path=str(folder.absolute() / statement.path)))
+            else:
+                self.statements.append(statement)
+        return included

@@ -1,0 +1,115 @@
+"""What a parsed clause or directive means."""
+
+from typing import Any, NamedTuple
+
+from pdatalog import limits
+from pdatalog.errors import Place, ProgramError, suggestion
+from pdatalog.language.syntax import (
+    Atom,
+    Clause,
+    Column,
+    Evidence,
+    Exclusive,
+    Goal,
+    Head,
+    Input,
+    Predicate,
+    Query,
+    Statement,
+    UnknownFails,
+    Variable,
+)
+from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
+from pdatalog.values import from_literal
+
+_BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), ("between", 3)}
+
+
+class Alternative(NamedTuple):
+    """One head of a clause, as parsed."""
+
+    weight: Term | None
+    negated: bool
+    atom: Term
+
+
+def clause(alternatives: tuple[Alternative, ...], body: Goal | None, place: Place) -> Statement:
+    for weight, negated, term in alternatives:
+        signature = (term.text, len(term.arguments))
+        if signature in (("query", 1), ("evidence", 1), ("evidence", 2)):
+            if weight or negated or len(alternatives) > 1:
+                raise ProgramError(f"`{term.text}` must stand alone", term.place, "remove what surrounds it")
+            goal = as_goal(term.arguments[0])
+            if term.text == "query":
+                return Query(goal, None, body, place)
+            return Evidence(goal, _truth(term), body, place)
+        if signature in _BUILT_IN:
+            raise ProgramError(f"`{term.text}` is built in", term.place, "give the predicate another name")
+        if weight is None and len(alternatives) > 1:
+            hint = "write `0.3::a; 0.7::b.`"
+            raise ProgramError("each head of a disjunction needs a weight", term.place, hint)
+    heads = [
+        Head(as_atom(term, aggregates=True), as_expression(weight) if weight else None, negated)
+        for weight, negated, term in alternatives
+    ]
+    return Clause(tuple(heads), body, place)
+
+
+def _truth(evidence: Term) -> bool:
+    last = evidence.arguments[-1]
+    if len(evidence.arguments) == 2 and last.place.text not in ("true", "false"):
+        raise ProgramError("evidence is `true` or `false`", last.place, "write `evidence(rain, false).`")
+    return len(evidence.arguments) == 1 or last.text == "true"
+
+
+def pragma(term: Term) -> Statement:
+    if term.text == "unknown" and [argument.text for argument in term.arguments] == ["fail"]:
+        return UnknownFails(term.place)
+    if term.text in ("use_module", "consult", "include"):
+        hint = 'Prolog libraries do not apply to Datalog; read a rule file with `@include "file".`'
+    else:
+        hint = "to rule out the worlds where a goal holds, write `evidence(goal, false).`"
+    raise ProgramError("this rule has no head", term.place, hint)
+
+
+def column(name: Term, kind: Term | None) -> Column:
+    if kind and kind.text not in ("number", "text"):
+        raise ProgramError(f"`{kind.text}` is not a column type", kind.place, "write `number` or `text`")
+    return Column(_word(name), kind.text if kind else None)
+
+
+def input(name: Term, columns: tuple[Column, ...], options: list[Term]) -> Input:
+    if len(columns) > limits.ARITY:
+        hint = "name only the columns that the program needs"
+        raise ProgramError(f"a relation has at most {limits.ARITY} columns", name.place, hint)
+    settings: dict[str, Any] = {}
+    words = iter(options)
+    for word in words:
+        if word.text in ("optional", "headerless"):
+            settings[word.text] = True
+        elif word.text in ("from", "weight") and (value := next(words, None)):
+            settings["path" if word.text == "from" else "weight"] = _word(value)
+        else:
+            forms = 'the options are `from "file"`, `weight column`, `headerless` and `optional`'
+            hint = suggestion(word.text, ("from", "weight", "headerless", "optional")) or forms
+            raise ProgramError(f"`@input` cannot use `{word.text}` here", word.place, hint)
+    return Input(Predicate(_word(name), len(columns)), columns, name.place, **settings)
+
+
+def _word(term: Term) -> str:
+    return term.text if term.text[0] not in "'\"" else str(from_literal(term.text))
+
+
+def exclusive(atom: Atom, key: Term | None) -> Exclusive:
+    hint = "write it like `@exclusive class(Doc, Class) per Doc.`"
+    arguments = atom.arguments
+    if len(set(arguments)) < len(arguments) or not all(isinstance(a, Variable) for a in arguments):
+        raise ProgramError("the arguments must be distinct variables", atom.place, hint)
+    while key and key.kind == "brackets":
+        key = key.arguments[0]
+    positions = set()
+    for term in () if key is None else key.arguments if key.text == "," else (key,):
+        if as_expression(term) not in arguments:
+            raise ProgramError(f"`{term.place.text}` is not one of the arguments", term.place, hint)
+        positions.add(arguments.index(as_expression(term)))
+    return Exclusive(atom.predicate, tuple(sorted(positions)), atom.place)

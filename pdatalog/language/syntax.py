@@ -1,0 +1,267 @@
+"""The syntax tree: immutable values that remember their place in the source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from pdatalog.arrays import Array
+from pdatalog.errors import Cell, Place
+from pdatalog.values import Value, spell
+
+
+class Predicate(NamedTuple):
+    """A relation. One that a rewrite made has a `role`, and the name of the user's predicate it serves."""
+
+    name: str
+    arity: int
+    role: str = ""
+
+    def __str__(self) -> str:
+        return f"{spell(self.name)}/{self.arity}"
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """Each `_` gets a name of its own, `_#n`; the variables of rewrites are `#n`."""
+
+    name: str
+    place: Place | None = field(default=None, compare=False)
+
+    @property
+    def shown(self) -> str:
+        return self.name.partition("#")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """`bare` is the place of an unquoted name, which may turn out to be a parameter."""
+
+    value: Value
+    bare: Place | None = field(default=None, compare=False)
+
+
+class Parameter(NamedTuple):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    operator: str
+    arguments: tuple["Expression", ...]
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    function: str
+    arguments: tuple["Expression", ...]
+    place: Place = field(compare=False)
+
+
+Expression: TypeAlias = Variable | Constant | Parameter | Operation | Aggregate
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    predicate: Predicate
+    arguments: tuple[Expression, ...]
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    """A comparison of two arguments, or `between` with three."""
+
+    operator: str
+    arguments: tuple[Expression, ...]
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    goal: "Goal"
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Junction:
+    """All of the goals (`&` or `,`) or any of them (`;`). `true` and `fail` are the empty ones."""
+
+    operator: str
+    goals: tuple["Goal", ...]
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Prob:
+    """`result = prob(goal)`. It is `total` if the rest of its rule binds the goal, so that 0 is a result."""
+
+    result: Expression
+    goal: "Goal"
+    place: Place = field(compare=False)
+    total: bool = False
+
+
+Goal: TypeAlias = Atom | Builtin | Not | Junction | Prob
+
+
+class Head(NamedTuple):
+    atom: Atom
+    weight: Expression | None = None
+    inhibits: bool = False
+
+
+class Clause(NamedTuple):
+    """A fact or rule; with several heads, a disjunction."""
+
+    heads: tuple[Head, ...]
+    body: Goal | None
+    place: Place
+
+
+class Facts(NamedTuple):
+    """Ground facts of one predicate. The cells of `columns` index `values`."""
+
+    predicate: Predicate
+    size: int
+    values: list[Value]
+    columns: tuple[Array, ...]
+    weights: Array | None
+    place: Place | None = None
+    # For rows of data: the place of a row and column in their table.
+    locate: Callable[[int, str | None], Cell] | None = None
+
+
+class FactRun(NamedTuple):
+    """Plain facts that were read in bulk, and the bare names among their arguments."""
+
+    facts: list[Facts]
+    names: frozenset[str]
+    place: Place
+
+
+class Query(NamedTuple):
+    """`?- goal | given.`, or `query(goal) :- condition.`"""
+
+    goal: Goal
+    given: Goal | None
+    condition: Goal | None
+    place: Place
+
+
+class Evidence(NamedTuple):
+    goal: Goal
+    truth: bool
+    condition: Goal | None
+    place: Place
+
+
+class Param(NamedTuple):
+    name: str
+    value: Expression
+    place: Place
+
+
+class Include(NamedTuple):
+    name: str
+    place: Place
+
+
+class Column(NamedTuple):
+    name: str
+    type: str | None = None
+
+
+class Input(NamedTuple):
+    predicate: Predicate
+    columns: tuple[Column, ...]
+    place: Place
+    path: str | None = None
+    weight: str | None = None
+    optional: bool = False
+    headerless: bool = False
+
+
+class Exclusive(NamedTuple):
+    predicate: Predicate
+    key: tuple[int, ...]
+    place: Place
+
+
+class UnknownFails(NamedTuple):
+    """`:- unknown(fail).`"""
+
+    place: Place
+
+
+class Unreadable(NamedTuple):
+    """A statement with a syntax error, and the names that it may have been meant to define."""
+
+    names: list[str]
+
+
+Directive: TypeAlias = Param | Include | Input | Exclusive | UnknownFails
+Statement: TypeAlias = Clause | FactRun | Query | Evidence | Directive | Unreadable
+Node = TypeVar("Node", bound=Goal | Expression)
+
+
+def observed(predicate: Predicate, truth: bool) -> Predicate:
+    """The relation that lists the atoms of `predicate` which the evidence says are true, or false."""
+    return predicate._replace(role=f"{predicate.role}/observed {truth}")
+
+
+def subject_of(observations: Predicate) -> tuple[Predicate, bool] | None:
+    """The inverse of `observed`."""
+    role, found, truth = observations.role.rpartition("/observed ")
+    return (observations._replace(role=role), truth == "True") if found else None
+
+
+def children(node: Goal | Expression) -> tuple[Goal | Expression, ...]:
+    if isinstance(node, (Variable, Constant, Parameter)):
+        return ()
+    if isinstance(node, Not):
+        return (node.goal,)
+    if isinstance(node, Prob):
+        return (node.result, node.goal)
+    return node.goals if isinstance(node, Junction) else node.arguments
+
+
+def walk(*nodes: Goal | Expression | None) -> Iterator[Goal | Expression]:
+    """The nodes and everything below them, from left to right."""
+    stack = [node for node in reversed(nodes) if node is not None]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += children(node)[::-1]
+
+
+def occurrences(*nodes: Goal | Expression | None) -> list[Variable]:
+    return [node for node in walk(*nodes) if isinstance(node, Variable)]
+
+
+def variables(*nodes: Goal | Expression | None) -> tuple[Variable, ...]:
+    """The distinct variables, in the order of their first occurrence."""
+    return tuple(dict.fromkeys(occurrences(*nodes)))
+
+
+def substitute(node: Node, change: Callable[[Any], Expression]) -> Node:
+    """A copy with `change` applied to each variable, constant and parameter."""
+    old: Any = node
+    if isinstance(old, (Variable, Constant, Parameter)):
+        new: Any = change(old)
+    elif isinstance(old, Not):
+        new = Not(substitute(old.goal, change), old.place)
+    elif isinstance(old, Prob):
+        new = replace(old, result=substitute(old.result, change), goal=substitute(old.goal, change))
+    elif isinstance(old, Junction):
+        new = replace(old, goals=tuple([substitute(goal, change) for goal in old.goals]))
+    else:
+        new = replace(old, arguments=tuple([substitute(argument, change) for argument in old.arguments]))
+    return new
+
+
+def conjuncts(goal: Goal | None) -> list[Goal]:
+    """The goals that must all hold, however they are bracketed."""
+    if isinstance(goal, Junction) and goal.operator != ";":
+        return [part for member in goal.goals for part in conjuncts(member)]
+    return [] if goal is None else [goal]

@@ -1,0 +1,161 @@
+"""What a parsed term means as a goal, an atom or an expression."""
+
+from typing import NamedTuple
+
+from pdatalog import limits
+from pdatalog.errors import Place, ProgramError, suggestion
+from pdatalog.language.syntax import (
+    Aggregate,
+    Atom,
+    Builtin,
+    Constant,
+    Expression,
+    Goal,
+    Junction,
+    Not,
+    Operation,
+    Predicate,
+    Prob,
+    Variable,
+)
+from pdatalog.values import from_literal
+
+
+class Term(NamedTuple):
+    """`kind` is token, call, operator, brackets or aggregate; `text` is the token, name or operator."""
+
+    kind: str
+    text: str
+    arguments: tuple["Term", ...]
+    place: Place
+    depth: int = 0
+
+
+_COMPARISONS = {
+    **{same: same for same in ("=", "!=", "<", "<=", ">", ">=", "=:=", "=\\=", "@<", "@=<", "@>", "@>=")},
+    "==": "=",
+    "\\=": "!=",
+    "\\==": "!=",
+    "=<": "<=",
+    "is": "=:=",
+}
+_ARITHMETIC = {"+", "-", "*", "/", "//", "mod", "**", "^"}
+_FUNCTIONS = {"abs": 1, "sqrt": 1, "exp": 1, "log": 1, "min": 2, "max": 2, "mod": 2}
+_AGGREGATE_FORMS = {"argmax": "argmax<Score, X>", "top": "top<K, Score, X>"}
+_COLLECTORS = {"findall", "bagof", "setof", "aggregate_all", "forall"}
+_TRUTHS = {"true": "&", "fail": ";", "false": ";"}
+
+
+def as_goal(term: Term) -> Goal:
+    while term.kind == "brackets":
+        term = term.arguments[0]
+    kind, text, arguments, place, _ = term
+    if kind == "operator":
+        if text in ("&", ",", ";"):
+            if len(arguments) > limits.GOALS_IN_A_BODY:
+                raise ProgramError(
+                    f"this body has {len(arguments)} goals; the limit is {limits.GOALS_IN_A_BODY}",
+                    place,
+                    "state the goals as facts and write one rule over them",
+                )
+            return Junction(text, tuple([as_goal(argument) for argument in arguments]), place)
+        if text in ("not", "\\+"):
+            return Not(as_goal(arguments[0]), place)
+        if text in _COMPARISONS:
+            return _comparison(term)
+    if kind == "token" and text in _TRUTHS:
+        return Junction(_TRUTHS[text], (), place)
+    if kind == "call" and text == "between" and len(arguments) == 3:
+        return Builtin(text, tuple(map(as_expression, arguments)), place)
+    if kind == "call" and text in _COLLECTORS:
+        raise ProgramError(
+            f"`{text}` is Prolog, and this is Datalog",
+            place,
+            "aggregate in the head, as in `size(G, count<X>) :- member(G, X).`, or negate a bracketed goal",
+        )
+    return as_atom(term)
+
+
+def as_atom(term: Term, aggregates: bool = False) -> Atom:
+    kind, text, arguments, place, _ = term
+    if kind not in ("token", "call") or not (text[0].isalpha() or text[0] in "'\"") or _is_variable(text):
+        raise ProgramError(
+            f"`{place.text}` is not a goal",
+            place,
+            "a goal is an atom with a lower-case name, such as `edge(X, Y)`, or a comparison",
+        )
+    if len(arguments) > limits.ARITY:
+        raise ProgramError(
+            f"this atom has {len(arguments)} arguments; the limit is {limits.ARITY}",
+            place,
+            "split the relation into several that share a key",
+        )
+    convert = _head_argument if aggregates else as_expression
+    predicate = Predicate(str(from_literal(text)), len(arguments))
+    return Atom(predicate, tuple([convert(argument) for argument in arguments]), place)
+
+
+def as_expression(term: Term) -> Expression:
+    while term.kind == "brackets":
+        term = term.arguments[0]
+    kind, text, arguments, place, _ = term
+    if kind == "token":
+        return _leaf(text, place)
+    if (kind == "operator" and text in _ARITHMETIC) or _FUNCTIONS.get(text) == len(arguments):
+        if kind != "aggregate":
+            return _operation(text, tuple([as_expression(argument) for argument in arguments]), place)
+    if kind == "aggregate":
+        hint = "write it as a whole argument of a rule's head: `size(G, count<X>) :- member(G, X).`"
+        raise ProgramError("an aggregate cannot stand here", place, hint)
+    if kind == "call" and text == "prob":
+        raise ProgramError("`prob` cannot stand here", place, "bind it first: `P = prob(goal) & P > 0.5`")
+    if kind == "call" and text in _FUNCTIONS:
+        raise ProgramError(f"`{text}` takes {_FUNCTIONS[text]} argument(s)", place, "add or remove arguments")
+    hint = suggestion(text, _FUNCTIONS) or (
+        "give each part an argument of its own, as in `owns(ann, book, dune)`; "
+        f"the functions are {', '.join(_FUNCTIONS)}"
+    )
+    raise ProgramError("this is Datalog: an argument cannot be a compound term", place, hint)
+
+
+def _is_variable(text: str) -> bool:
+    return text[0] == "_" or text[0].isupper()
+
+
+def _leaf(text: str, place: Place) -> Expression:
+    if _is_variable(text):
+        return Variable(f"_#{place.start}" if text == "_" else text, place)
+    try:
+        return Constant(from_literal(text), place if text[0].isalpha() else None)
+    except (OverflowError, ValueError):
+        hint = "quote it if it is a name"
+        raise ProgramError("this number is beyond the limit of ±1.8e308", place, hint) from None
+
+
+def _operation(operator: str, arguments: tuple[Expression, ...], place: Place) -> Expression:
+    first = arguments[0]
+    if len(arguments) == 1 and operator in ("+", "-"):
+        if isinstance(first, Constant) and not isinstance(first.value, str):
+            return first if operator == "+" else Constant(-first.value)
+        arguments = (Constant(0), first)
+    return Operation("**" if operator == "^" else operator, arguments, place)
+
+
+def _comparison(term: Term) -> Goal:
+    operator = _COMPARISONS[term.text]
+    for call, other in (term.arguments, term.arguments[::-1]):
+        if call.kind == "call" and call.text == "prob" and call.arguments and operator in ("=", "=:="):
+            goals = tuple(map(as_goal, call.arguments))
+            goal = goals[0] if len(goals) == 1 else Junction(",", goals, call.place)
+            return Prob(as_expression(other), goal, term.place)
+    return Builtin(operator, tuple([as_expression(side) for side in term.arguments]), term.place)
+
+
+def _head_argument(term: Term) -> Expression:
+    if term.kind != "aggregate":
+        return as_expression(term)
+    form = _AGGREGATE_FORMS.get(term.text, f"{term.text}<X>")
+    arguments = tuple(map(as_expression, term.arguments))
+    if len(arguments) != form.count(",") + 1:
+        raise ProgramError(f"`{term.text}` has the wrong number of arguments", term.place, f"write `{form}`")
+    return Aggregate(term.text, arguments, term.place)

@@ -1,0 +1,14 @@
+"""The sizes past which input is refused. docs/language.md states them."""
+
+NESTING = 120
+ARITY = 255
+GOALS_IN_A_BODY = 1000
+TUPLES = 100_000_000
+GROUND_RULES = 100_000_000
+# Rounds of one recursive rule that make numbers never seen before, and, once it has done so for more than
+# a few rounds, how many such numbers.
+COUNTING_ROUNDS = 100_000
+SETTLING_ROUNDS = 8
+COUNTED_NUMBERS = 3_000_000
+# By how much the weights of alternatives may exceed 1; single-precision inputs need this much.
+ROUNDING = 1e-6

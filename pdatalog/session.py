@@ -1,0 +1,185 @@
+"""One evaluation of a program: grounds questions, and hands them to inference with the evidence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array, concatenate
+from pdatalog.errors import BudgetError, Place, ProgramError
+from pdatalog.ground.batches import Batch
+from pdatalog.ground.derivations import UNDERIVED, Assembly
+from pdatalog.ground.grounder import Grounder, Matches
+from pdatalog.infer.cycles import refuse_negative_cycles
+from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
+from pdatalog.infer.separation import copy_cones
+from pdatalog.infer.solver import Result, Settings, solve
+from pdatalog.language.analysis import Analysis
+from pdatalog.language.questions import Question
+from pdatalog.language.syntax import Atom, Facts, Not, Predicate, Variable, subject_of
+from pdatalog.values import spell
+
+_LONGEST_CYCLE_SHOWN = 12
+
+
+class Found(NamedTuple):
+    """A question's candidates: the codes of its variables' values, and how likely each row is."""
+
+    bindings: Batch
+    result: Result
+
+
+class _Observation(NamedTuple):
+    predicate: Predicate
+    rows: Array
+    truth: bool
+    place: Place | None
+
+
+# Gives the values that `prob` binds, from a predicate, some of its rows, and the evidence to take into account.
+ProbValues = Callable[["Session", Predicate, Array], Array]
+
+
+class Session:
+    """It keeps what it has grounded. After an exception its state is undefined, so drop it."""
+
+    def __init__(self, analysis: Analysis, tables: Sequence[Facts], prob_values: ProbValues) -> None:
+        stored_as = analysis.normaliser.stored_as
+        facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*analysis.facts, *tables)]
+        exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
+        self.grounder = Grounder(
+            analysis.rules,
+            facts,
+            analysis.book,
+            analysis.parameters,
+            exclusive,
+            lambda predicate, rows: prob_values(self, predicate, rows),
+        )
+        self._analysis = analysis
+        self._known: set[Predicate] = set()
+        self._own_evidence: list[_Observation] | None = None
+        self._evidence: list[_Observation] = []
+
+    def answer(self, questions: Sequence[Question], settings: Settings) -> list[Found]:
+        """The questions must share their evidence."""
+        matches = self._match(questions)
+        undecided = [match for match in matches if match.predicate in self.grounder.book.undecided]
+        result = self.infer([(match.predicate, match.rows) for match in undecided], settings)
+        found, done = [], 0
+        for predicate, rows, bindings in matches:
+            if predicate in self.grounder.book.undecided:
+                own = Result(*[column[done : done + len(rows)] for column in result])
+                done += len(rows)
+            else:
+                truths = (rows >= 0).astype(float)
+                own = Result(truths, truths, truths, np.zeros(len(rows), np.int8))
+            found.append(Found(bindings, own))
+        return found
+
+    def infer(self, wanted: Sequence[tuple[Predicate, Array]], settings: Settings, given: bool = True) -> Result:
+        evidence = self._evidence if given else []
+        if not wanted and not evidence:
+            return Result(*np.zeros((4, 0)))
+        assembly = self.grounder.ledger.assembly([predicate for predicate, *_ in (*wanted, *evidence)])
+        queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
+        with self._explaining(assembly, settings):
+            return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings)
+
+    def check_negation(self, question: Question) -> None:
+        """Raises if an atom that the question needs depends on its own negation."""
+        predicate, rows, _ = self._match([question])[0]
+        assembly = self.grounder.ledger.assembly([predicate])
+        copies = copy_cones(assembly.program, assembly.atoms(predicate, rows), np.array([0, len(rows)]))
+        with self._explaining(assembly, Settings()):
+            refuse_negative_cycles(copies.program, copies.originals)
+
+    def _match(self, questions: Sequence[Question]) -> list[Matches]:
+        for question in questions:
+            heads = {rule.head.predicate for rule in question.rules}
+            if not heads <= self._known:
+                self._known |= heads
+                self.grounder.extend(question.rules, [])
+        if self._own_evidence is None:
+            self._own_evidence = list(self._program_evidence())
+        given = [self._observe(atom, None, truth, atom.place) for atom, truth in questions[0].evidence]
+        self._evidence = [each for each in (*self._own_evidence, *given) if each]
+        return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
+
+    def _program_evidence(self) -> Iterator[_Observation]:
+        sources = [(rule.head.predicate, rule.place) for rule in self._analysis.rules]
+        sources += [(facts.predicate, facts.place) for facts in self._analysis.facts if facts.place]
+        for listing, place in dict(reversed(sources)).items():
+            if subject := subject_of(listing):
+                arguments = tuple(Variable(f"#{position}") for position in range(listing.arity))
+                atom, asked = Atom(subject[0], arguments, place), Atom(listing, arguments, place)
+                if observation := self._observe(atom, asked, subject[1], place):
+                    yield observation
+
+    def _observe(self, atom: Atom, asked: Atom | None, truth: bool, place: Place) -> _Observation | None:
+        """None if grounding alone shows that the evidence holds."""
+        predicate, rows, bindings = self.grounder.match(atom, asked, keep_missing=True)
+        undecided = predicate in self.grounder.book.undecided
+        refuted = rows < 0 if truth else (rows >= 0) & (not undecided)
+        if refuted.any():
+            codes = [
+                column[refuted.argmax()]
+                for column in bindings.operands(self.grounder.calculator.operands(atom.arguments))
+            ]
+            what = "this goal" if atom.predicate.role else f"`{self._spelled(atom.predicate, codes)}`"
+            message = f"the evidence is impossible: {what} is {'never' if truth else 'always'} true"
+            raise ProgramError(message, place, "check the spelling of its constants, and the rules that derive it")
+        return _Observation(predicate, rows[rows >= 0], truth, place) if undecided else None
+
+    def _truths(self, assembly: Assembly, evidence: Sequence[_Observation]) -> Array:
+        truths = np.full(assembly.program.atom_count, UNOBSERVED, np.int8)
+        for predicate, rows, truth, _ in evidence:
+            atoms = assembly.atoms(predicate, rows)
+            if (truths[atoms] == (not truth)).any():
+                raise ImpossibleEvidence
+            truths[atoms] = truth
+        return truths
+
+    @contextmanager
+    def _explaining(self, assembly: Assembly, settings: Settings) -> Iterator[None]:
+        """Inference knows only numbers; this gives its failures names and places."""
+        try:
+            yield
+        except ImpossibleEvidence:
+            hint = "look for observations that contradict each other or the rules"
+            place = self._evidence[-1].place
+            raise ProgramError("the evidence is impossible: it has probability 0", place, hint) from None
+        except NegativeCycle as cycle:
+            raise self._cycle_error([assembly.locate(atom) for atom in cycle.atoms if atom != UNDERIVED]) from None
+        except TooHard as fault:
+            ways = (
+                "use `--method auto` for estimates with intervals"
+                if settings.method == "exact"
+                else "raise `--tolerance`"
+            )
+            raise BudgetError(
+                f"this is over the budget of {settings.seconds:g} s and 4 GB: it would need {fault}",
+                hint=f"{ways}, raise `--budget`, or ask a narrower query",
+            ) from None
+
+    def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:
+        grounder = self.grounder
+        names = [
+            self._spelled(predicate, [grounder.relation(predicate).column(i)[row] for i in range(predicate.arity)])
+            for predicate, row in cycle
+            if not predicate.role
+        ] or [cycle[0][0].name]
+        if len(names) > _LONGEST_CYCLE_SHOWN:
+            names[_LONGEST_CYCLE_SHOWN // 2 : -_LONGEST_CYCLE_SHOWN // 2] = ["..."]
+        head, negated = cycle[0][0], cycle[1 % len(cycle)][0]
+        goals = [pair for rule in grounder.book.rules[head] for pair in rule.calls()]
+        places = [goal.place for goal, atom in goals if isinstance(goal, Not) and atom.predicate == negated]
+        return ProgramError(
+            f"there is a cycle through negation: {' -> '.join([*names, names[0]])}",
+            places[0] if places else None,
+            "no atom may depend on its own negation; negate only what is settled earlier, such as the step before",
+        )
+
+    def _spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
+        arguments = ",".join(spell(self.grounder.constants.values[code]) for code in codes)
+        return spell(predicate.name) + (f"({arguments})" if codes else "")

@@ -1,0 +1,62 @@
+"""Finding the file of an `@input`, and reading it."""
+
+from pathlib import Path
+
+from pdatalog.errors import Cell, DataError, ProgramWarning, suggestion
+from pdatalog.language.syntax import Facts, Input
+from pdatalog.tables.delimited import read_delimited
+from pdatalog.tables.frames import read_frame
+
+_SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
+
+
+def find_file(table: Input, folder: Path | None) -> Path | None:
+    if table.path is not None:
+        return Path(table.path) if _exists(table.path) else None
+    names = [(table.predicate.name + suffix).lower() for suffix in _SUFFIXES]
+    found = sorted(path for path in _files(folder) if path.name.lower() in names)
+    if len(found) > 1:
+        message = f"{' and '.join(path.name for path in found)} in {folder} could both be `{table.predicate.name}`"
+        raise DataError(message, table.place, 'remove one, or name one with `from "file"`')
+    return found[0] if found else None
+
+
+def missing_file(table: Input, folder: Path | None) -> DataError:
+    name = table.predicate.name
+    if table.path is not None:
+        return DataError(f"there is no file {table.path}", table.place, "the path is relative to the program")
+    if folder is None:
+        hint = f"name the folder that holds {name}.tsv with `--facts` or `facts=`, or call `add_facts`"
+        return DataError(f"there is no data for `{name}`", table.place, hint)
+    hint = (
+        suggestion(f"{name}.tsv", [path.name for path in _files(folder)]) or "add it, or declare the input `optional`"
+    )
+    return DataError(f"{folder} has no {name}.tsv, {name}.csv or {name}.parquet", table.place, hint)
+
+
+def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts | None:
+    if path.suffix.lower() != ".parquet":
+        return read_delimited(path, table, warnings)
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            return read_frame(table.predicate.name, file.read(), None, table, str(path))
+    except (OSError, pyarrow.ArrowException) as fault:
+        raise DataError(f"this is not a readable Parquet file: {fault}", Cell(str(path))) from None
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False
+
+
+def _files(folder: Path | None) -> list[Path]:
+    try:
+        return list(folder.iterdir()) if folder else []
+    except OSError as fault:
+        hint = "name the folder that holds the tables"
+        raise DataError(f"the folder {folder} cannot be read: {fault.strerror}", hint=hint) from None
