@@ -16,6 +16,8 @@ from pdatalog.language.syntax import Atom, Variable
 Windows: TypeAlias = Sequence[range | None]
 Step: TypeAlias = Callable[[Batch, Windows], Iterable[Batch]]
 
+_ROWS_WORTH_DEDUPLICATING = 100
+
 
 class Match:
     """Steps that match an atom against its relation. `goal` is its position, and `live` what is read later."""
@@ -103,7 +105,7 @@ class Distinct:
         self._seen = Relation(len(keys))
 
     def __call__(self, batch: Batch, windows: Windows) -> Iterable[Batch]:
-        if batch.size < 100:
+        if batch.size < _ROWS_WORTH_DEDUPLICATING:
             return [batch]
         if windows is not self._windows:
             self._windows, self._seen = windows, Relation(len(self._keys))

@@ -22,6 +22,9 @@ ABSOLUTE_ERROR = 1e-10
 RELATIVE_ERROR = 1e-6
 _DIGITS_OF_THE_SMALLEST = 306
 _TRUSTED_ERROR = 1e-3
+# The error is taken as the larger of two estimates; docs/inference.md says how they compare with real errors.
+_SHARE_OF_WORST_CASE = 1 / 16
+_MARGIN_ON_DRIFT = 8
 
 
 class _Precision(NamedTuple):
@@ -86,7 +89,7 @@ class Elimination:
         conclusive = not self._cyclic or precision.digits > self._rarest + 12
         try:
             # Without evidence nothing scales a vanishing term back up.
-            with np.errstate(under="raise" if observed else "ignore"):
+            with np.errstate(all="raise", under="raise" if observed else "ignore"):
                 beliefs = Passes(self._network, self._schedule, precision.cast, self._batch, compiled).run()
         except FloatingPointError:
             return None, False
@@ -97,8 +100,9 @@ class Elimination:
         true, false = self._of_queries(beliefs)
         if not self._cyclic:
             return Marginals.exact(true, false), True
-        lost = np.array([float(decimal.Decimal(str(each)).log10()) for each in beliefs.cancellation])
-        return self._judged(true, false, precision.digits - lost, conclusive)
+        foreseen = precision.digits - _log10(beliefs.cancellation) - math.log10(_SHARE_OF_WORST_CASE)
+        measured = -_log10(beliefs.drift) - math.log10(_MARGIN_ON_DRIFT)
+        return self._judged(true, false, np.minimum(np.minimum(foreseen, measured), precision.digits), conclusive)
 
     def _judged(self, true: Array, false: Array, digits: Array, conclusive: bool) -> tuple[Marginals | None, bool]:
         """`digits` is how many decimal places of each problem's results are right."""
@@ -132,6 +136,13 @@ class Elimination:
                 complements[variable] = _sums_of_the_others(chances)
             true[query], false[query] = chances[value], complements[variable][value]
         return true, false
+
+
+def _log10(numbers: Array) -> Array:
+    if numbers.dtype == object:
+        return np.array([float(number.log10()) for number in numbers])
+    with np.errstate(divide="ignore"):
+        return np.log10(numbers).astype(float)
 
 
 def _sums_of_the_others(chances: Array) -> Array:

@@ -16,6 +16,7 @@ from pdatalog.infer.tables import Scope, Table
 Cast: TypeAlias = Callable[[Array], Array]
 
 _LARGEST_DENSE_BY_DEFAULT = 1 << 15
+_CELLS_PER_ENTRY = 4
 
 
 class Factor(NamedTuple):
@@ -36,7 +37,7 @@ def conditional(entries: Entries, shape: Sequence[int]) -> Array | Sparse:
     values, cells, chances = entries
     places = values * math.prod(shape[1:]) + cells
     kept = [size for size in shape if size > 1]
-    if math.prod(shape) > max(_LARGEST_DENSE_BY_DEFAULT, 4 * len(places)):
+    if math.prod(shape) > max(_LARGEST_DENSE_BY_DEFAULT, _CELLS_PER_ENTRY * len(places)):
         places, repeats = np.unique(places, return_inverse=True)
         totals = np.zeros((len(places), chances.shape[1]))
         np.add.at(totals, repeats, chances)

@@ -20,11 +20,13 @@ _MOST_LEVELS = 40
 _HOPELESS_BITS = 64
 _CELLS_NOT_WORTH_A_SEARCH = 1e6
 _CELLS_PER_SECOND = 1e8
-_SEARCH_SHARE = 0.15
-_LONGEST_SEARCH = 2.5
-# What an attempt costs per vertex of the graph, roughly, in seconds.
-_ATTEMPT_SECONDS = 1.5e-4
-_FLOWCUTTER_STEPS = 20_000
+_SEARCH_SHARE = 0.2
+_LONGEST_SEARCH = 0.7
+_FEWEST_ATTEMPTS = 8
+# FlowCutter searches a small graph exhaustively, for up to seconds, whatever its steps.
+_SOLVED_OPTIMALLY = 32
+# What an attempt costs for each vertex of the graph, roughly.
+_ATTEMPT_SECONDS = 2e-5
 
 
 def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int | None, cells: float) -> list[int]:
@@ -35,25 +37,20 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
             graph.setdefault(variable, set()).update(scope)
     for variable, neighbours in graph.items():
         neighbours.discard(variable)
-    best = _greedy(graph, sizes, None)
-    peeled = next((i for i, (_, neighbours) in enumerate(best) if len(neighbours) > 2), len(best))
-    cost = _cost(best[peeled:], sizes)
+    greedy = _smallest_bag_first(graph, sizes)
+    peeled = next((turn for turn, (_, neighbours) in enumerate(greedy) if len(neighbours) > 2), len(greedy))
+    best = greedy[peeled:]
+    cost = _cost(best, sizes)
     if cost > _CELLS_NOT_WORTH_A_SEARCH:
-        core: Graph = {variable: set[int]() for variable, _ in best[peeled:]}
-        for variable, neighbours in [*graph.items(), *((None, rest) for _, rest in best[:peeled])]:
-            inside = neighbours & core.keys()
-            for member in inside if variable is None else {variable} & core.keys():
-                core[member] |= inside - {member}
-        spent = 0.0
-        for attempt, candidate in enumerate(_candidates(core, sizes), 1):
+        for attempt, candidate in enumerate(_candidates(_remainder(graph, greedy[:peeled]), best), 1):
             if (candidate_cost := _cost(candidate, sizes)) < cost:
-                best[peeled:], cost = candidate, candidate_cost
-            spent += _ATTEMPT_SECONDS * (len(core) + 20)
+                best, cost = candidate, candidate_cost
             allowed = min(_SEARCH_SHARE * min(cost, cells) / _CELLS_PER_SECOND, _LONGEST_SEARCH)
-            if attempt >= 2 and (spent > allowed or cost > cells * max(3.0, 1e4 / attempt**2)):
+            spent = attempt * _ATTEMPT_SECONDS * (len(best) + 20)
+            if spent > 2 * _LONGEST_SEARCH or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
                 break
-    order = [variable for variable, _ in best]
-    return order if last not in graph or last is None else _rerooted(best, last)
+    elimination = greedy[:peeled] + best
+    return _rerooted(elimination, last) if last in graph else [variable for variable, _ in elimination]
 
 
 def bag_cells(variables: Iterable[int], sizes: Sequence[int]) -> int:
@@ -70,60 +67,95 @@ def _cost(elimination: Elimination, sizes: Sequence[int]) -> float:
     return float(min(sum([bag_cells((variable, *rest), sizes) for variable, rest in elimination]), 10**300))
 
 
-def _greedy(original: Graph, sizes: Sequence[int], ties: random.Random | None) -> Elimination:
-    """The smallest bag first; or, given a source of tie-breaks, the fewest new edges first."""
+def _smallest_bag_first(original: Graph, sizes: Sequence[int]) -> Elimination:
     graph = {variable: set(neighbours) for variable, neighbours in original.items()}
 
-    def score(variable: int) -> tuple[float, float, int]:
+    def score(variable: int) -> tuple[float, int]:
         neighbours = graph[variable]
-        if len(neighbours) > _HOPELESS_BITS:
-            return math.inf, len(neighbours), variable
-        if ties is None:
-            return bag_cells(neighbours, sizes) * (sizes[variable] or 3), 0, variable
-        missing = sum([len(neighbours - graph[other]) - 1 for other in neighbours])
-        return missing, ties.random(), variable
+        crowded = len(neighbours) > _HOPELESS_BITS
+        return math.inf if crowded else bag_cells(neighbours, sizes) * (sizes[variable] or 3), variable
 
     scores = {variable: score(variable) for variable in graph}
     heap = list(scores.values())
     heapq.heapify(heap)
     elimination = []
     while graph:
-        entry = heapq.heappop(heap)
-        variable = entry[2]
-        if scores.get(variable) is not entry:
+        cells, variable = entry = heapq.heappop(heap)
+        if scores[variable] is not entry:
             continue
-        del scores[variable]
-        neighbours = graph.pop(variable)
-        if ties is None and entry[0] > 2.0**_HOPELESS_BITS:
+        if cells > 2.0**_HOPELESS_BITS:
             raise TooHard(f"a table of more than 10^19 cells, with {len(graph):,} variables still to go")
+        neighbours = _remove(graph, variable)
         elimination.append((variable, neighbours))
         for other in neighbours:
-            graph[other] |= neighbours
-            graph[other] -= {other, variable}
-        touched = neighbours.union(*[graph[other] for other in neighbours]) if ties and entry[0] else neighbours
-        for other in touched:
             scores[other] = score(other)
             heapq.heappush(heap, scores[other])
     return elimination
 
 
-def _candidates(core: Graph, sizes: Sequence[int]) -> Iterator[Elimination]:
-    """Each is bounded by work and not by the clock, so that runs repeat."""
-    if not find_spec("goatd"):
-        yield from (_greedy(core, sizes, random.Random(seed)) for seed in count())
+def _remove(graph: Graph, variable: int) -> set[int]:
+    neighbours = graph.pop(variable)
+    for other in neighbours:
+        graph[other] |= neighbours
+        graph[other] -= {other, variable}
+    return neighbours
+
+
+def _remainder(original: Graph, done: Elimination) -> Graph:
+    graph = {variable: set(neighbours) for variable, neighbours in original.items()}
+    for variable, _ in done:
+        _remove(graph, variable)
+    return graph
+
+
+def _candidates(core: Graph, greedy: Elimination) -> Iterator[Elimination]:
+    """The start of the greedy order, finished in other ways. Each is bounded by work, so that runs repeat."""
+    ways = [_sweep, _decompose] if find_spec("goatd") else [_sweep]
+    for attempt in count():
+        chance = random.Random(attempt)
+        start = greedy[: int(len(greedy) * 0.7 * chance.random() ** 2) if attempt >= 4 else 0]
+        rest = _remainder(core, start)
+        yield start + _eliminate(rest, ways[attempt % len(ways)](rest, chance))
+
+
+def _sweep(graph: Graph, chance: random.Random) -> list[int]:
+    """Grows one region from a far vertex and keeps its border short, which suits meshes."""
+    order: list[int] = []
+    reached: set[int] = set()
+    for seed in chance.sample(sorted(graph), len(graph)):
+        if seed in reached:
+            continue
+        *_, start = _distances(graph, seed)
+        distance, border = _distances(graph, start), {start}
+        reached.add(start)
+        while border:
+            variable = min(border, key=lambda each: (len(graph[each] - reached), distance[each], chance.random()))
+            order.append(variable)
+            border ^= graph[variable] - reached | {variable}
+            reached |= graph[variable]
+    return order
+
+
+def _distances(graph: Graph, start: int) -> dict[int, int]:
+    distance, queue = {start: 0}, [start]
+    for variable in queue:
+        for other in graph[variable].difference(distance):
+            distance[other] = distance[variable] + 1
+            queue.append(other)
+    return distance
+
+
+def _decompose(graph: Graph, chance: random.Random) -> list[int]:
     import goatd
 
-    for seed in count():
-        names = sorted(core)
-        random.Random(seed).shuffle(names)
-        number = {name: index for index, name in enumerate(names)}
-        graph = goatd.Graph(len(names), [(number[a], number[b]) for a in names for b in core[a] if a < b])
-        if seed % 2:
-            tree = goatd.decompose(graph, order="flowcutter", steps=_FLOWCUTTER_STEPS)
-        else:
-            tree = goatd.decompose(graph, order="minfill", seed=seed)
-        bags = [[names[index] for index in bag] for bag in tree.bags]
-        yield _eliminate(core, _leaves_first(bags, tree.edges, 0))
+    names = chance.sample(sorted(graph), len(graph))
+    number = {name: index for index, name in enumerate(names)}
+    numbered = goatd.Graph(len(names), [(number[a], number[b]) for a in names for b in graph[a] if a < b])
+    if len(names) > _SOLVED_OPTIMALLY and chance.random() < 0.5:
+        tree = goatd.decompose(numbered, order="flowcutter", steps=1)
+    else:
+        tree = goatd.decompose(numbered, order="minfill", seed=chance.getrandbits(32))
+    return _leaves_first([[names[index] for index in bag] for bag in tree.bags], tree.edges, 0)
 
 
 def _leaves_first(bags: Sequence[Iterable[int]], edges: Iterable[tuple[int, int]], root: int) -> list[int]:

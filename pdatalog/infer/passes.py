@@ -13,6 +13,7 @@ from pdatalog.infer.tables import Scope, Table, aligned, dense, product, sparse_
 from pdatalog.progress import progress
 
 _CELLS_WORTH_A_REPORT = 1_000_000
+_CELLS_ALWAYS_RESCALED = 64
 
 
 class Vanished(Exception):
@@ -22,8 +23,10 @@ class Vanished(Exception):
 class Beliefs(NamedTuple):
     # For each asked variable, the probability of each value; for a level, of true and false.
     marginals: dict[int, Array]
-    # The sum, over the levels, of the terms' magnitudes divided by the total. Rounding errors grow by this much.
+    # The sum, over the levels, of the terms' magnitudes divided by the total: how much rounding errors can grow.
     cancellation: Array
+    # Every level's terms should add up to 1. The largest miss shows how much they did grow.
+    drift: Array
 
 
 class Passes:
@@ -35,27 +38,33 @@ class Passes:
         }
         self._steps = list(enumerate(schedule.steps, len(network.factors)))
         self._marginals: dict[int, Array] = {}
-        self._cancellation = cast(np.zeros(batch))
+        self._cancellation = self._drift = cast(np.zeros(batch))
 
     def run(self) -> Beliefs:
         tables, backward = self._tables, self._schedule.backward
         if not all(table.values.all() for table in tables.values() if table.scope.cells == 1):
             raise Vanished
+        scales = {}
         for number, step in self._steps:
-            inputs = self._inputs(step, keep=number in backward)
-            tables[number] = self._forward(step, inputs)
+            values, reads = self._forward(step, self._inputs(step, keep=number in backward))
+            # A plain product is rescaled only while that is cheap; long chains of them are small ones.
+            if step.eliminated is not None or values.size <= _CELLS_ALWAYS_RESCALED:
+                scales[number] = _largest(values)
+                values = values / scales[number]
+            tables[number] = Table(step.result, values, reads)
             self._report("forward", number, step)
         adjoints: dict[int, Array] = {}
         for number, step in reversed(self._steps):
             if number in backward:
                 adjoint = adjoints.pop(number) if number in adjoints else self._cast(np.ones((1, self._batch)))
+                adjoint = adjoint / scales[number] if number in scales else adjoint
                 wanted = [source in backward for source in step.inputs]
                 found = self._backward(step, self._inputs(step, keep=False), adjoint, wanted)
                 for source, values in zip(step.inputs, found):
                     if values is not None and source in backward:
-                        adjoints[source] = values if step.eliminated is None else _rescaled(values)
+                        adjoints[source] = values
                 self._report("backward", number, step)
-        return Beliefs(self._marginals, self._cancellation)
+        return Beliefs(self._marginals, self._cancellation, self._drift)
 
     def _report(self, direction: str, number: int, step: Step) -> None:
         if len(step.scope.discrete) + len(step.scope.levels) > 6 and step.scope.cells > _CELLS_WORTH_A_REPORT:
@@ -65,7 +74,7 @@ class Passes:
         inputs = [self._tables[source] if keep else self._tables.pop(source) for source in step.inputs]
         return [table if step.entries and table is inputs[0] else dense(table) for table in inputs]
 
-    def _forward(self, step: Step, inputs: list[Table]) -> Table:
+    def _forward(self, step: Step, inputs: list[Table]) -> tuple[Array, frozenset[int]]:
         scope, variable = step.scope, step.eliminated
         reads = inputs[0].reads | inputs[-1].reads
         if step.entries:
@@ -81,8 +90,7 @@ class Passes:
             elif variable is not None:
                 layer = orders.layer(len(scope.levels))
                 values = np.add.reduceat(values * layer.signs[:, None], layer.firsts, axis=-2)
-        # A plain product is rescaled only while that is cheap; long chains of them are small ones.
-        return Table(step.result, values if variable is None and values.size > 64 else _rescaled(values), reads)
+        return values, reads
 
     def _backward(self, step: Step, inputs: list[Table], adjoint: Array, wanted: list[bool]) -> list[Array | None]:
         scope, variable, schedule = step.scope, step.eliminated, self._schedule
@@ -143,6 +151,7 @@ class Passes:
         assert step.eliminated is not None
         self._marginals[step.eliminated] = _normalised(np.stack([true, false]))
         self._cancellation = self._cancellation + magnitude / abs(true + false)
+        self._drift = np.maximum(self._drift, abs(true + false - 1))
 
 
 def _product(tables: list[Table], scope: Scope, accumulators: tuple[int, ...]) -> Array:
@@ -154,13 +163,12 @@ def _product(tables: list[Table], scope: Scope, accumulators: tuple[int, ...]) -
     return values
 
 
-def _rescaled(values: Array) -> Array:
-    """Marginals are ratios, so each table of a batch may be scaled at will."""
+def _largest(values: Array) -> Array:
     flat = values.reshape(-1, values.shape[-1])
     largest = abs(flat).max(axis=0) if flat.size < 1000 else np.maximum(flat.max(axis=0), -flat.min(axis=0))
     if not largest.all():
         raise Vanished
-    return values / largest
+    return largest
 
 
 def _normalised(weights: Array) -> Array:

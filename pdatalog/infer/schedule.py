@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pdatalog.infer.network import Network
 from pdatalog.infer.ordering import bag_cells, find_order
 from pdatalog.infer.problem import TooHard
-from pdatalog.infer.tables import Scope, scope_of
+from pdatalog.infer.tables import LEVEL, Scope, scope_of
 
 # With this many levels a bag's table is never built, if the run is long enough to pay for compiled code.
 _WIDE_LEVELS = 7
@@ -37,7 +37,8 @@ class Schedule:
     def __init__(self, network: Network, seconds: float) -> None:
         sizes = network.sizes
         asked = {variable for variable, _ in network.queries if sizes[variable] != 1}
-        last = min(asked) if len(asked) == 1 else None
+        # With its one query last, an acyclic network needs no backward pass.
+        last = min(asked) if len(asked) == 1 and LEVEL not in sizes else None
         scopes = [factor.variables for factor in network.factors]
         order = find_order(sizes, scopes, last, seconds * _CELLS_PER_SECOND)
         self.number = {variable: turn for turn, variable in enumerate(order)}

@@ -89,8 +89,11 @@ def families(problem: Problem) -> Array:
     """A label for each atom. Families share nothing but shallow atoms, and no evidence at all."""
     program = problem.program
     sizes = np.full(program.atom_count, _SHALLOW_RULES + 1, np.int8)
+    alternatives = (program.choice >= 0).nonzero()[0]
     for _ in range(_SHALLOW_HEIGHT):
         _measure_cones(program.rule_starts, program.body_starts, program.literals, sizes)
+        # Atoms that combine several choices are values of a variable, which is best solved once for all.
+        sizes[alternatives] = _SHALLOW_RULES - 3
     labels = connected_components(program.read_starts, program.literals >> 1, sizes > _SHALLOW_RULES)
     if (problem.evidence != UNOBSERVED).any():
         parts = independent_parts(program)

@@ -98,7 +98,10 @@ def sparse_sum(sparse: Table, others: Sequence[Table], kept: Scope) -> Array:
     terms = sparse.values
     for table in others:
         terms = terms * table.values[tuple([coordinates[variable] for variable in table.scope.discrete])]
-    cells = np.ravel_multi_index([coordinates[variable] for variable in kept.discrete], kept.shape)
+    cells = np.zeros(len(terms), np.intp)
+    for variable, size in zip(kept.discrete, kept.shape):
+        cells *= size
+        cells += coordinates[variable]
     batch = terms.shape[-1]
     result = np.zeros(kept.cells * batch, terms.dtype)
     np.add.at(result, (cells[:, None] * batch + np.arange(batch)).reshape(-1), terms.reshape(-1))
