@@ -35,10 +35,13 @@ def grouped(sources: Array, targets: Array, size: int) -> tuple[Array, Array]:
     return offsets(np.bincount(sources, minlength=size)), targets.take(stable_order(sources)).astype(np.int32)
 
 
-def connected_components(starts: Array, successors: Array, joins: Array) -> Array:
-    """For each node, the smallest node connected to it through nodes that the mask `joins` selects."""
+def connected_components(starts: Array, successors: Array, joins: Array, shift: int = 0) -> Array:
+    """For each node, the smallest node connected to it through nodes that the mask `joins` selects.
+
+    The lowest `shift` bits of a successor are ignored.
+    """
     leaders = np.arange(len(starts) - 1, dtype=np.int32)
-    _union_find(starts, successors, joins, leaders)
+    _union_find(starts, successors, shift, joins, leaders)
     return leaders
 
 
@@ -68,12 +71,12 @@ def _spread(starts: Array, successors: Array, reached: Array, stack: Array) -> N
 
 
 @Kernel
-def _union_find(starts: Array, successors: Array, joins: Array, leaders: Array) -> None:
+def _union_find(starts: Array, successors: Array, shift: int, joins: Array, leaders: Array) -> None:
     for node in range(len(leaders)):
         if not joins[node]:
             continue
         for edge in range(starts[node], starts[node + 1]):
-            one, other = node, successors[edge]
+            one, other = node, successors[edge] >> shift
             while joins[other] and leaders[one] != leaders[other]:
                 if leaders[one] < leaders[other]:
                     one, other = other, one

@@ -14,16 +14,19 @@ Result = TypeVar("Result")
 Task = TypeVar("Task")
 
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
-_WORTH_LOADING_NUMBA = 600_000
-_WORTH_LOADING_A_KERNEL = 10_000
+_WORTH_LOADING_NUMBA = 300_000
+_WORTH_LOADING_A_KERNEL = 3_000
 # A call this large is never alone, so waiting for the total would only waste time.
-_LARGE_CALL = 70_000
+_LARGE_CALL = 40_000
 
 PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Kernel(Generic[Arguments, Result]):
-    """A function over numbers and flat arrays, which it may only index and measure with `len`."""
+    """A function over numbers and flat arrays, which it may only index and measure with `len`.
+
+    The length of its first array stands for the work of a call.
+    """
 
     _lock = threading.Lock()
     _interpreted_in_all = 0
@@ -37,7 +40,7 @@ class Kernel(Generic[Arguments, Result]):
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         if self._compiled is None:
-            work = max(argument.size for argument in arguments if isinstance(argument, np.ndarray))
+            work = next(argument.size for argument in arguments if isinstance(argument, np.ndarray))
             self._interpreted += work
             Kernel._interpreted_in_all += work
             if Kernel._numba_loaded:

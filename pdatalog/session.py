@@ -21,6 +21,8 @@ from pdatalog.language.syntax import Atom, Facts, Not, Predicate, Variable, subj
 from pdatalog.values import spell
 
 _LONGEST_CYCLE_SHOWN = 12
+# Ranking this many answers needs the memory more than a later query needs the head start.
+_QUERIES_WORTH_THEIR_OWN_ASSEMBLY = 1_000_000
 
 
 class Found(NamedTuple):
@@ -83,6 +85,8 @@ class Session:
             return Result(*np.zeros((4, 0)))
         assembly = self.grounder.ledger.assembly([predicate for predicate, *_ in (*wanted, *evidence)])
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
+        if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
+            self.grounder.ledger.forget_assembly()
         with self._explaining(assembly, settings):
             return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings)
 

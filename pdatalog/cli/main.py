@@ -1,6 +1,7 @@
 """The `pdatalog` command."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Our many small objects live to the end, so frequent collections would only walk them again and again.
+    gc.set_threshold(1_000_000)
     status = run_command()
     sys.stderr.flush()
     # Leave without waiting for worker threads, or freeing a large heap object by object.

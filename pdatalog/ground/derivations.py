@@ -1,17 +1,19 @@
 """The ground rules found so far, and their assembly into one ground program."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array, concatenate, offsets
+from pdatalog.arrays import Array, concatenate
 from pdatalog.ground.program import GroundProgram
 from pdatalog.kernels import Kernel
 from pdatalog.language.syntax import Predicate
 
 # Atom 0 has no rule. It stands for every atom that nothing derives.
 UNDERIVED = 0
+# Heads, a column for each literal, and weights.
+_Part = tuple[Array, list[Array], Array | None]
 
 
 class Literals(NamedTuple):
@@ -59,20 +61,19 @@ def assemble(blocks: Mapping[Predicate, list[Block]], sizes: Mapping[Predicate, 
     kinds = np.array([-1, *range(len(blocks)), -1], np.int32)
     kind = kinds.repeat([1, *atom_counts, len(choice) - plain_atoms])
 
-    # The weight of an alternative moves to an atom of its own, which its rule reads.
-    parts: list[tuple[Array, list[Array], Array | None]] = []
-    next_atom = plain_atoms
-    for first, block in placed:
-        body = [2 * _atoms(first_atoms[goal.predicate], goal.rows) + goal.negated for goal in block.body]
-        if block.family:
-            alternatives = np.arange(next_atom, next_atom + len(block.heads), dtype=np.int32)
-            next_atom += len(alternatives)
-            parts += [
-                (block.heads + first, [*body, 2 * alternatives], None),
-                (alternatives, [], block.weights),
-            ]
-        else:
-            parts.append((block.heads + first, body, block.weights))
+    def parts() -> Iterator[_Part]:
+        # The weight of an alternative moves to an atom of its own, which its rule reads.
+        next_atom = plain_atoms
+        for first, block in placed:
+            body = [2 * _atoms(first_atoms[goal.predicate], goal.rows) + goal.negated for goal in block.body]
+            if block.family:
+                alternatives = np.arange(next_atom, next_atom + len(block.heads), dtype=np.int32)
+                next_atom += len(alternatives)
+                yield block.heads + first, [*body, 2 * alternatives], None
+                yield alternatives, [], block.weights
+            else:
+                yield block.heads + first, body, block.weights
+
     return Assembly(_sorted_by_head(parts, choice, kind), first_atoms)
 
 
@@ -87,36 +88,34 @@ def _atoms(first: int, rows: Array) -> Array:
     return rows + first if rows.min(initial=0) >= 0 else np.where(rows < 0, UNDERIVED, rows + first)
 
 
-def _sorted_by_head(parts: list[tuple[Array, list[Array], Array | None]], choice: Array, kind: Array) -> GroundProgram:
-    positions = concatenate([heads for heads, _, _ in parts])
-    rule_starts = np.zeros(len(choice) + 2, np.int32)
-    _count_and_place(positions, rule_starts)
-    bounds = offsets(np.array([len(heads) for heads, _, _ in parts], np.int32)).tolist()
-    places = [positions[start:end] for start, end in zip(bounds, bounds[1:])]
-    lengths = np.zeros(len(positions), np.int16)
-    fires, fails = np.ones(len(positions)), np.zeros(len(positions))
-    for rules, (_, body, weights) in zip(places, parts):
-        lengths[rules] = len(body)
+def _sorted_by_head(parts: Callable[[], Iterator[_Part]], choice: Array, kind: Array) -> GroundProgram:
+    """A counting sort that reads the parts twice, so that they never exist all at once."""
+    # Counted two places on and then filled one place on, each atom's cursor ends as the next one's start.
+    rule_starts, read_starts = np.zeros((2, len(choice) + 2), np.int32)
+    for heads, body, _ in parts():
+        np.add.at(rule_starts[2:], heads, np.int32(1))
+        np.add.at(read_starts[2:], heads, np.int32(len(body)))
+    rule_count, literal_count = rule_starts.cumsum(out=rule_starts)[-1], read_starts.cumsum(out=read_starts)[-1]
+    body_starts, literals = np.zeros(rule_count + 1, np.int32), np.empty(literal_count, np.int32)
+    fires, fails = np.ones(rule_count), np.zeros(rule_count)
+    for heads, body, weights in parts():
+        rules = np.empty(len(heads), np.int32)
+        _place(heads, concatenate(body), rule_starts[1:], read_starts[1:], rules, body_starts, literals)
         if weights is not None:
             fires[rules], fails[rules] = weights, 1 - weights
-    body_starts = offsets(lengths)
-    literals = np.empty(body_starts[-1], np.int32)
-    for rules in reversed(places):
-        starts = body_starts.take(rules).astype(np.intp)
-        for column in parts.pop()[1]:
-            literals[starts] = column
-            starts += 1
     return GroundProgram(rule_starts[:-1], body_starts, literals, fires, fails, choice, kind)
 
 
 @Kernel
-def _count_and_place(heads: Array, starts: Array) -> None:
-    """A counting sort: replaces each rule's head by the rule's position."""
-    for rule in range(len(heads)):
-        starts[heads[rule] + 2] += 1
-    for atom in range(2, len(starts)):
-        starts[atom] += starts[atom - 1]
-    for rule in range(len(heads)):
-        cursor = heads[rule] + 1
-        heads[rule] = starts[cursor]
-        starts[cursor] += 1
+def _place(
+    heads: Array, goals: Array, next_rule: Array, next_read: Array, rules: Array, body_starts: Array, literals: Array
+) -> None:
+    """`goals` has the first literal of each rule, then the second, and so on."""
+    for index in range(len(heads)):
+        head = heads[index]
+        for at in range(index, len(goals), len(heads)):
+            literals[next_read[head]] = goals[at]
+            next_read[head] += 1
+        rules[index] = next_rule[head]
+        next_rule[head] += 1
+        body_starts[next_rule[head]] = next_read[head]

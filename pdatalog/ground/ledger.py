@@ -62,11 +62,14 @@ class Ledger:
                 reached += set(instances.predicates.values()) - seen
                 seen.update(instances.predicates.values())
         if changed or self._assembly is None or not seen <= self._assembly.first_atoms.keys():
-            self._assembly = None
+            self.forget_assembly()
             sizes = {predicate: self._relation(predicate).size for predicate in reached}
             sizes |= {family: keys.size for family, keys in self._families.items()}
             self._assembly = assemble({predicate: self._blocks[predicate] for predicate in sorted(seen)}, sizes)
         return self._assembly
+
+    def forget_assembly(self) -> None:
+        self._assembly = None
 
     def _flush(self, instances: Instances) -> Iterator[Block]:
         pending: list[Batch] = []

@@ -1,10 +1,13 @@
 """The ground program: what grounding hands to inference."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 
-from pdatalog.arrays import Array, offsets, owners
+from pdatalog.arrays import Array, owners
+from pdatalog.kernels import Kernel
 
 
 class GroundProgram:
@@ -36,6 +39,7 @@ class GroundProgram:
         self.choice = choice
         self.kind = kind
         self.atom_count = len(rule_starts) - 1
+        self._spare: list[tuple[Array, Array]] = []
         self.rule_count = len(body_starts) - 1
 
     @cached_property
@@ -61,24 +65,56 @@ class GroundProgram:
         """Where the literals of all rules of each atom start."""
         return self.body_starts.take(self.rule_starts)
 
-    def keeping(self, rules: Array) -> "GroundProgram":
-        """The same atoms, with only the rules that the mask selects."""
-        if rules.all():
-            return self
-        kept = rules.nonzero()[0]
-        return GroundProgram(
-            offsets(rules).take(self.rule_starts),
-            offsets(self.lengths.take(kept)),
-            self.literals.compress(rules.take(self.readers)),
-            self.fires.take(kept),
-            self.fails.take(kept),
-            self.choice,
-            self.kind,
-        )
+    @contextmanager
+    def scratch(self) -> Iterator[tuple[Array, Array]]:
+        """Zeros for each atom and each choice, to be left as found. Reuse keeps small walks cheap in a large program."""
+        try:
+            arrays = self._spare.pop()
+        except IndexError:
+            arrays = np.zeros(self.atom_count, np.int32), np.zeros(self.choice.max(initial=0) + 1, np.int32)
+        yield arrays
+        self._spare.append(arrays)
 
-    def rewritten(self, kept: Array, literals: Array, fires: Array, fails: Array) -> "GroundProgram":
-        """The same rules with new literals and weights, and only the literals that the mask selects."""
-        body_starts = offsets(kept).take(self.body_starts)
-        return GroundProgram(
-            self.rule_starts, body_starts, literals.compress(kept), fires, fails, self.choice, self.kind
-        )
+    def keeping(self, rules: Array) -> "GroundProgram":
+        """The same atoms, with only the rules that the mask selects, and without the literals set to -1."""
+        rule_starts, body_starts = np.empty_like(self.rule_starts), np.empty_like(self.body_starts)
+        literals, fires, fails = map(np.empty_like, (self.literals, self.fires, self.fails))
+        count = _compact(
+            rules, self.rule_starts, self.body_starts, self.literals, self.fires, self.fails,
+            rule_starts, body_starts, literals, fires, fails,
+        )  # fmt: skip
+        bodies = body_starts[: count + 1], literals[: body_starts[count]]
+        return GroundProgram(rule_starts, *bodies, fires[:count], fails[:count], self.choice, self.kind)
+
+    def changed(self, **columns: Array) -> "GroundProgram":
+        fields = ("rule_starts", "body_starts", "literals", "fires", "fails", "choice", "kind")
+        return GroundProgram(*[columns.get(field, getattr(self, field)) for field in fields])
+
+
+@Kernel
+def _compact(
+    kept: Array,
+    rule_starts: Array,
+    body_starts: Array,
+    literals: Array,
+    fires: Array,
+    fails: Array,
+    new_rule_starts: Array,
+    new_body_starts: Array,
+    new_literals: Array,
+    new_fires: Array,
+    new_fails: Array,
+) -> int:
+    rules = length = new_rule_starts[0] = new_body_starts[0] = 0
+    for atom in range(len(rule_starts) - 1):
+        for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+            if kept[rule]:
+                for at in range(body_starts[rule], body_starts[rule + 1]):
+                    if literals[at] >= 0:
+                        new_literals[length] = literals[at]
+                        length += 1
+                new_fires[rules], new_fails[rules] = fires[rule], fails[rule]
+                rules += 1
+                new_body_starts[rules] = length
+        new_rule_starts[atom + 1] = rules
+    return rules

@@ -18,7 +18,7 @@ _FIRST_EXTRA_RULES = 4
 def propagated(problem: Problem) -> tuple[Array, Array, bool]:
     """Bounds on every atom without the evidence, and whether more events can only make atoms truer."""
     program = problem.program
-    order, component, _ = structure_of(program)
+    order, component = structure_of(program)
     lower, upper = np.zeros(program.atom_count), np.ones(program.atom_count)
     monotone = program.choice < 0
     starts = run_starts([component.take(order)], len(order))

@@ -40,8 +40,10 @@ class Choices:
         )
         nothing = self.none.copy()
         np.add.at(nothing, numbers, weights * fails[rules])
+        one_rule = np.zeros(len(nothing), np.intp)
+        one_rule[numbers] = rules
         rows, fires, fails = np.arange(len(alternatives)), fires.copy(), fails.copy()
-        rows[rules], fires[rules], fails[rules] = -1 - numbers, fires[rules] * weights, nothing[numbers]
+        rows[rules], fires[rules], fails[rules] = one_rule[numbers], fires[rules] * weights, nothing[numbers]
         return rows, fires, fails
 
 

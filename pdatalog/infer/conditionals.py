@@ -15,13 +15,14 @@ IMPOSSIBLE = -1
 
 
 class Bodies(NamedTuple):
-    """Bodies as tests of the parents' values. The last three fields have an item for each literal."""
+    """Bodies as tests of the parents' values, hashable. The last three fields have an item for each literal."""
 
     sizes: tuple[int, ...]
-    lengths: tuple[int, ...]
-    parents: tuple[int, ...]
-    values: tuple[int, ...]
-    negated: tuple[int, ...]
+    # Arrays of `np.intp`, as bytes.
+    lengths: bytes
+    parents: bytes
+    values: bytes
+    negated: bytes
 
 
 class Entries(NamedTuple):
@@ -34,7 +35,7 @@ class Entries(NamedTuple):
 
 def covered(bodies: Bodies) -> tuple[Array, Array] | None:
     """Each pair of a body and a cell where it holds; None if there are too many."""
-    return _cached_covered(bodies) if len(bodies.parents) < 500 and math.prod(bodies.sizes) < 500 else _covered(bodies)
+    return _cached_covered(bodies) if len(bodies.parents) < 4000 and math.prod(bodies.sizes) < 500 else _covered(bodies)
 
 
 def any_fires(bodies: Bodies, fires: Array, fails: Array) -> Array:
@@ -70,9 +71,9 @@ def one_fires(bodies: Bodies, members: Array, rows: Array, fires: Array, leftove
 def _covered(bodies: Bodies) -> tuple[Array, Array] | None:
     if math.prod(bodies.sizes) > MOST_CELLS:
         return None
-    count = len(bodies.lengths)
-    rule_of = np.arange(count).repeat(bodies.lengths)
-    parents, values, negated = (np.array(field, np.intp) for field in bodies[2:])
+    lengths, parents, values, negated = (np.frombuffer(field, np.intp) for field in bodies[1:])
+    count = len(lengths)
+    rule_of = np.arange(count).repeat(lengths)
     positive = negated == 0
     required = np.full((len(bodies.sizes), count), -1)
     required[parents[positive], rule_of[positive]] = values[positive]

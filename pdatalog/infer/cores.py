@@ -24,10 +24,8 @@ class Cores(NamedTuple):
     atoms: Array
 
     def single(self, column: int) -> Problem:
-        old = self.problem.program
         fires, fails = self.fires[:, column].copy(), self.fails[:, column].copy()
-        program = GroundProgram(old.rule_starts, old.body_starts, old.literals, fires, fails, old.choice, old.kind)
-        return self.problem._replace(program=program)
+        return self.problem._replace(program=self.problem.program.changed(fires=fires, fails=fails))
 
 
 def cores_of(problem: Problem) -> tuple[Problem, list[Cores]]:

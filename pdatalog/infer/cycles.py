@@ -12,28 +12,29 @@ from pdatalog.kernels import Kernel
 
 
 class Structure(NamedTuple):
-    """The atoms with what they read first, their components, and the literals that stay in their head's."""
+    """The atoms, with what they read first, and the number of each one's strongly connected component."""
 
     order: Array
     component: Array
-    inner: Array
+
+    @property
+    def has_components(self) -> bool:
+        """Whether any cycle has more than one atom."""
+        return bool(len(self.order) and self.component[self.order[-1]] + 1 < len(self.order))
+
+    def inner(self, program: GroundProgram) -> Array:
+        """The mask of the literals that are in their head's component."""
+        return self.component.take(program.reads) == self.component.repeat(np.diff(program.read_starts))
 
 
 def structure_of(program: GroundProgram) -> Structure:
-    order, component = strong_components(program.read_starts, program.reads)
-    return Structure(order, component, component.take(program.reads) == component.repeat(np.diff(program.read_starts)))
-
-
-def cyclic_atoms(program: GroundProgram, structure: Structure) -> Array:
-    cyclic = np.zeros(program.atom_count, bool)
-    cyclic[program.reads.compress(structure.inner)] = True
-    return cyclic
+    return Structure(*strong_components(program.read_starts, program.reads))
 
 
 def refuse_negative_cycles(program: GroundProgram, names: Array) -> None:
     """`names` has the number by which to report each atom."""
     negated = (program.literals & 1).astype(bool)
-    if not negated.any() or not (offending := negated & structure_of(program).inner).any():
+    if not negated.any() or not (offending := negated & structure_of(program).inner(program)).any():
         return
     literal = offending.argmax()
     head, start = int(program.heads[program.readers[literal]]), int(program.reads[literal])
@@ -51,24 +52,20 @@ def refuse_negative_cycles(program: GroundProgram, names: Array) -> None:
     raise NegativeCycle(names[[head, *backwards[:0:-1]]].tolist())
 
 
-def without_idle_rules(problem: Problem, structure: Structure) -> GroundProgram:
-    """Drop the rules of cycles that can never be the first to derive anything that matters."""
+def drop_idle_rules(problem: Problem, structure: Structure, useful: Array) -> None:
+    """Clear from the mask the rules of cycles that can never be the first to derive anything that matters."""
     program = problem.program
-    if not structure.inner.any():
-        return program
-    useful = np.ones(program.rule_count, bool)
+    inner = structure.inner(program)
     if len(problem.observed) or len(problem.queries) == 1:
         # An atom known to be false derives nothing, and the only query need not help to derive itself.
         inert = problem.evidence == 0
         inert[problem.queries] |= not len(problem.observed)
-        useful[program.readers[structure.inner & inert.take(program.reads)]] = False
-    atoms, rules = program.atom_count, program.rule_count
+        useful[program.readers[inner & inert.take(program.reads)]] = False
     _drop_dominated(
-        program.rule_starts, program.body_starts, program.reads, structure.inner, program.heads, useful,
-        *np.zeros((4, atoms + 2), np.int32), *np.zeros((2, rules), np.int32),
+        program.rule_starts, program.body_starts, program.reads, inner, program.heads, useful,
+        *np.zeros((4, program.atom_count + 2), np.int32), *np.zeros((2, program.rule_count), np.int32),
         *np.empty((2, len(program.reads) + 1), np.int32),
     )  # fmt: skip
-    return program.keeping(useful)
 
 
 @Kernel

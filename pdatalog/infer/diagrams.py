@@ -55,7 +55,8 @@ class _Builder:
     def roots(self) -> list[Any]:
         """The evidence, and for each query the evidence with it and without it."""
         problem, program = self._problem, self._problem.program
-        order, component, inner = structure_of(program)
+        order, component = structure = structure_of(program)
+        inner = structure.inner(program)
         starts, readers = grouped(program.reads[inner], program.heads[program.readers[inner]], program.atom_count)
         is_leaf = np.diff(program.read_starts) == 0
         order = order[~is_leaf[order]]
@@ -67,7 +68,7 @@ class _Builder:
                 queued.remove(atom := waiting.popleft())
                 if (derived := self._derive(atom)) != self._holds[atom]:
                     self._holds[atom] = derived
-                    woken = [other for other in dict.fromkeys(readers[starts[atom] : starts[atom + 1]].tolist())]
+                    woken = dict.fromkeys(readers[starts[atom] : starts[atom + 1]].tolist())
                     waiting += [other for other in woken if other not in queued]
                     queued.update(woken)
         evidence = self._manager.true()

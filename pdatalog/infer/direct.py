@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array, mask_of
-from pdatalog.infer.cycles import structure_of
+from pdatalog.infer.cycles import Structure
 from pdatalog.infer.problem import Marginals, Problem
 from pdatalog.kernels import Kernel
 
@@ -29,12 +29,12 @@ class Direct(NamedTuple):
         return marginals.take(self.problem.queries)
 
 
-def find_direct(problem: Problem) -> Direct:
+def find_direct(problem: Problem, structure: Structure) -> Direct:
     program = problem.program
-    order, _, inner = structure_of(program)
+    order, component = structure
     parents = np.full(program.atom_count, _NOT_DIRECT, np.int32)
     wanted = mask_of(problem.queries, program.atom_count)
-    _find(order, program.read_starts, program.reads, inner, problem.informed(), wanted, parents)
+    _find(order, program.read_starts, program.reads, component, problem.informed(), wanted, parents)
     needs = (wanted & (parents == _NOT_DIRECT)).nonzero()[0].astype(np.int32)
     return Direct(problem, order.compress((parents != _NOT_DIRECT).take(order)), parents, needs)
 
@@ -44,7 +44,7 @@ def _find(
     order: Array,
     read_starts: Array,
     reads: Array,
-    inner: Array,
+    component: Array,
     informed: Array,
     wanted: Array,
     parents: Array,
@@ -55,7 +55,7 @@ def _find(
             continue
         parent = _NO_PARENT
         for at in range(read_starts[atom], read_starts[atom + 1]):
-            if inner[at] or (parent != _NO_PARENT and reads[at] != parent):
+            if component[reads[at]] == component[atom] or (parent != _NO_PARENT and reads[at] != parent):
                 parent = _NOT_DIRECT
                 break
             parent = reads[at]

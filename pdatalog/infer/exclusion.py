@@ -1,16 +1,27 @@
 """Finds the atoms that disjunctions tie together, and an order in which to make variables of them."""
 
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array, mask_of
+from pdatalog.arrays import Array, mask_of, offsets, ranges, row_order, run_starts
 from pdatalog.graphs import connected_components, grouped, strong_components
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.cycles import Structure, cyclic_atoms
+from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import Problem
 from pdatalog.infer.separation import by_label
+from pdatalog.kernels import Kernel
 from pdatalog.infer.simplify import equal_bodies
+
+
+class Unit(NamedTuple):
+    """One atom, a cycle, or the heads of disjunctions; with all their rules and literals."""
+
+    atoms: list[int]
+    rules: Array
+    literals: Array
+    is_cycle: bool
 
 
 class Units(NamedTuple):
@@ -18,52 +29,59 @@ class Units(NamedTuple):
     program: GroundProgram
     # For each rule, the alternative that was taken from it, or -1.
     alternatives: Array
-    # Each round's units read only those of earlier rounds. A unit is one atom, a cycle, or heads of disjunctions.
-    rounds: list[list[list[int]]]
+    # Each round's units read only those of earlier rounds.
+    rounds: list[list[Unit]]
 
 
-def units_of(problem: Problem, structure: Structure) -> Units:
+def units_of(problem: Problem) -> Units:
     program = problem.program
-    is_alternative = program.choice >= 0
-    taken = _row_literals(problem, structure) if is_alternative.any() else np.zeros(0, np.intp)
-    sources = program.heads.take(program.readers)
+    inner = structure_of(program).inner(program)
+    cyclic, is_alternative = mask_of(program.reads[inner], program.atom_count), program.choice >= 0
+    taken = _row_literals(problem, cyclic) if is_alternative.any() else np.zeros(0, np.intp)
+    heads, outer = program.heads.take(program.readers), ~inner & ~is_alternative.take(program.reads)
     while True:
-        leaders = _leaders(program, structure, taken)
-        edges = ~structure.inner & ~is_alternative.take(program.reads)
-        starts, successors = grouped(leaders[sources[edges]], leaders[program.reads[edges]], program.atom_count)
+        leaders = _leaders(program, inner, taken)
+        sources, targets = leaders[heads[outer]], leaders[program.reads[outer]]
+        starts, successors = grouped(sources, targets, program.atom_count)
         order, component = strong_components(starts, successors)
-        tangled = leaders[sources[edges]][
-            component[leaders[sources[edges]]] == component[leaders[program.reads[edges]]]
-        ]
-        if not len(tangled):
+        if not len(tangled := sources[component[sources] == component[targets]]):
             break
         # Heads of one disjunction that depend on each other cannot be values of one variable.
-        taken = taken[~mask_of(tangled, program.atom_count)[leaders[sources[taken]]]]
-
-    atoms, bounds = by_label(leaders)
-    members = dict(zip(leaders[atoms[bounds[:-1]]].tolist(), _slices(atoms.tolist(), bounds.tolist())))
-    depths, rounds = [0] * program.atom_count, list[list[list[int]]]()
-    below = _slices(successors.tolist(), starts.tolist())
-    for leader in order[(leaders[order] == order) & ~is_alternative[order]].tolist():
-        depth = max(map(depths.__getitem__, below[leader]), default=0)
-        depths[leader] = depth + 1
-        if depth == len(rounds):
-            rounds.append([])
-        rounds[depth].append(members[leader])
+        taken = taken[~mask_of(tangled, program.atom_count)[leaders[heads[taken]]]]
+    depths = np.zeros(program.atom_count, np.int32)
+    _measure_depths(successors, starts, order, depths)
     alternatives = np.full(program.rule_count, -1)
     alternatives[program.readers[taken]] = program.reads[taken]
-    return Units(_without(program, taken), alternatives, rounds)
+    program = _without(program, taken)
+    return Units(program, alternatives, _rounds(program, leaders, depths[leaders], cyclic))
 
 
-def _slices(items: list[int], bounds: list[int]) -> list[list[int]]:
-    return [items[start:end] for start, end in zip(bounds, bounds[1:])]
+def _rounds(program: GroundProgram, leaders: Array, depths: Array, cyclic: Array) -> list[list[Unit]]:
+    atoms = (program.choice < 0).nonzero()[0]
+    atoms = atoms[row_order([depths[atoms], leaders[atoms]], len(atoms))]
+    rule_counts, read_counts = np.diff(program.rule_starts)[atoms], np.diff(program.read_starts)[atoms]
+    rules = ranges(program.rule_starts[atoms], rule_counts)
+    literals = program.literals[ranges(program.read_starts[atoms], read_counts)].astype(np.intp)
+    bounds = run_starts([leaders[atoms]], len(atoms))
+
+    def cut(items: Any, starts: Array) -> list[Any]:
+        return [items[start:end] for start, end in pairwise(starts.tolist())]
+
+    parts = cut(atoms.tolist(), bounds), cut(rules, offsets(rule_counts)[bounds])
+    firsts = atoms[bounds[:-1]]
+    units = list(map(Unit, *parts, cut(literals, offsets(read_counts)[bounds]), cyclic[firsts].tolist()))
+    return cut(units, run_starts([depths[firsts]], len(units)))
 
 
 def _without(program: GroundProgram, literals: Array) -> GroundProgram:
-    return program.rewritten(~mask_of(literals, len(program.literals)), program.literals, program.fires, program.fails)
+    if not len(literals):
+        return program
+    remaining = program.literals.copy()
+    remaining[literals] = -1
+    return program.changed(literals=remaining).keeping(np.ones(program.rule_count, bool))
 
 
-def _row_literals(problem: Problem, structure: Structure) -> Array:
+def _row_literals(problem: Problem, cyclic: Array) -> Array:
     """The literals of those choices whose alternatives are read once each, by rules with one and the same body."""
     program, choice = problem.program, problem.program.choice
     literals = (choice.take(program.reads) >= 0).nonzero()[0]
@@ -73,7 +91,7 @@ def _row_literals(problem: Problem, structure: Structure) -> Array:
     unfit = mask_of(choice[(choice >= 0) & (uses != 1)], program.atom_count)
     crowded = np.bincount(rules)[rules] > 1
     unfit[choices[crowded | (program.literals[literals] & 1 == 1)]] = True
-    unfit[choices[cyclic_atoms(program, structure)[program.heads[rules]]]] = True
+    unfit[choices[cyclic[program.heads[rules]]]] = True
     literals, rules, choices = (column[~unfit[choices]] for column in (literals, rules, choices))
 
     choice_of_rule = np.zeros(program.rule_count, np.int32)
@@ -83,11 +101,18 @@ def _row_literals(problem: Problem, structure: Structure) -> Array:
     return literals[bodies[choices] == 1]
 
 
-def _leaders(program: GroundProgram, structure: Structure, taken: Array) -> Array:
+def _leaders(program: GroundProgram, inner: Array, taken: Array) -> Array:
     """The first atom of each atom's unit."""
     heads, choices = program.heads[program.readers[taken]], program.choice[program.reads[taken]]
     one_head = np.zeros(program.atom_count, np.int32)
     one_head[choices] = heads
-    sources = np.concatenate([heads, program.heads[program.readers[structure.inner]]])
-    targets = np.concatenate([one_head[choices], program.reads[structure.inner]])
+    sources = np.concatenate([heads, program.heads[program.readers[inner]]])
+    targets = np.concatenate([one_head[choices], program.reads[inner]])
     return connected_components(*grouped(sources, targets, program.atom_count), np.ones(program.atom_count, bool))
+
+
+@Kernel
+def _measure_depths(successors: Array, starts: Array, order: Array, depths: Array) -> None:
+    for node in order:
+        for edge in range(starts[node], starts[node + 1]):
+            depths[node] = max(depths[node], depths[successors[edge]] + 1)

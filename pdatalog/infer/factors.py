@@ -70,7 +70,7 @@ def cyclic_rule(
         violated = _above(len(levels), head, tuple(body))
         if conditions:
             axes = [numbers.index(variable) - len(levels) for variable in scope.discrete]
-            violated = holds().transpose(axes)[..., None, None] & violated
+            violated = (holds()[..., 0] > 0).transpose(axes)[..., None, None] & violated
         # The sieve reads `fires` as 1 - `fails`, so the smaller of the two must decide both.
         one = cast(np.ones(1))
         return Table(scope, np.where(violated, np.where(fires < 0.5, one - cast(fires), cast(fails)), one))

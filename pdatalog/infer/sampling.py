@@ -14,7 +14,8 @@ from pdatalog.kernels import PROCESSORS, Kernel, in_parallel
 from pdatalog.progress import progress
 
 RISK = 0.001
-_SURPRISE = math.log(2 / RISK)
+# The normal quantile for that risk is 3.29; the bound on the tail in `intervals` costs the rest.
+_STANDARD_ERRORS = 3.33
 # Rule visits per call at the worst, which keeps Ctrl-C quick.
 _WORK_PER_CALL = 8_000_000
 _CALLS_PER_ROUND = 2
@@ -23,7 +24,7 @@ _CALLS_PER_ROUND = 2
 def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
     """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values."""
     sampler = _Sampler(problem, seed)
-    needed = math.ceil(_SURPRISE / (2 * tolerance**2)) if len(problem.queries) else 1
+    needed = _worlds_for(tolerance) if len(problem.queries) else 1
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
     sampler.count(range(0))
@@ -46,18 +47,27 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
 
 
 def intervals(counts: Array, worlds: int) -> tuple[Array, Array]:
-    """Chernoff's bounds: they miss with a chance below `RISK` whatever the probability, also near 0 and 1."""
+    """Clopper and Pearson's, a shade wider: they miss with a chance below `RISK`, also near 0 and 1."""
     distinct, positions = np.unique(counts, return_inverse=True)
-    share = distinct / worlds
-    inside, outside = np.stack([share, share]), np.stack([0 * share, 0 * share + 1])
+    # The lower end is the upper end for the worlds where the atom is false.
+    hits = np.concatenate([distinct, worlds - distinct])
+    log_ways = math.lgamma(worlds + 1) - np.array([math.lgamma(k + 1) + math.lgamma(worlds - k + 1) for k in hits])
+    plausible, excluded = hits / worlds, np.ones(len(hits))
     with np.errstate(divide="ignore", invalid="ignore"):
-        for _ in range(34):
-            middle = (inside + outside) / 2
-            hits = np.where(share > 0, share * np.log(share / middle), 0)
-            misses = np.where(share < 1, (1 - share) * np.log((1 - share) / (1 - middle)), 0)
-            plausible = worlds * (hits + misses) <= _SURPRISE
-            inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
-    return outside[0, positions], outside[1, positions]
+        for _ in range(30):
+            chance = (plausible + excluded) / 2
+            # The binomial tail is at most its first term over one minus the ratio of the next term to it.
+            ratio = hits * (1 - chance) / ((worlds - hits + 1) * chance)
+            log_tail = log_ways + hits * np.log(chance) + (worlds - hits) * np.log1p(-chance) - np.log1p(-ratio)
+            unlikely = log_tail < math.log(RISK / 2)
+            plausible, excluded = np.where(unlikely, plausible, chance), np.where(unlikely, chance, excluded)
+    upper, complement = excluded.reshape(2, -1)
+    return 1 - complement[positions], upper[positions]
+
+
+def _worlds_for(tolerance: float) -> int:
+    """Enough for the widest interval, which is that of a probability near one half."""
+    return math.ceil((_STANDARD_ERRORS / (2 * tolerance)) ** 2 + 1 / tolerance)
 
 
 class _Sampler:
@@ -67,7 +77,7 @@ class _Sampler:
         program = problem.program
         strata = np.zeros(program.atom_count, np.int32)
         if (program.literals & 1).any():
-            order, component, _ = structure_of(program)
+            order, component = structure_of(program)
             _stratify(order, component, program.read_starts, program.literals, strata)
             strata = strata[component]
         rule_strata = strata.take(program.heads)

@@ -13,6 +13,7 @@ from pdatalog.kernels import Kernel
 # An atom with this few rules beneath it is cheaper to copy than to share.
 _SHALLOW_RULES = 12
 _SHALLOW_HEIGHT = 3
+_FIRST_ROOM = 1 << 17
 
 
 class Copies(NamedTuple):
@@ -28,20 +29,20 @@ class Copies(NamedTuple):
 def copy_cones(program: GroundProgram, seeds: Array, groups: Array) -> Copies:
     """Group `g` is `seeds[groups[g]:groups[g + 1]]`."""
     seeds, groups = seeds.astype(np.int32), groups.astype(np.int32)
-    enough_for_one = max(program.atom_count, program.rule_count, len(program.literals))
-    room = min(enough_for_one, 8 * len(seeds) + (1 << 21)) + len(seeds) + 1
-    choices = int(program.choice.max(initial=0)) + 1
-    while True:
-        originals, rule_starts, choice, rules, body_starts, literals = np.empty((6, room + 1), np.int32)
-        copies, starts = np.empty(len(seeds), np.int32), np.empty(len(groups), np.int32)
-        scratch = np.zeros(program.atom_count, np.int32), np.zeros(choices, np.int32)
-        atoms = _copy(
-            program.rule_starts, program.body_starts, program.literals, program.choice, seeds, groups,
-            *scratch, copies, starts, originals, rule_starts, choice, rules, body_starts, literals,
-        )  # fmt: skip
-        if atoms >= 0:
-            break
-        room *= 4
+    room = 6 * len(seeds) + min(_FIRST_ROOM, program.atom_count + program.rule_count + len(program.literals))
+    with program.scratch() as (latest_copy, latest_choice):
+        while True:
+            originals, rule_starts, choice, rules, body_starts, literals = np.empty((6, room + 1), np.int32)
+            copies, starts = np.empty(len(seeds), np.int32), np.empty(len(groups), np.int32)
+            atoms = _copy(
+                program.rule_starts, program.body_starts, program.literals, program.choice, seeds, groups,
+                latest_copy, latest_choice,
+                copies, starts, originals, rule_starts, choice, rules, body_starts, literals,
+            )  # fmt: skip
+            if atoms >= 0:
+                break
+            latest_copy[:] = latest_choice[:] = 0
+            room *= 8
     rules = rules[: rule_starts[atoms]]
     copied = GroundProgram(
         rule_starts[: atoms + 1],
@@ -94,7 +95,7 @@ def families(problem: Problem) -> Array:
         _measure_cones(program.rule_starts, program.body_starts, program.literals, sizes)
         # Atoms that combine several choices are values of a variable, which is best solved once for all.
         sizes[alternatives] = _SHALLOW_RULES - 3
-    labels = connected_components(program.read_starts, program.literals >> 1, sizes > _SHALLOW_RULES)
+    labels = connected_components(program.read_starts, program.literals, sizes > _SHALLOW_RULES, shift=1)
     if (problem.evidence != UNOBSERVED).any():
         parts = independent_parts(program)
         return np.where(mask_of(parts[problem.observed], len(parts))[parts], parts, labels)
@@ -168,4 +169,8 @@ def _copy(
             done += 1
     starts[len(groups) - 1] = atoms
     new_rule_starts[atoms], new_body_starts[rule_count] = rule_count, literal_count
+    for copy in range(atoms):
+        latest_copy[originals[copy]] = 0
+        if new_choice[copy] >= 0:
+            latest_choice[choice[originals[copy]]] = 0
     return atoms

@@ -4,7 +4,7 @@ import numpy as np
 
 from pdatalog.arrays import Array, mask_of, row_order, run_starts
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.cycles import structure_of, without_idle_rules
+from pdatalog.infer.cycles import Structure, drop_idle_rules, structure_of
 from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvidence, Problem
 from pdatalog.kernels import Kernel
 
@@ -12,15 +12,19 @@ _OPEN, _FALSE, _TRUE, _LEAF = range(4)
 _LONGEST_COMPARED_BODY = 16
 
 
-def simplified(problem: Problem) -> Problem:
-    """The atoms keep their numbers."""
-    problem = problem._replace(program=_without_subsumed(problem.program))
-    structure = structure_of(problem.program)
-    pruned = without_idle_rules(problem, structure)
-    if pruned is not problem.program:
-        problem, structure = problem._replace(program=pruned), structure_of(pruned)
+def simplified(problem: Problem) -> tuple[Problem, Structure]:
+    """The atoms keep their numbers. The structure is that of a program with these rules and perhaps more."""
+    program = problem.program
+    structure, useful = structure_of(program), np.ones(program.rule_count, bool)
+    marks = np.zeros(2 * program.atom_count, np.int32)
+    _drop_subsumed(program.rule_starts, program.body_starts, program.literals, program.fails, useful, marks)
+    if structure.has_components:
+        drop_idle_rules(problem, structure, useful)
+    if not useful.all():
+        problem = problem._replace(program=program.keeping(useful))
+        structure = structure_of(problem.program) if structure.has_components else structure
     problem = _folded(problem, structure.order)
-    return problem._replace(program=_merged(problem.program, floor=_floor(problem)))
+    return problem._replace(program=_merged(problem.program, _floor(problem))), structure
 
 
 def equal_bodies(program: GroundProgram, rules: Array, key: Array) -> tuple[Array, Array]:
@@ -49,14 +53,6 @@ def _floor(problem: Problem) -> float:
     return SMALLEST_PRODUCT if (problem.evidence != UNOBSERVED).any() else 0.0
 
 
-def _without_subsumed(program: GroundProgram) -> GroundProgram:
-    """Beside the sure rule `h :- a`, a rule `h :- a, b` adds nothing."""
-    useful = np.ones(program.rule_count, bool)
-    marks = np.zeros(2 * program.atom_count, np.int32)
-    _drop_subsumed(program.rule_starts, program.body_starts, program.literals, program.fails, useful, marks)
-    return program.keeping(useful)
-
-
 def _merged(program: GroundProgram, floor: float) -> GroundProgram:
     """Rules with the same head and body become one."""
     counts = np.diff(program.rule_starts)
@@ -74,12 +70,12 @@ def _merged(program: GroundProgram, floor: float) -> GroundProgram:
     fires[firsts], fails[firsts] = -np.expm1(logs[merging]), np.exp(logs[merging])
     kept = ~mask_of(rules[merging.repeat(sizes)], program.rule_count)
     kept[firsts] = True
-    return program.rewritten(np.ones(len(program.literals), bool), program.literals, fires, fails).keeping(kept)
+    return program.changed(fires=fires, fails=fails).keeping(kept)
 
 
 def _folded(problem: Problem, order: Array) -> Problem:
     program, atoms = problem.program, problem.program.atom_count
-    choice = program.choice
+    choice = program.choice.copy()
     if choice.max(initial=-1) >= 0:
         # An alternative whose rivals are all gone is an ordinary event.
         choice = np.where(np.bincount(choice + 1)[choice + 1] > 1, choice, -1)
@@ -95,9 +91,7 @@ def _folded(problem: Problem, order: Array) -> Problem:
     )  # fmt: skip
     if not possible:
         raise ImpossibleEvidence
-    folded = program.rewritten(literals >= 0, literals, fires, fails)
-    folded = folded.keeping(fires > 0)
-    folded.choice = np.where(np.diff(folded.rule_starts) > 0, choice, -1)
+    folded = program.changed(literals=literals, fires=fires, fails=fails, choice=choice).keeping(fires > 0)
     return Problem(folded, problem.queries, evidence)
 
 
@@ -105,11 +99,15 @@ def _folded(problem: Problem, order: Array) -> Problem:
 def _drop_subsumed(
     rule_starts: Array, body_starts: Array, literals: Array, fails: Array, useful: Array, marks: Array
 ) -> None:
+    """Beside the sure rule `h :- a`, a rule `h :- a, b` adds nothing; nor, ever, does `h :- h`."""
     for atom in range(len(rule_starts) - 1):
+        for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+            for at in range(body_starts[rule], body_starts[rule + 1]):
+                useful[rule] &= literals[at] != 2 * atom
         first, end = rule_starts[atom], rule_starts[atom + 1]
         any_sure = False
         for rule in range(first, end if end > first + 1 else first):
-            if body_starts[rule + 1] == body_starts[rule] + 1 and fails[rule] == 0:
+            if body_starts[rule + 1] == body_starts[rule] + 1 and fails[rule] == 0 and useful[rule]:
                 marks[literals[body_starts[rule]]] = rule + 1
                 any_sure = True
         for rule in range(first, end if any_sure else first):
@@ -177,6 +175,7 @@ def _fold(
 
         if live and choice[atom] >= 0:
             continue
+        choice[atom] = -1
         if sure or not live:
             state[atom] = _TRUE if sure else _FALSE
         elif not reading and lacks >= floor:

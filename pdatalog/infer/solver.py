@@ -27,6 +27,8 @@ DEFAULT_TOLERANCE = 0.005
 # The method of an inner solver, which leaves what it cannot answer exactly to its caller.
 _GIVE_UP = "give up"
 _QUERIES_PER_CHUNK = 30_000
+# With fewer queries than this share, most of the program may be beside the point.
+_ATOMS_PER_SEED = 20
 _PATIENT_PASSES = 6
 _CELLS_PER_BATCH = 4e6
 # A plan this slow is worth a short try of the other routes first.
@@ -57,8 +59,11 @@ class Result(NamedTuple):
 
 
 def solve(problem: Problem, settings: Settings) -> Result:
-    size = len(problem.queries)
+    size, names = len(problem.queries), None
     seeds = np.concatenate([problem.queries, problem.observed])
+    if len(seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
+        problem, copies = separated(problem, seeds, np.array([0, len(seeds)]), np.arange(size))
+        seeds, names = copies.seeds, copies.originals
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     solver = _Solver(settings, Budget(settings.seconds), needs_false=bool((problem.program.literals & 1).any()))
@@ -69,7 +74,7 @@ def solve(problem: Problem, settings: Settings) -> Result:
         own = groups[span.start : span.stop + 1]
         positions = order[own[0] : own[-1]]
         chunk, copies = separated(problem, seeds[positions], own - own[0], positions < size)
-        refuse_negative_cycles(chunk.program, copies.originals)
+        refuse_negative_cycles(chunk.program, copies.originals if names is None else names[copies.originals])
         found, rows = solver.solve(chunk), positions[positions < size]
         probability[rows] = found.true
         if (estimated := found.method != EXACT).any():
@@ -98,16 +103,16 @@ class _Solver:
         self.stopped = threading.Event()
         self._solved: dict[tuple[bytes, bytes], tuple[float, Marginals]] = {}
         self._wasted = 0.0
-        self._failures: list[tuple[int, TooHard]] = []
+        self._failures: list[tuple[int, str]] = []
 
     def solve(self, problem: Problem) -> Marginals:
         if self._settings.method == "sample":
-            return self._sample(simplified(problem), 1)
-        problem = simplified(problem)
-        direct = find_direct(problem)
+            return self._sample(relevant(simplified(problem)[0]), 1)
+        problem, structure = simplified(problem)
+        direct = find_direct(problem, structure)
         answers, kept = Marginals.zeros(len(problem.queries)), np.arange(len(problem.queries))
         if len(direct.needs) and len(kept := self._promising(problem)) < len(problem.queries):
-            direct = find_direct(problem._replace(queries=problem.queries[kept]))
+            direct = find_direct(problem._replace(queries=problem.queries[kept]), structure)
         found = self._finish(direct)
         if self._settings.method == "bounds":
             slack = np.minimum(ABSOLUTE_ERROR, RELATIVE_ERROR * found.upper)
@@ -136,7 +141,7 @@ class _Solver:
             if len(passes) > 1 and after > before * (0.98 if len(passes) > _PATIENT_PASSES else 1 - 1e-4):
                 found = self._solve_cores(rest)
                 break
-            passes.append(direct := find_direct(simplified(rest)))
+            passes.append(direct := find_direct(*simplified(rest)))
         else:
             found = Marginals.zeros(0)
         for direct in reversed(passes):
@@ -178,14 +183,14 @@ class _Solver:
         """The answers of some of these columns, from the first on, and how many to try next."""
         problem, started = cores.single(columns[0]), time.monotonic()
         rules = problem.program.rule_count
-        hopeless = [fault for size, fault in self._failures if size <= 1.5 * rules and self._wasted > _WASTED_SECONDS]
+        hopeless = [need for size, need in self._failures if size <= 1.5 * rules and self._wasted > _WASTED_SECONDS]
         try:
             if hopeless:
-                raise hopeless[0]
+                raise TooHard(hopeless[0])
             return self._exactly(cores, columns, problem)
         except TooHard as fault:
             if not hopeless:
-                self._failures.append((rules, fault))
+                self._failures.append((rules, str(fault)))
                 self._wasted += time.monotonic() - started
             found = self._estimate(problem, fault, scale)
         return [_as_column(found)], 1
