@@ -126,17 +126,24 @@ class Join:
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
         ordered = []
         while ready := [first] if first in waiting else [goal for goal in waiting if self._is_ready(goal, bound)]:
-            tests = [goal for goal in ready if bound.issuperset(self._variables[goal])]
-            if len(tests) > 1:
-                chosen = sorted(tests, key=lambda goal: self._cost(goal, bound))
-            else:
-                candidates = tests or ready
-                chosen = candidates if len(candidates) == 1 else [min(candidates, key=lambda g: self._cost(g, bound))]
-            for goal in chosen:
+            tests = [goal for goal in ready if bound.issuperset(self._variables[goal]) and not self._risk(goal)]
+            if not tests and any(map(self._risk, ready)):
+                # Whatever shares a variable with the bindings so far may be the guard of a riskier call.
+                narrowing = [goal for goal in ready if not bound.isdisjoint(self._variables[goal])] or ready
+                least = min(map(self._risk, narrowing))
+                ready = [goal for goal in ready if self._risk(goal) <= least]
+            candidates = tests or ready
+            if len(candidates) > 1:
+                candidates = sorted(candidates, key=lambda goal: self._cost(goal, bound))
+            for goal in candidates if tests else candidates[:1]:
                 ordered.append(goal)
                 waiting.remove(goal)
                 bound.update(self._variables[goal])
         return ordered
+
+    def _risk(self, position: int) -> int:
+        atom = atom_of(self._goals[position])
+        return 0 if atom is None or position in self._recursive else self._database.book.risk.get(atom.predicate, 0)
 
     def _is_ready(self, position: int, bound: Set[Variable]) -> bool:
         goal = self._goals[position]
@@ -145,7 +152,7 @@ class Join:
         return position in self._recursive or self._database.book.modes.is_ready(goal, bound)
 
     def _cost(self, position: int, bound: Set[Variable]) -> float:
-        """Roughly, the rows that the goal yields per binding. Calls come late, when guards have run."""
+        """Roughly, the rows that the goal yields per binding."""
         goal, database = self._goals[position], self._database
         atom = atom_of(goal)
         is_test = bound >= set(self._variables[position])

@@ -43,17 +43,21 @@ def _stray_definitions(analysis: Analysis) -> Iterator[ProgramWarning]:
     if not unused:
         return
     statements = Counter(h.atom.predicate for clause in analysis.all(Clause) for h in clause.heads)
+    for facts in analysis.facts:
+        statements[facts.predicate] += facts.size
     near: defaultdict[str, list[Predicate]] = defaultdict(list)
     for predicate in sorted(analysis.defined):
-        if not predicate.role and (predicate in used or statements[predicate] > 1):
-            for variant in _slips(predicate.name):
-                near[variant].append(predicate)
+        for variant in () if predicate.role else _slips(predicate.name):
+            near[variant].append(predicate)
+
+    def standing(predicate: Predicate) -> tuple[bool, int, int]:
+        return predicate in used, statements[predicate], predicate.arity
+
     for predicate in reversed(unused):
-        others = [other for variant in _slips(predicate.name) for other in near[variant]]
+        others = (other for variant in _slips(predicate.name) for other in near[variant])
         for other in others:
-            if _is_slip(predicate, other) and (other in used or statements[predicate] < statements[other]):
-                hint = f"did you mean `{other}`?"
-                yield ProgramWarning(f"nothing uses `{predicate}`", places[predicate], hint)
+            if standing(other) > standing(predicate) and _is_slip(predicate, other):
+                yield ProgramWarning(f"nothing uses `{predicate}`", places[predicate], f"did you mean `{other}`?")
                 break
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pdatalog.graphs import ordered_components
 from pdatalog.language.binding import Modes
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Not, Predicate, Prob
+from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
 
 
 class Rulebook:
@@ -20,6 +20,8 @@ class Rulebook:
         # Those whose truth grounding cannot settle: the random ones, and those with recursive negation.
         self.undecided: set[Predicate] = set()
         self.reads_prob: set[Predicate] = set()
+        # How easily a call can end in an error, from 0 for not at all. Riskier calls wait for their guards.
+        self.risk: dict[Predicate, int] = {}
 
     def add_weighted(self, predicates: Iterable[Predicate]) -> None:
         """Declare predicates with weighted facts, before adding the rules that read them."""
@@ -49,17 +51,30 @@ class Rulebook:
     def _classify(self, component: tuple[Predicate, ...]) -> None:
         random = not self.random.isdisjoint(component)
         undecided = reads_prob = False
+        risk = 0
         for predicate in component:
             for rule in self.rules[predicate]:
                 random |= rule.is_random
+                risk = max(risk, _own_risk(rule))
                 passes_doubt_on = not rule.aggregates
                 for goal, atom in rule.calls():
                     callee = atom.predicate
+                    risk = max(risk, self.risk.get(callee, 0))
                     reads_prob |= isinstance(goal, Prob) or callee in self.reads_prob
                     if passes_doubt_on and not isinstance(goal, Prob):
                         random |= callee in self.random
                         undecided |= callee in self.undecided
                         undecided |= isinstance(goal, Not) and self.is_recursive(rule, callee)
+        self.risk.update(dict.fromkeys(component, risk))
         self.random.update(component if random else ())
         self.undecided.update(component if random or undecided else ())
         self.reads_prob.update(component if reads_prob else ())
+
+
+def _own_risk(rule: Rule) -> int:
+    """Ordering fails on mixed types, arithmetic on text, and division and weights on numbers too."""
+    builtins = [goal for goal in rule.body if isinstance(goal, Builtin)]
+    operators = {node.operator for node in walk(*builtins) if isinstance(node, Operation)}
+    if operators - {"+", "-", "*", "abs"} or (rule.weight and variables(rule.weight)):
+        return 3
+    return 2 if operators else int(any(goal.operator not in ("=", "!=") for goal in builtins))
