@@ -38,16 +38,16 @@ class Engine:
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
         settings = settings._replace(floor=settings.floor * _THRESHOLD_SLACK)
-        together: defaultdict[object, list[int]] = defaultdict(list)
+        together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
         for position, question in enumerate(questions):
             atoms = [question.atom, *([question.asked] if question.asked else [])]
             reads_prob = any(atom.predicate in self.analysis.book.reads_prob for atom in atoms)
             together[question.evidence, reads_prob].append(position)
         answers = {}
         try:
-            for (_, reads_prob), positions in together.items():  # type: ignore[misc]
+            for (_, reads_prob), positions in together.items():
                 own = [questions[position] for position in positions]
-                evaluate = self._through_prob if reads_prob else self._plainly  # type: ignore[has-type]
+                evaluate = self._through_prob if reads_prob else self._plainly
                 found, constants = evaluate(own, settings if len(own) == 1 else settings._replace(top=None))
                 for position in reversed(positions):
                     answers[position] = _presented(questions[position], found.pop(), constants, settings)

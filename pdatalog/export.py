@@ -78,6 +78,7 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def _write_text(tables: list[Answers], stream: IO[str], format: str) -> None:
+    blocks: Iterator[list[str]]
     if format == "table":
         blocks = (block for number, table in enumerate(tables) for block in _table(table, number, tables))
     elif format == "jsonl":

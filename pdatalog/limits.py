@@ -4,11 +4,12 @@ NESTING = 120
 ARITY = 255
 GOALS_IN_A_BODY = 1000
 TUPLES = 100_000_000
-GROUND_RULES = 100_000_000
+CONSTANTS = 30_000_000
 # Rounds of one recursive rule that make numbers never seen before, and, once it has done so for more than
-# a few rounds, how many such numbers.
+# a few rounds, how many such numbers and how many derivations.
 COUNTING_ROUNDS = 100_000
 SETTLING_ROUNDS = 8
-COUNTED_NUMBERS = 3_000_000
+COUNTED_NUMBERS = 2_000_000
+COUNTING_STEPS = 40_000_000
 # By how much the weights of alternatives may exceed 1; single-precision inputs need this much.
 ROUNDING = 1e-6

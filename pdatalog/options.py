@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from pdatalog.errors import UsageError, suggestion
 from pdatalog.infer.solver import METHODS, Settings
@@ -53,7 +53,7 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
 def parameters_of(params: Mapping[str, Any] | None) -> dict[str, Number]:
     values = {}
     for name, value in (params or {}).items():
-        if not isinstance(value, Real) or not abs(value) <= LARGEST_NUMBER:
+        if not isinstance(value, Real) or not -LARGEST_NUMBER <= cast(float, value) <= LARGEST_NUMBER:
             raise UsageError(f"the parameter `{name}` must be a finite number, not {value!r}")
         values[name] = int(value) if isinstance(value, Integral) else canonical(float(value))
     return values

@@ -42,6 +42,14 @@ class Program:
         if text:
             self.add(text)
 
+    def _changed(self) -> None:
+        self._analysis: Analysis | None = None
+        self._engine: Engine | None = None
+        self._questions: dict[tuple[str, str | None], Question] = {}
+        self._answers: dict[object, Answers] = {}
+        self._remembered_rows = 0
+        self._data_warnings: list[Error] = []
+
     def add(self, text: str) -> None:
         """Add clauses, directives or queries."""
         if not isinstance(text, str):
@@ -83,7 +91,8 @@ class Program:
             for variable in self._question(goal, evidence).variables:
                 hint = "give it a value, or call `query` for all the answers"
                 raise UsageError(f"this goal has the variable `{variable.shown}`", variable.place, hint)
-            answers = self.query(goal, evidence=evidence, **{**options, "min_probability": None, "top": None})
+            options["min_probability"] = options["top"] = None
+            answers = self.query(goal, evidence=evidence, **options)
         _, _, probability, lower, upper, method = answers[0]
         if method != "exact" and (tolerance is None or max(upper - probability, probability - lower) > tolerance):
             hint = "pass a `tolerance=` that allows this, or call `query` for the interval"
@@ -111,25 +120,18 @@ class Program:
             reader = Reader(programs, self._files)
             _raise_first(reader.errors)
             statements, analysis = [*self._statements, *reader.statements], None
-            if all(isinstance(new, FactRun) and all(f.weights is None for f in new.facts) for new in reader.statements):
+            runs = [new for new in reader.statements if isinstance(new, FactRun)]
+            if len(runs) == len(reader.statements) and all(f.weights is None for run in runs for f in run.facts):
                 # Certain facts cannot make other statements wrong, so a loop that adds them stays linear.
                 self._checked = self._checked or self._current()
-                for run in reader.statements:
-                    self._checked.check_names(run)  # type: ignore[arg-type]
+                for run in runs:
+                    self._checked.check_names(run)
             else:
                 self._checked = analysis = self._analyse(statements, self._store.given)
                 _raise_first(analysis.errors)
             self._statements, self._files = statements, frozenset(reader.files)
             self._changed()
             self._analysis = analysis
-
-    def _changed(self) -> None:
-        self._analysis: Analysis | None = None
-        self._engine: Engine | None = None
-        self._questions: dict[tuple[str, str | None], Question] = {}
-        self._answers: dict[object, Answers] = {}
-        self._remembered_rows = 0
-        self._data_warnings: list[Error] = []
 
     def _analyse(self, statements: Sequence[Statement], given: Sequence[Facts]) -> Analysis:
         return Analysis(statements, given, self._parameters, self._store.given_empty)

@@ -83,7 +83,7 @@ class Session:
         evidence = self._evidence if given else []
         if not wanted and not evidence:
             return Result(*np.zeros((4, 0)))
-        assembly = self.grounder.ledger.assembly([predicate for predicate, *_ in (*wanted, *evidence)])
+        assembly = self.grounder.ledger.assembly([each[0] for each in wanted] + [each.predicate for each in evidence])
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
         if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.ledger.forget_assembly()

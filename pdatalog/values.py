@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from typing import TypeAlias
 
 Number: TypeAlias = int | float
@@ -19,6 +20,11 @@ _ESCAPES = {character: "\\" + letter for letter, character in _ESCAPED.items()}
 def canonical(number: Number) -> Number:
     """The one value that stands for `2` and `2.0`."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def composed(text: str) -> str:
+    """The one value for the ways to write an accented letter."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def plain(value: Value) -> str:
@@ -40,7 +46,7 @@ def from_cell(text: str) -> Value:
     """The constant in a cell: a number only if that number prints back as the same text."""
     match = _PRINTED_NUMBER.fullmatch(text)
     if not match:
-        return text
+        return composed(text)
     number = canonical(float(text)) if match.lastindex else int(text)
     return number if plain(number) == text else text
 

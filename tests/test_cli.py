@@ -115,7 +115,9 @@ on :- not off. off :- not on.
     assert cli("check", "implication") == (0, "", "0 errors, 0 warnings\n")
 
 
-@pytest.mark.parametrize("save", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("\n", "\r")])
+@pytest.mark.parametrize(
+    "save", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("\n", "\r")]
+)
 def test_a_program_as_editors_save_it(cli, write, save):
     assert cli("run", write(save("% note\n0.5\u00a0p(é).\n\n?- p(X). % end")))[:2] == (0, "p('é')  0.5\n")
 

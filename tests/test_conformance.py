@@ -39,7 +39,10 @@ def program_text(program, excuse_singletons):
     rules = [translated(rule) for rule in program["rules"]]
     if excuse_singletons:
         # The suite reads a variable that stands only under `not` as `_` in one case, and rejects it in another.
-        rules = [re.sub(r"V_\w+", lambda v, r=rule: v[0] if len(re.findall(rf"{v[0]}\b", r)) > 1 else "_", rule) for rule in rules]
+        rules = [
+            re.sub(r"V_\w+", lambda v, r=rule: v[0] if len(re.findall(rf"{v[0]}\b", r)) > 1 else "_", rule)
+            for rule in rules
+        ]
     facts = [f"{spell(name)}({','.join(map(spell, row))})." for name, rows in program["facts"].items() for row in rows]
     return "\n".join([":- unknown(fail).", *facts, *rules])
 

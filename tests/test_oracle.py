@@ -63,7 +63,11 @@ AS_IF_LARGE = {
         (steps, "BATCH_ROWS", 2),
         (steps, "_ROWS_WORTH_DEDUPLICATING", 0),
     ],
-    "compiled kernels, in chunks": [(kernels, "_LARGE_CALL", -1), (kernels, "_WORTH_LOADING_A_KERNEL", -1), (solver, "_QUERIES_PER_CHUNK", 1)],
+    "compiled kernels, in chunks": [
+        (kernels, "_LARGE_CALL", -1),
+        (kernels, "_WORTH_LOADING_A_KERNEL", -1),
+        (solver, "_QUERIES_PER_CHUNK", 1),
+    ],
     "accumulators": [(network, "_PARENTS_OF_A_TABLE", 0), (network, "_PARENTS_OF_A_BODY", 1)],
     "sparse tables": [(factors, "_LARGEST_DENSE_BY_DEFAULT", 1), (factors, "_CELLS_PER_ENTRY", 0)],
     "wide bags": [

@@ -37,6 +37,7 @@ SAVED = {
     "trailing separators": ("link.csv", CLEAN.replace("\t", ",").replace("\n", ",,\n")),
     "all quoted": ("link.tsv", '"' + CLEAN.replace("\t", '"\t"').replace("\n", '"\n"')[:-1]),
     "other columns": ("link.csv", 'score,note,target,source\n.5,"two\nlines",b c,a\n0.25,,7,#x\n1.0,x,é,007'),
+    "decomposed accents": ("link.tsv", CLEAN.replace("é", "e\u0301")),
     "gzip": ("link.tsv.gz", gzip.compress(CLEAN.encode())),
 }
 
@@ -73,7 +74,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, way):
 
 
 def test_quotes_in_a_tsv_never_join_rows(tmp_path):
-    program = from_file(tmp_path, "t.tsv", "x\n\"a\nb\"\n'c\n\"d \"\"e\"\"\"\n", "@input t(x).")
+    program = from_file(tmp_path, "t.tsv", 'x\n"a\nb"\n\'c\n"d ""e"""\n', "@input t(x).")
     assert set(facts(program, "t(X)")) == {('"a',), ('b"',), ("'c",), ('d "e"',)}
 
 

@@ -112,7 +112,7 @@ def _assignment(text: str) -> tuple[str, float]:
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from importlib.metadata import version
 
         print("pdatalog", version("pdatalog"))

@@ -1,6 +1,7 @@
 """Aggregates over all the bindings of a rule's body."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def _sums(numbers: Array, starts: Array, each: Aggregate) -> Array:
         (numbers if magnitude < EXACT_IN_A_DOUBLE else exactly(numbers)).tolist(),
         starts.tolist(),
     )
-    totals = [_sum(values[start:end]) for start, end in zip(bounds, bounds[1:])]
+    totals = [_sum(values[start:end]) for start, end in pairwise(bounds)]
     return np.array(totals, float if magnitude < EXACT_IN_A_DOUBLE else object)
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from pdatalog import limits
 from pdatalog.arrays import Array
 from pdatalog.errors import Place, ProgramError
 from pdatalog.ground.batches import Batch, Key, expansions
-from pdatalog.ground.constants import Constants
+from pdatalog.ground.constants import Constants, too_many_constants
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable
 from pdatalog.values import Number, spell
@@ -22,7 +23,6 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys((">", "@>"), operator.gt),
     **dict.fromkeys((">=", "@>="), operator.ge),
 }
-_LONGEST_RANGE = 2.0**40
 
 
 class Calculator:
@@ -68,7 +68,8 @@ class Calculator:
         elif name in ("=", "!=") and (plain or any(map(_may_be_text, sides))):
             left, right = [self.codes(side, batch, place) for side in sides]
         elif plain and name not in ("=:=", "=\\="):
-            left, right = self._comparable(*batch.operands(self.operands(sides)), place)
+            left, right = batch.operands(self.operands(sides))
+            left, right = self._comparable(left, right, place)
         else:
             left, right = [self.numbers(side, batch, place) for side in sides]
         return _TESTS[name](left, right)
@@ -110,7 +111,9 @@ class Calculator:
         if (too_large & (low <= high)).any():
             error = ProgramError("`between` counts only within ±2**53", goal.place, "count a smaller offset")
             raise RowFault(too_large & (low <= high), error)
-        counts = np.clip(high - low + 1, 0, _LONGEST_RANGE).astype(np.int64)
+        counts = np.maximum(high - low + 1, 0).astype(np.int64)
+        if counts.max() > limits.CONSTANTS:
+            raise too_many_constants(goal.place)
 
         def counted(rows: Array, values: Array) -> Batch:
             return Batch(len(rows), {**batch.take(rows).columns, target.name: self.constants.encode_numbers(values)})

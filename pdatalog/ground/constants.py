@@ -5,11 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pdatalog import limits
 from pdatalog.arrays import Array, mask_of, with_room
+from pdatalog.errors import BudgetError, Place
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
 from pdatalog.values import Value, canonical
 
 _WORTH_DEDUPLICATING = 200
+
+
+def too_many_constants(place: Place | None) -> BudgetError:
+    return BudgetError(f"this needs more than {limits.CONSTANTS:,} distinct constants", place, "narrow the ranges")
 
 
 class Constants:
@@ -28,6 +34,8 @@ class Constants:
         codes = self._codes
         fresh = dict.fromkeys([value for value in values if value not in codes])
         if fresh:
+            if len(codes) + len(fresh) > limits.CONSTANTS:
+                raise too_many_constants(None)
             codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh))))
             self.values += fresh
         return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))

@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from pdatalog import limits
-from pdatalog.arrays import Array
 from pdatalog.errors import BudgetError, ProgramError
 from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.demand import Guarded
 from pdatalog.ground.joins import Database, Join, Work
+from pdatalog.ground.steps import Windows
 from pdatalog.language.arithmetic import RowFault
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import Atom, Not, Predicate, variables
@@ -45,6 +45,7 @@ class Evaluation:
     ) -> None:
         self.rule = rule = guarded.rule
         self._original, self._guards = guarded.original, guarded.guards
+        self._implied = guarded.implied
         self._database, self._record = database, record
         self._target = database.relation(rule.head.predicate)
         atoms = {position: goal for position, goal in enumerate(rule.body) if isinstance(goal, Atom)}
@@ -57,12 +58,14 @@ class Evaluation:
         self._head = [] if self._aggregates else database.calculator.operands(rule.head.arguments)
         self._recurses = len(self.reads) > 1 or guarded.original is None
         self._counting_rounds = self._counted = self._derived = 0
-        self._constants_before = 0
+        # If every binding makes a tuple or ground rule, a large join is counted before it fills the memory.
+        self._is_one_to_one = set(variables(*rule.body)) <= set(variables(rule.head)) or rule.counts_bindings
+        self._uncounted: tuple[Join, Windows, int] | None = None
 
     def run(self) -> Work:
         sizes = [relation.size for _, relation in self._relations]
         seen, self._seen = self._seen, sizes
-        self._constants_before = len(self._database.calculator.constants)
+        constants_before = len(self._database.calculator.constants)
         for delta, (position, _) in enumerate(self._relations):
             ends = sizes[: delta + 1] + seen[delta + 1 :]
             if sizes[delta] == seen[delta] or not all(ends):
@@ -73,11 +76,12 @@ class Evaluation:
             if position not in self._joins:
                 self._joins[position] = self._plan(position)
             join, instances = self._joins[position]
+            self._uncounted = (join, windows, self._derived + _REPORT_EVERY) if self._is_one_to_one else None
             if self._aggregates:
                 yield from self._aggregate(join, windows)
             else:
                 yield from join.run(windows, partial(self._derive, instances))
-        if self._recurses and (invented := len(self._database.calculator.constants) - self._constants_before):
+        if self._recurses and (invented := len(self._database.calculator.constants) - constants_before):
             self._counting_rounds += 1
             self._counted += invented
             self._check_counting()
@@ -105,7 +109,7 @@ class Evaluation:
             outputs + logged,
             recursive=recursive,
             first=first,
-            order=range(len(rule.body) - unguarded),
+            order=[position for position in range(len(rule.body) - unguarded) if position not in self._implied],
             guards=range(len(rule.body), len(goals)),
             repeats_matter=bool(logged),
         )
@@ -117,7 +121,8 @@ class Evaluation:
         return join, instances
 
     def _derive(self, instances: Instances | None, batch: Batch) -> None:
-        heads = self._insert(batch.operands(self._head), batch.size, recorded=instances is not None)
+        heads = self._target.insert(batch.operands(self._head), batch.size)
+        self._note(batch.size, kept=instances is not None)
         if instances is not None:
             columns = {key: batch.columns[key] for key in instances.keys}
             columns[HEAD] = heads
@@ -125,32 +130,39 @@ class Evaluation:
 
     def _aggregate(self, join: Join, windows: list[range | None]) -> Work:
         batches: list[Batch] = []
-        yield from join.run(windows, batches.append)
+
+        def collect(batch: Batch) -> None:
+            batches.append(batch)
+            self._note(batch.size, kept=True)
+
+        yield from join.run(windows, collect)
         bindings = joined(batches, [variable.name for variable in variables(self.rule.head)])
         try:
             columns, count = aggregate(self.rule, bindings, self._database.calculator)
         except RowFault as fault:
             raise fault.error from None
-        heads = self._insert(columns, count, recorded=False)
+        heads = self._target.insert(columns, count)
         if self.rule.head.predicate in self._database.book.undecided:
             self._record(Instances(self.rule, {}, [], [Batch(count, {HEAD: heads})]))
 
-    def _insert(self, columns: list[Array], count: int, recorded: bool) -> Array:
-        rows = self._target.insert(columns, count)
+    def _note(self, count: int, kept: bool) -> None:
+        """Report progress and enforce the limits; `kept` says that each binding takes memory."""
         before, self._derived = self._derived, self._derived + count
         if before // _REPORT_EVERY != self._derived // _REPORT_EVERY:
             name = self.rule.head.predicate.name
             progress.info("grounding %s: %s tuples", name, f"{self._target.size:,}")
             self._check_counting()
-            if self._target.size > limits.TUPLES or (recorded and self._derived > limits.GROUND_RULES):
+            foreseen = 0
+            if self._uncounted and self._derived > self._uncounted[2]:
+                foreseen, self._uncounted = self._uncounted[0].least_size(self._uncounted[1]), None
+            if max(foreseen, self._target.size, self._derived * kept) > limits.TUPLES:
                 hint = "ask a narrower query, or check that the goals share the variables that they should"
                 raise BudgetError(f"`{name}` has more than {limits.TUPLES:,} tuples or proofs", self.rule.place, hint)
-        return rows
 
     def _check_counting(self) -> None:
         if self._counting_rounds > limits.COUNTING_ROUNDS or (
             self._counting_rounds > limits.SETTLING_ROUNDS
-            and (self._counted > limits.COUNTED_NUMBERS or self._derived > limits.TUPLES)
+            and (self._counted > limits.COUNTED_NUMBERS or self._derived > limits.COUNTING_STEPS)
         ):
             raise ProgramError(
                 f"this rule for `{self.rule.head.predicate.name}` keeps making new numbers: "

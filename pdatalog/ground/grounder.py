@@ -11,7 +11,7 @@ from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
-from pdatalog.ground.demand import demand_predicate, effective_pattern, guarded_rules
+from pdatalog.ground.demand import demand_predicate, effective_pattern, guarded_rules, is_cheap
 from pdatalog.ground.evaluation import Evaluation
 from pdatalog.ground.joins import Join, Work, finish
 from pdatalog.ground.ledger import Ledger
@@ -19,7 +19,7 @@ from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Pattern, Rule, pattern_of
-from pdatalog.language.syntax import Atom, Builtin, Constant, Facts, Operation, Predicate, variables, walk
+from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
 from pdatalog.values import Number, Value
 
 
@@ -69,7 +69,7 @@ class Grounder:
         self._strata: dict[Predicate, _Stratum] = {}
         self._active: set[tuple[Predicate, Pattern]] = set()
         self._complete: set[Predicate] = set()
-        self._linear: set[Predicate] = set()
+        self._cheap: set[Predicate] = set()
         self.book = Rulebook()
         self.book.add_weighted(exclusive)
         self.extend(rules, facts)
@@ -83,8 +83,8 @@ class Grounder:
         self.book.add_weighted(block.predicate for block in facts if block.weights is not None)
         for component in self.book.add(rules):
             self._strata |= dict.fromkeys(component, _Stratum(component, self.book))
-            if len(component) == 1 and all(map(self._is_linear, self.book.rules[component[0]])):
-                self._linear.add(component[0])
+            if len(component) == 1 and is_cheap(component[0], self.book, self._cheap):
+                self._cheap.add(component[0])
 
     def match(self, atom: Atom, asked: Atom | None = None, keep_missing: bool = False) -> Matches:
         """The instances of an atom, for each row of `asked`, which must bind it if missing ones are kept."""
@@ -121,7 +121,7 @@ class Grounder:
 
     def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]:
         """The predicate and the pattern that answer this call most cheaply."""
-        if predicate in self._linear:
+        if predicate in self._cheap:
             return predicate, ()
         if reversal := self._reversals.get(predicate):
             twin, fixed, moving = reversal
@@ -146,20 +146,6 @@ class Grounder:
 
     def probabilities(self, predicate: Predicate, rows: Array) -> Array:
         return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)
-
-    def _is_linear(self, rule: Rule) -> bool:
-        """Whether the rule is no more work than reading its input, and so not worth a demand."""
-        reads = [goal.predicate for goal in rule.body if isinstance(goal, Atom)]
-        equalities = [goal for goal in rule.body if isinstance(goal, Builtin) and goal.operator in ("=", "!=")]
-        return (
-            len(reads) <= 1
-            and len(reads) + len(equalities) == len(rule.body)
-            and all(read in self._linear or read not in self._strata for read in reads)
-            and not any(isinstance(node, Operation) for node in walk(rule.head, *rule.body))
-            and not variables(rule.weight)
-            and not rule.aggregates
-            and self.book.modes.can_call(rule.head.predicate, ())
-        )
 
     def _load(self, facts: Facts) -> None:
         if id(facts.values) not in self._codes:
@@ -191,7 +177,7 @@ class Grounder:
         stratum = self._strata[predicate]
         # Evaluating these first lets the joins be planned from their real sizes.
         for callee in stratum.callees:
-            if callee in self._linear and (work := self.demand(callee, (), [], 1)):
+            if callee in self._cheap and (work := self.demand(callee, (), [], 1)):
                 yield work
         stratum.callees = []
         while stratum.due:

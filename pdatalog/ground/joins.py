@@ -22,6 +22,7 @@ Work: TypeAlias = Generator["Work", None, None]
 # Guesses at the rows that a relation which is not complete yields per binding.
 _GUESS_SOME_BOUND = 16.0
 _GUESS_NONE_BOUND = 1e7
+_GUESS_RANGE = 1e3
 
 
 class Database(Protocol):
@@ -43,6 +44,7 @@ class _Stage(NamedTuple):
     call: tuple[Predicate, Pattern, list[Key | Array]] | None = None
     # If the step's arithmetic can fail: the variables bound before it, and the goals after it.
     rescue: tuple[frozenset[Variable], list[int]] | None = None
+    size: Callable[[Batch], int] | None = None
 
 
 class Join:
@@ -85,7 +87,18 @@ class Join:
                 self._stages.append(_Stage(Distinct(sorted(v.name for v in known if v.name in live))))
 
     def run(self, windows: Windows, deliver: Callable[[Batch], object], start: Batch | None = None) -> Work:
-        stages = self._stages
+        return self._run(self._stages, windows, deliver, start)
+
+    def least_size(self, windows: Windows) -> int:
+        """The number of results if the last step can be counted without being taken, and otherwise 0."""
+        sizes = []
+        if count := self._stages[-1].size:
+            finish(self._run(self._stages[:-1], windows, lambda batch: sizes.append(count(batch)), None))
+        return sum(sizes)
+
+    def _run(
+        self, stages: list[_Stage], windows: Windows, deliver: Callable[[Batch], object], start: Batch | None
+    ) -> Work:
         stack: list[tuple[int, Iterator[Batch]]] = [(0, iter([start or Batch(1, {})]))]
         while stack:
             depth, batches = stack[-1]
@@ -97,7 +110,7 @@ class Join:
             elif depth == len(stages):
                 deliver(batch)
             else:
-                step, call, rescue = stages[depth]
+                step, call, rescue, _ = stages[depth]
                 if call and (work := self._database.demand(call[0], call[1], batch.operands(call[2]), batch.size)):
                     yield work
                 try:
@@ -157,7 +170,7 @@ class Join:
         atom = atom_of(goal)
         is_test = bound >= set(self._variables[position])
         if atom is None:
-            return 0 if is_test else _GUESS_SOME_BOUND if isinstance(goal, Builtin) and len(goal.arguments) > 2 else 1
+            return 0 if is_test else _GUESS_RANGE if isinstance(goal, Builtin) and len(goal.arguments) > 2 else 1
         pattern = pattern_of(atom, bound)
         if position not in self._recursive and database.is_complete(atom.predicate):
             relation = database.relation(atom.predicate)
@@ -193,7 +206,8 @@ class Join:
             step = match.scan
         else:
             step = match.present if match.is_test else match.expand
-        self._stages.append(_Stage(step, call))
+        countable = step == match.expand and position not in self._recursive and not (call and call[1])
+        self._stages.append(_Stage(step, call, size=match.count if countable else None))
         if isinstance(goal, Prob):
             result_is_new = isinstance(goal.result, Variable) and goal.result not in {*bound, *atom.arguments}
             self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, database)))

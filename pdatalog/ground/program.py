@@ -67,7 +67,7 @@ class GroundProgram:
 
     @contextmanager
     def scratch(self) -> Iterator[tuple[Array, Array]]:
-        """Zeros for each atom and each choice, to be left as found. Reuse keeps small walks cheap in a large program."""
+        """Zeros for each atom and each choice, to be left as found. Reuse keeps small walks cheap."""
         try:
             arrays = self._spare.pop()
         except IndexError:

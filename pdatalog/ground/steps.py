@@ -37,9 +37,8 @@ class Match:
         first: dict[str, int] = {}
         self._repeats = []
         for position, term in enumerate(atom.arguments):
-            if position not in self._pattern and isinstance(term, Variable):
-                if first.setdefault(term.name, position) != position:
-                    self._repeats.append((first[term.name], position))
+            if isinstance(term, Variable) and term not in bound and first.setdefault(term.name, position) != position:
+                self._repeats.append((first[term.name], position))
         self._outputs = [(name, position) for name, position in first.items() if name in live]
         self._arity = len(atom.arguments)
         self.is_test = not first
@@ -91,6 +90,11 @@ class Match:
             for name, position in self._outputs:
                 found.columns[name] = relation.column(position).take(rows)
             yield self._with_rows(found, rows)
+
+    def count(self, batch: Batch) -> int:
+        """At most the number of rows that `expand` yields."""
+        counts = self._relation.index(self._pattern).lookup(batch.operands(self._key), batch.size)[1]
+        return 0 if self._repeats else int(counts.sum())
 
     def _with_rows(self, batch: Batch, rows: Array) -> Batch:
         return Batch(batch.size, {**batch.columns, self._goal: rows}) if self._goal in self._live else batch

@@ -63,7 +63,7 @@ def one_fires(bodies: Bodies, members: Array, rows: Array, fires: Array, leftove
     if (rows[applies[cells]] != rows[rules]).any():
         return None
     left = np.where(applies[:, None] < 0, 1.0, leftovers[applies])
-    empty = left.any(axis=1).nonzero()[0]
+    empty = np.flatnonzero(left.any(axis=1))
     values = np.concatenate([members[rules], np.full(len(empty), none)])
     return Entries(values, np.concatenate([cells, empty]), np.concatenate([fires[rules], left[empty]]))
 

@@ -41,7 +41,7 @@ def cores_of(problem: Problem) -> tuple[Problem, list[Cores]]:
     parts = row_order(sizes[::-1], len(groups) - 1)
     runs = run_starts([size[parts] for size in sizes], len(parts))
     asked = mask_of(whole.queries, program.atom_count)
-    cores = []
+    cores: list[Cores] = []
     for alike in np.split(parts, runs[1:-1]) if len(parts) else []:
         spans = [starts[alike, None] + np.arange(size[alike[0]]) for starts, size in zip(bounds, sizes)]
         cores += _by_shape(whole, asked, *spans)

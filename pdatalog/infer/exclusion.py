@@ -10,9 +10,8 @@ from pdatalog.graphs import connected_components, grouped, strong_components
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import Problem
-from pdatalog.infer.separation import by_label
-from pdatalog.kernels import Kernel
 from pdatalog.infer.simplify import equal_bodies
+from pdatalog.kernels import Kernel
 
 
 class Unit(NamedTuple):

@@ -128,7 +128,9 @@ class _Builder:
         """Units of one predicate with the same parents: as one variable if they exclude each other."""
         if len(units) > 1:
             atoms, rules, literals, _ = zip(*units)
-            if self._add_exclusive(Unit([*chain(*atoms)], np.concatenate(rules), np.concatenate(literals), False), parents):
+            if self._add_exclusive(
+                Unit([*chain(*atoms)], np.concatenate(rules), np.concatenate(literals), False), parents
+            ):
                 return
         for unit in units:
             if not self._add_exclusive(unit, parents):
@@ -144,7 +146,9 @@ class _Builder:
         bodies = self._variables.bodies(parents, literals, self._lengths.take(rules))
         key = bodies, self._traits.take(rules, axis=0).tobytes()
         if key not in self._definitions:
-            members = np.arange(len(atoms)).repeat(np.diff(self._program.rule_starts[np.add.outer(atoms, [0, 1])])[:, 0])
+            members = np.arange(len(atoms)).repeat(
+                np.diff(self._program.rule_starts[np.add.outer(atoms, [0, 1])])[:, 0]
+            )
             weights = self._row_fires[rules], self._row_left[rules]
             entries = one_fires(bodies, members, self._rows[rules], *weights, len(atoms))
             self._definitions[key] = entries and self._define(atoms, entries, bodies.sizes)

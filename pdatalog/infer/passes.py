@@ -60,9 +60,9 @@ class Passes:
                 adjoint = adjoint / scales[number] if number in scales else adjoint
                 wanted = [source in backward for source in step.inputs]
                 found = self._backward(step, self._inputs(step, keep=False), adjoint, wanted)
-                for source, values in zip(step.inputs, found):
-                    if values is not None and source in backward:
-                        adjoints[source] = values
+                for source, own in zip(step.inputs, found):
+                    if own is not None and source in backward:
+                        adjoints[source] = own
                 self._report("backward", number, step)
         return Beliefs(self._marginals, self._cancellation, self._drift)
 

@@ -7,7 +7,7 @@ import numpy as np
 from pdatalog.arrays import Array, mask_of, run_starts, stable_order
 from pdatalog.graphs import connected_components, grouped
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.problem import UNOBSERVED, Problem
+from pdatalog.infer.problem import Problem
 from pdatalog.kernels import Kernel
 
 # An atom with this few rules beneath it is cheaper to copy than to share.
@@ -87,24 +87,27 @@ def independent_parts(program: GroundProgram) -> Array:
 
 
 def families(problem: Problem) -> Array:
-    """A label for each atom. Families share nothing but shallow atoms, and no evidence at all."""
+    """A label for each atom. Families share nothing but shallow atoms, and one has all the evidence."""
     program = problem.program
     sizes = np.full(program.atom_count, _SHALLOW_RULES + 1, np.int8)
-    alternatives = (program.choice >= 0).nonzero()[0]
+    # Atoms that combine several choices are values of a variable, which is best solved once for all.
+    sizes[program.choice >= 0] = _SHALLOW_RULES - 3
+    informed = problem.informed().nonzero()[0]
+    sizes[informed] = _SHALLOW_RULES + 1
+    pinned = program.choice >= 0
+    pinned[informed] = True
     for _ in range(_SHALLOW_HEIGHT):
-        _measure_cones(program.rule_starts, program.body_starts, program.literals, sizes)
-        # Atoms that combine several choices are values of a variable, which is best solved once for all.
-        sizes[alternatives] = _SHALLOW_RULES - 3
+        _measure_cones(program.rule_starts, program.body_starts, program.literals, pinned, sizes)
     labels = connected_components(program.read_starts, program.literals, sizes > _SHALLOW_RULES, shift=1)
-    if (problem.evidence != UNOBSERVED).any():
-        parts = independent_parts(program)
-        return np.where(mask_of(parts[problem.observed], len(parts))[parts], parts, labels)
-    return labels
+    # Whatever shares an event with any evidence goes with all of it.
+    return np.where(mask_of(labels[informed], len(labels))[labels], informed[0], labels) if len(informed) else labels
 
 
 @Kernel
-def _measure_cones(rule_starts: Array, body_starts: Array, literals: Array, sizes: Array) -> None:
+def _measure_cones(rule_starts: Array, body_starts: Array, literals: Array, pinned: Array, sizes: Array) -> None:
     for atom in range(len(sizes)):
+        if pinned[atom]:
+            continue
         size = rule_starts[atom + 1] - rule_starts[atom]
         at, end = body_starts[rule_starts[atom]], body_starts[rule_starts[atom + 1]]
         while at < end and size <= _SHALLOW_RULES:

@@ -87,7 +87,7 @@ def _folded(problem: Problem, order: Array) -> Problem:
     possible = _fold(
         order, program.rule_starts, program.body_starts, literals, fires, fails, choice, evidence, uses,
         _floor(problem), np.zeros(atoms, np.int8), choice >= 0, np.arange(0, 2 * atoms, 2, dtype=np.int32),
-        *np.empty((2, atoms)), np.zeros(2 * atoms, np.int32),
+        np.empty(atoms), np.empty(atoms), np.zeros(2 * atoms, np.int32),
     )  # fmt: skip
     if not possible:
         raise ImpossibleEvidence

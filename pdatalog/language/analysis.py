@@ -54,7 +54,7 @@ class Analysis:
         self.gaps: list[Error] = []
         self.parameters = self._parameters(settings)
         self.exclusive = self._exclusive_keys()
-        self.inputs = list({table._replace(place=None): table for table in self.all(Input)}.values())  # type: ignore[arg-type]
+        self.inputs = list(dict.fromkeys(self.all(Input)))
         clauses = self.all(Clause)
         heads = [head for clause in clauses for head in clause.heads]
         inhibited = {head.atom.predicate: head.atom.place for head in heads if head.inhibits}
@@ -71,7 +71,7 @@ class Analysis:
         self.facts = [facts for run in self.all(FactRun) for facts in run.facts] + list(tables)
 
         self.defined = {head.atom.predicate for head in heads}
-        self.defined.update(source.predicate for source in (*self.facts, *self.inputs))
+        self.defined.update([facts.predicate for facts in self.facts], [table.predicate for table in self.inputs])
         weighted = [facts.predicate for facts in self.facts if facts.weights is not None]
         weighted += [table.predicate for table in self.inputs if table.weight]
         self.book = Rulebook()
@@ -169,7 +169,7 @@ class Analysis:
         return checks.undefined(missing, self.defined)
 
     def _evidence_faults(self) -> list[ProgramError]:
-        errors, observations = [], []
+        errors, observations = list[ProgramError](), []
         for facts in self.facts:
             if subject := subject_of(facts.predicate):
                 observations.append((subject[0], facts.place))

@@ -178,7 +178,7 @@ class Normaliser:
             total = sum(evaluate_constant(weight, self._parameters, place) for weight in weights)
             check_total(total, "this disjunction", place)
             weights = ()
-        instance = (Constant(next(self._numbers)), *variables(*body, *atoms))
+        instance: tuple[Expression, ...] = (Constant(next(self._numbers)), *variables(*body, *atoms))
         return Choice(Predicate("", len(instance), "disjunction"), instance, weights)
 
     def _body(self, goal: Goal | None, outside: Iterable[Variable], owner: Predicate, counts: bool) -> list[Goal]:

@@ -12,9 +12,10 @@ from lark.lexer import PatternRE, TerminalDef
 from pdatalog import limits
 from pdatalog.errors import Place, ProgramError, Source
 from pdatalog.language import bulk, mistakes, statements
+from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Statement, Unreadable
 from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
-from pdatalog.values import from_literal
+from pdatalog.values import composed, from_literal
 
 _MOST_ERRORS = 20
 _STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
@@ -48,7 +49,7 @@ def parse(source: Source) -> tuple[list[Statement], list[ProgramError]]:
 
 def parse_query(text: str, name: str = "<query>") -> Query:
     """A query as people type it, with or without `?-` and the full stop."""
-    text = text.strip()
+    text = composed(text.strip())
     text = text if text.startswith("?-") else f"?- {text}"
     source = Source(name, text if text.endswith(".") else f"{text}.")
     found, errors = parse(source)
@@ -77,7 +78,7 @@ def _explain(unexpected: Any, source: Source, offset: int) -> tuple[ProgramError
     previous_end = offset + (previous[-1].end_pos if previous[-1] else 0)
     if previous_end > position:
         previous_end = len(source.text[:position].rstrip())
-    brackets = [offset + item.start_pos for item in stack if isinstance(item, Token) and item.type == "LPAR"]
+    brackets = [offset + (item.start_pos or 0) for item in stack if isinstance(item, Token) and item.type == "LPAR"]
     try:
         parser.feed_token(Token("DOT", ".", position - offset, end_pos=position - offset))
         could_end = True
@@ -153,15 +154,15 @@ class _Builder(Transformer[Token, Any]):
     def disjunction(self, *parts: Term) -> Term:
         return self._term("operator", ";", parts, self._place(parts[0], parts[-1]))
 
-    def alternative(self, weight: Term | None, negation: Token | None, *rest: Any) -> statements.Alternative:
+    def alternative(self, weight: Term | None, negation: Token | None, *rest: Any) -> Alternative:
         atom = next(part for part in rest if isinstance(part, Term))
-        return statements.Alternative(weight, negation is not None, atom)
+        return Alternative(weight, negation is not None, atom)
 
-    def head(self, *alternatives: statements.Alternative) -> tuple[statements.Alternative, ...]:
+    def head(self, *alternatives: Alternative) -> tuple[Alternative, ...]:
         return alternatives
 
     def column(self, name: Token, kind: Token | None) -> Column:
-        return statements.column(self.token(name), kind and self.token(kind))
+        return statements.column(self.token(name), self.token(kind) if kind else None)
 
     def facts(self, run: Token) -> None:
         self.statements.append(bulk.read_facts(self._place(run, run)))
@@ -169,7 +170,7 @@ class _Builder(Transformer[Token, Any]):
     def observations(self, run: Token) -> None:
         self.statements.append(bulk.read_observations(self._place(run, run)))
 
-    def clause(self, heads: tuple[statements.Alternative, ...], body: Term | None, stop: Token) -> None:
+    def clause(self, heads: tuple[Alternative, ...], body: Term | None, stop: Token) -> None:
         place = self._place(heads[0].weight or heads[0].atom, stop)
         self.statements.append(statements.clause(heads, _optional_goal(body), place))
 

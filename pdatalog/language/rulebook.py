@@ -7,6 +7,9 @@ from pdatalog.language.binding import Modes
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
 
+# The risk of rules that can fail on perfectly good numbers.
+PARTIAL = 3
+
 
 class Rulebook:
     """It can grow by predicates that the earlier ones do not call, such as those of a query."""
@@ -76,5 +79,5 @@ def _own_risk(rule: Rule) -> int:
     builtins = [goal for goal in rule.body if isinstance(goal, Builtin)]
     operators = {node.operator for node in walk(*builtins) if isinstance(node, Operation)}
     if operators - {"+", "-", "*", "abs"} or (rule.weight and variables(rule.weight)):
-        return 3
-    return 2 if operators else int(any(goal.operator not in ("=", "!=") for goal in builtins))
+        return PARTIAL
+    return 2 if operators else int(any(goal.operator not in ("=", "!=", "between") for goal in builtins))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -9,6 +10,7 @@ from typing import IO, TypeAlias
 from pdatalog.errors import Place, ProgramError, Source, suggestion
 from pdatalog.language.parser import parse
 from pdatalog.language.syntax import Include, Input, Statement
+from pdatalog.values import composed
 
 # A path, the name of a shipped program, or an open binary file.
 ProgramFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -77,7 +79,7 @@ class Reader:
                 raise ProgramError(f"cannot read {program}: {fault.strerror}") from None
         elif not isinstance(program, Source):
             program = decode(program.read(), str(getattr(program, "name", "<program>")))
-        text = program.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = composed(program.text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         statements, errors = parse(Source(program.name, text))
         self.errors += errors
         included = []
@@ -88,7 +90,7 @@ class Reader:
                 except ProgramError as error:
                     self.errors.append(error)
             elif isinstance(statement, Input) and statement.path is not None:
-                self.statements.append(statement._replace(path=str(folder.absolute() / statement.path)))
+                self.statements.append(replace(statement, path=str(folder.absolute() / statement.path)))
             else:
                 self.statements.append(statement)
         return included

@@ -172,10 +172,11 @@ class Column(NamedTuple):
     type: str | None = None
 
 
-class Input(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Input:
     predicate: Predicate
     columns: tuple[Column, ...]
-    place: Place
+    place: Place = field(compare=False)
     path: str | None = None
     weight: str | None = None
     optional: bool = False

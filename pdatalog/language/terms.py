@@ -101,9 +101,8 @@ def as_expression(term: Term) -> Expression:
     kind, text, arguments, place, _ = term
     if kind == "token":
         return _leaf(text, place)
-    if (kind == "operator" and text in _ARITHMETIC) or _FUNCTIONS.get(text) == len(arguments):
-        if kind != "aggregate":
-            return _operation(text, tuple([as_expression(argument) for argument in arguments]), place)
+    if (kind == "operator" and text in _ARITHMETIC) or (kind == "call" and _FUNCTIONS.get(text) == len(arguments)):
+        return _operation(text, tuple([as_expression(argument) for argument in arguments]), place)
     if kind == "aggregate":
         hint = "write it as a whole argument of a rule's head: `size(G, count<X>) :- member(G, X).`"
         raise ProgramError("an aggregate cannot stand here", place, hint)

@@ -11,7 +11,7 @@ import numpy as np
 from pdatalog.arrays import Array
 from pdatalog.errors import Cell, DataError, suggestion
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.values import LARGEST_NUMBER, Value, canonical, from_cell, from_literal, plain
+from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain
 
 # The place of a row, by its number among the rows of data, and of a column in it.
 Locate: TypeAlias = Callable[[int, str | None], Cell]
@@ -78,7 +78,7 @@ def _constants(column: Cells, locate: Locate) -> list[Value]:
         # Printing first makes a single-precision 0.1 the number 0.1, and a date its usual text.
         narrow = distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8
         distinct = distinct.astype(str).astype(float).tolist() if narrow else distinct.tolist()
-    convert = {None: from_cell, "number": _number, "text": str, SPELLED: from_literal}[column.type]
+    convert = {None: from_cell, "number": _number, "text": composed, SPELLED: from_literal}[column.type]
     values: list[Value] = []
     try:
         for cell in distinct:

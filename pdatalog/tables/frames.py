@@ -28,6 +28,7 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
         if weight is None and declared and declared.weight:
             weight = declared.weight if header and not declared.headerless else len(declared.columns)
         positions = list(range(len(arrays)))
+        weights: Cells | None
         if isinstance(weight, (str, int)):
             chosen = _position(weight, header, len(arrays), place)
             positions.remove(chosen)
@@ -112,7 +113,8 @@ def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
 
         arrow = pyarrow.chunked_array(column if hasattr(column, "__arrow_c_stream__") else [column])
         if pyarrow.types.is_dictionary(arrow.type):
-            arrow = pyarrow.chunked_array([chunk.dictionary_decode() for chunk in arrow.chunks], arrow.type.value_type)
+            plain = pyarrow.large_string() if arrow.type.value_type == "string_view" else arrow.type.value_type
+            arrow = pyarrow.chunked_array([own.dictionary.cast(plain).take(own.indices) for own in arrow.chunks], plain)
         if (not pyarrow.types.is_integer(arrow.type) and not pyarrow.types.is_floating(arrow.type)) or arrow.null_count:
             encoded = arrow.combine_chunks().dictionary_encode(null_encoding="encode")
             return Cells(name, encoded.dictionary.to_pylist(), encoded.indices.to_numpy(), kind)

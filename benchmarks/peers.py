@@ -1,0 +1,82 @@
+"""The commands that run a program on each engine, and how to read their answers."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import NamedTuple
+
+# Printing millions of answers would be most of the time, so these count them through the library.
+COUNTED = ("tree_2806", "closure_3000")
+_LIBRARY = "import pdatalog, sys; print('rows', len(pdatalog.load(sys.argv[1]).run()[0]))"
+_DUCKDB = """
+import duckdb, numpy, re, sys
+source, target = numpy.array(re.findall(r"edge\\(n(\\d+),n(\\d+)\\)", open(sys.argv[1]).read()), "int32").T.copy()
+edge = {"source": source, "target": target}
+duckdb.sql("SET threads = 1")
+print("rows", len(duckdb.sql('''WITH RECURSIVE path(x, y) AS (
+    SELECT source, target FROM edge UNION SELECT x, target FROM path JOIN edge ON y = source
+) SELECT * FROM path''').fetchnumpy()["x"]))
+"""
+
+
+class Engine(NamedTuple):
+    name: str
+    available: bool
+    # The command, without the file, for a workload; None if the engine does not apply to it.
+    command: Callable[[str], list[str] | None]
+    answers: Callable[[str], dict[str, float]]
+    translate: Callable[[str], str] = str
+
+
+def _pairs(pattern: str) -> Callable[[str], dict[str, float]]:
+    return lambda output: {atom: float(chance) for atom, chance in re.findall(pattern, output, re.M)}
+
+
+def _our_answers(output: str) -> dict[str, float]:
+    if output.startswith("rows"):
+        return _pairs(r"(rows) (\d+)")(output)
+    answers = list(map(json.loads, output.splitlines()))
+    assert all(answer["method"] == "exact" for answer in answers), "an answer is not exact"
+    return {answer["answer"]: answer["probability"] for answer in answers}
+
+
+def _our_command(workload: str) -> list[str]:
+    counted = workload in COUNTED
+    return [sys.executable, *(["-c", _LIBRARY] if counted else ["-m", "pdatalog", "run", "--format", "jsonl"])]
+
+
+def _problog_command(workload: str) -> list[str] | None:
+    # Its d-DNNF compiler is the faster one on these families, and its SDDs on the others.
+    compiler = "ddnnf" if workload.startswith(("hmm", "diagnosis")) else "sdd"
+    return None if workload.startswith("closure") else [sys.executable, "-m", "problog", "-k", compiler]
+
+
+def _aspmc_command(workload: str) -> list[str] | None:
+    single_source = workload.startswith(("daggrid", "cycgrid", "crosslinks", "smokers"))
+    return ["aspmc", "-m", "problog", "-c"] if single_source else None
+
+
+def _for_aspmc(text: str) -> str:
+    """It has no demand, so the source goes into the rules; and it reads evidence as constraints."""
+    if query := re.search(r"query\((path|globalimply)\((\w+),", text):
+        variable = "X" if query[1] == "path" else "A"
+        text = re.sub(rf"\b{variable}\b", query[2], text)
+    text = re.sub(r"evidence\((.*),true\)\.", r":- \\+\1.", text)
+    text = re.sub(r"evidence\((.*),false\)\.", r":- \1.", text)
+    return re.sub(r"query\((.*)_(\)\))\.", r"query(\1Any\2.", text)
+
+
+OURS = Engine("pdatalog", True, _our_command, _our_answers)
+PEERS = [
+    Engine("ProbLog", bool(find_spec("problog")), _problog_command, _pairs(r"^\s*(\S+):\s+(\S+)\s*$")),
+    Engine("aspmc", bool(shutil.which("aspmc")), _aspmc_command, _pairs(r"RESULT\W+(\S+):\s+(\S+)"), _for_aspmc),
+    Engine(
+        "DuckDB",
+        bool(find_spec("duckdb")),
+        lambda workload: [sys.executable, "-c", _DUCKDB] if workload.startswith("closure") else None,
+        _pairs(r"(rows) (\d+)"),
+    ),
+]
