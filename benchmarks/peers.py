@@ -64,15 +64,23 @@ def _for_aspmc(text: str) -> str:
     if query := re.search(r"query\((path|globalimply)\((\w+),", text):
         variable = "X" if query[1] == "path" else "A"
         text = re.sub(rf"\b{variable}\b", query[2], text)
+    text += "0.5::unrelated.\nquery(unrelated).\n"
     text = re.sub(r"evidence\((.*),true\)\.", r":- \\+\1.", text)
     text = re.sub(r"evidence\((.*),false\)\.", r":- \1.", text)
     return re.sub(r"query\((.*)_(\)\))\.", r"query(\1Any\2.", text)
 
 
+def _aspmc_answers(output: str) -> dict[str, float]:
+    """It prints each answer jointly with the evidence, whose probability the extra query reveals."""
+    joint = _pairs(r"aspmc: (\S+):\s+([-+.e\d]+)\s*$")(output)
+    evidence = 2 * joint.pop("unrelated", 0)
+    return {atom: chance / evidence for atom, chance in joint.items()}
+
+
 OURS = Engine("pdatalog", True, _our_command, _our_answers)
 PEERS = [
     Engine("ProbLog", bool(find_spec("problog")), _problog_command, _pairs(r"^\s*(\S+):\s+(\S+)\s*$")),
-    Engine("aspmc", bool(shutil.which("aspmc")), _aspmc_command, _pairs(r"RESULT\W+(\S+):\s+(\S+)"), _for_aspmc),
+    Engine("aspmc", bool(shutil.which("aspmc")), _aspmc_command, _aspmc_answers, _for_aspmc),
     Engine(
         "DuckDB",
         bool(find_spec("duckdb")),

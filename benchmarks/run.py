@@ -6,8 +6,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +23,14 @@ WORKLOADS = """
 """.split()  # noqa: SIM905
 # ProbLog prints eight digits.
 AGREEMENT = 1e-7
+# A child's peak memory starts at its parent's, so a small process stands between.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss, file=open("usage", "w"))
+sys.exit(status != 0)
+"""
 
 
 class Run(NamedTuple):
@@ -36,17 +42,18 @@ class Run(NamedTuple):
 def measure(engine: Engine, command: list[str], text: str, limit: float) -> Run:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
         Path(folder, "program.pl").write_text(engine.translate(text))
-        started = time.perf_counter()
         streams = {"stdout": output, "stderr": subprocess.DEVNULL if engine is OURS else output}
-        process = subprocess.Popen([*command, "program.pl"], cwd=folder, start_new_session=True, **streams)
-        timer = threading.Timer(limit, os.killpg, [process.pid, signal.SIGKILL])
-        timer.start()
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        timer.cancel()
+        launch = [sys.executable, "-S", "-c", LAUNCHER, *command, "program.pl"]
+        with subprocess.Popen(launch, cwd=folder, start_new_session=True, **streams) as process:
+            try:
+                process.wait(limit)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            return Run(limit, 0, None)
+        seconds, peak = map(float, Path(folder, "usage").read_text().split())
         output.seek(0)
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return Run(seconds, megabytes, None if process.returncode else engine.answers(output.read()) or None)
+        return Run(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), engine.answers(output.read()) or None)
 
 
 def compare(workload: str, limit: float, beaten: set[tuple[str, str]]) -> dict[str, Run | None]:

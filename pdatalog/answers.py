@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from pdatalog.arrays import Array, row_order
+from pdatalog.arrays import Array, row_order, sorted_rows
 from pdatalog.errors import UsageError, printable, suggestion
 from pdatalog.infer.problem import METHOD_NAMES
 from pdatalog.infer.solver import Result
@@ -150,20 +150,29 @@ def rounded(probabilities: Array) -> Array:
 
 
 def ranked(template: list[str], bindings: dict[str, Binding], result: Result, top: int | None) -> Answers:
-    size = len(result.probability)
-    distinct = np.unique(result.probability)
-    if len(distinct) > _FEW_DISTINCT:
-        positions = np.unique(result.probability, return_inverse=True)[1]
+    ranks, descending = _ranks(result.probability)
+    columns = [ranks, *(binding.codes for binding in bindings.values())]
+    radices = [len(descending), *(len(binding.values) for binding in bindings.values())]
+    if not result.method.any():
+        ranks, *columns = sorted_rows(columns, radices, top)
+        probability = descending.take(ranks) if len(descending) > 1 else descending.repeat(len(ranks))
+        result = Result(probability, probability, probability, result.method[:top])
     else:
-        positions = distinct.searchsorted(result.probability) if len(distinct) > 1 else np.zeros(size, np.int8)
-    descending, merged = np.unique(-rounded(distinct), return_inverse=True)
-    ranks = merged.astype(np.int32).take(positions)
-    del positions
-    order = row_order([ranks, *(binding.codes for binding in bindings.values())], size)[:top]
-    probability = lower = upper = (0.0 - descending).take(ranks.take(order))
-    method = result.method.take(order)
-    if method.any():
-        lower = np.where(method, np.minimum(result.lower.take(order), probability).clip(0), probability)
-        upper = np.where(method, np.maximum(result.upper.take(order), probability).clip(0, 1), probability)
-    ordered = {name: Binding(codes.take(order), values) for name, (codes, values) in bindings.items()}
-    return Answers(template, ordered, Result(probability, lower, upper, method))
+        order = row_order(columns, len(ranks))[:top]
+        ranks, *columns = (column.take(order) for column in columns)
+        probability, (_, lower, upper, method) = descending.take(ranks), (column.take(order) for column in result)
+        lower = np.where(method, np.minimum(lower, probability).clip(0), probability)
+        result = Result(probability, lower, np.where(method, upper.clip(probability, 1), probability), method)
+    ordered = {name: Binding(codes, own.values) for (name, own), codes in zip(bindings.items(), columns)}
+    return Answers(template, ordered, result)
+
+
+def _ranks(probabilities: Array) -> tuple[Array, Array]:
+    """Each one's index among the distinct rounded probabilities, and those, largest first."""
+    if not len(probabilities) or probabilities.min() == probabilities.max():
+        return np.zeros(len(probabilities), np.int8), rounded(probabilities[:1])
+    distinct = np.unique(probabilities)
+    few = len(distinct) <= _FEW_DISTINCT
+    positions = distinct.searchsorted(probabilities) if few else np.unique(probabilities, return_inverse=True)[1]
+    negated, merged = np.unique(-rounded(distinct), return_inverse=True)
+    return merged.astype(np.int32).take(positions), 0.0 - negated

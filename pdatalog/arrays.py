@@ -58,6 +58,24 @@ def row_order(columns: Sequence[Array], size: int) -> Array:
     return stable_order(key)
 
 
+def sorted_rows(columns: Sequence[Array], radices: Sequence[int], limit: int | None) -> list[Array]:
+    """The first rows in order. Rows that fit in a word are sorted as words, which needs no gathering."""
+    widths = [max(radix - 1, 0).bit_length() for radix in radices]
+    if sum(widths) > 63:
+        order = row_order(columns, len(columns[0]))[:limit]
+        return [column.take(order) for column in columns]
+    words = columns[0].astype(np.int32 if sum(widths) < 32 else np.int64)
+    for column, width in zip(columns[1:], widths[1:]):
+        words <<= width
+        words |= column
+    words.sort()
+    words, unpacked = words[:limit], []
+    for width in widths[:0:-1]:
+        unpacked.append(np.bitwise_and(words, (1 << width) - 1, out=np.empty(len(words), np.int32), casting="unsafe"))
+        words >>= width
+    return [words, *reversed(unpacked)]
+
+
 def run_starts(sorted_columns: Sequence[Array], size: int) -> Array:
     """Where each run of equal rows starts, and where the last one ends."""
     differs = np.zeros(size + 1, bool)

@@ -74,7 +74,7 @@ class Session:
                 own = Result(*[column[done : done + len(rows)] for column in result])
                 done += len(rows)
             else:
-                truths = (rows >= 0).astype(float)
+                truths = (rows >= 0).astype(float) if rows.min(initial=0) < 0 else np.broadcast_to(1.0, len(rows))
                 own = Result(truths, truths, truths, np.zeros(len(rows), np.int8))
             found.append(Found(bindings, own))
         return found

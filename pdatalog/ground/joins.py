@@ -1,6 +1,7 @@
 """Choosing the order of a rule's goals, and running the steps."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
+from functools import partial
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -203,7 +204,7 @@ class Join:
         elif position == self._optional or (isinstance(goal, Prob) and goal.total):
             step = match.optional
         elif not self._stages and not bound and (scanning or not pattern_of(atom, bound)):
-            step = match.scan
+            step = partial(match.scan, whole=len(self._goals) == 1)
         else:
             step = match.present if match.is_test else match.expand
         countable = step == match.expand and position not in self._recursive and not (call and call[1])

@@ -43,11 +43,12 @@ class Match:
         self._arity = len(atom.arguments)
         self.is_test = not first
 
-    def scan(self, batch: Batch, windows: Windows) -> Iterator[Batch]:
-        """The first step of a join: the goal's window, slice by slice."""
+    def scan(self, batch: Batch, windows: Windows, whole: bool = False) -> Iterator[Batch]:
+        """The first step of a join: the goal's window, slice by slice unless nothing follows."""
         window = windows[self._goal] or range(self._relation.size)
-        for start in range(window.start, window.stop, BATCH_ROWS):
-            end = min(window.stop, start + BATCH_ROWS)
+        length = max(len(window), 1) if whole else BATCH_ROWS
+        for start in range(window.start, window.stop, length):
+            end = min(window.stop, start + length)
             column = [self._relation.column(position)[start:end] for position in range(self._arity)]
             found = Batch(end - start, {name: column[position] for name, position in self._outputs})
             if self._goal in self._live:
