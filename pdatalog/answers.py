@@ -9,13 +9,14 @@ from pdatalog.arrays import Array, row_order, sorted_rows
 from pdatalog.errors import UsageError, printable, suggestion
 from pdatalog.infer.problem import METHOD_NAMES
 from pdatalog.infer.solver import Result
-from pdatalog.values import Value, spell
+from pdatalog.values import Value, plain, spell
 
 # Doubles carry noise in their last digits; without it, equal answers tie.
 _SIGNIFICANT_DIGITS = 14
 _FEW_DISTINCT = 20_000
 _ROWS_PER_BLOCK = 50_000
 _ROWS_SHOWN = 10
+_ROWS_IN_A_NOTEBOOK = 50
 
 
 class Answer(NamedTuple):
@@ -126,6 +127,19 @@ class Answers(Sequence[Answer]):
             bindings[name] = Binding(codes, [values[code] for code in used.tolist()])
         columns = self.probabilities, self.lower, self.upper, self._methods
         return Answers(self.template, bindings, Result(*[column[index] for column in columns]))
+
+    def _repr_html_(self) -> str:
+        import html
+
+        names = [*self.variables, "probability", *([] if self.is_exact else ["lower", "upper", "method"])]
+        lines = ["<tr>" + "".join(f"<th>{html.escape(name)}</th>" for name in names) + "</tr>"]
+        for each in self[:_ROWS_IN_A_NOTEBOOK]:
+            chances = [f"{chance:.6g}" for chance in (each.probability, each.lower, each.upper)]
+            cells = [*map(plain, each.bindings.values()), *chances, each.method][: len(names)]
+            lines.append("<tr>" + "".join(f"<td>{html.escape(printable(cell))}</td>" for cell in cells) + "</tr>")
+        part = f", the first {_ROWS_IN_A_NOTEBOOK} of {len(self):,}" * (len(self) > _ROWS_IN_A_NOTEBOOK)
+        caption = f"<caption>{html.escape(printable(self.query))}{part}</caption>"
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{"".join(lines)}</table>'
 
     def __repr__(self) -> str:
         lines = [f"{len(self):,} answer{'s' * (len(self) != 1)} to {self.query}"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from pdatalog.definition import Definition
 from pdatalog.engine import Engine
 from pdatalog.errors import Error, Place, ProgramWarning
 from pdatalog.language import lint
@@ -15,8 +16,9 @@ from pdatalog.values import Number
 
 def findings(reader: Reader, store: Store, parameters: Mapping[str, Number]) -> list[Error]:
     """Errors first, and each kind in the order of the text."""
-    analysis = Analysis(reader.statements, [], parameters)
-    tables, remarks = store.read(analysis, needs_folder=False)
+    definition = Definition(parameters, tuple(reader.statements))
+    analysis = definition.analysis
+    tables, remarks = store.read(definition, needs_folder=False)
     found = [*reader.errors, *analysis.errors, *analysis.gaps, *remarks, *lint.warnings(analysis)]
     questions = []
     for query in analysis.all(Query):

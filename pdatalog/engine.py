@@ -9,6 +9,10 @@ import numpy as np
 from pdatalog.answers import Answers, Binding, ranked
 from pdatalog.estimates import ProbReader, across_corners
 from pdatalog.ground.constants import Constants
+from pdatalog.ground.derivations import UNDERIVED
+from pdatalog.ground.grounder import Tracing
+from pdatalog.infer.cycles import refuse_negative_cycles
+from pdatalog.infer.outline import outline
 from pdatalog.infer.problem import BOUNDS
 from pdatalog.infer.solver import Result, Settings
 from pdatalog.language.analysis import Analysis
@@ -33,8 +37,8 @@ class Engine:
         self._plain: Session | None = None
         self._with_prob: tuple[_Context, ProbReader, Session] | None = None
 
-    def session(self, reader: ProbReader | None = None) -> Session:
-        return Session(self.analysis, self._tables, reader or ProbReader(Settings()))
+    def session(self, reader: ProbReader | None = None, tracing: Tracing = Tracing.NONE) -> Session:
+        return Session(self.analysis, self._tables, reader or ProbReader(Settings()), tracing)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
         settings = settings._replace(floor=settings.floor * _THRESHOLD_SLACK)
@@ -55,6 +59,17 @@ class Engine:
             self._plain = self._with_prob = None
             raise
         return [answers[position] for position in range(len(questions))]
+
+    def can_derive(self, question: Question) -> bool:
+        """Whether some choice of events would derive an answer, whatever their weights and the evidence."""
+        return bool((self.session(tracing=Tracing.ORIGINS).problem([question])[1].queries != UNDERIVED).any())
+
+    def outline(self, question: Question, settings: Settings) -> list[str]:
+        session = self.session(tracing=Tracing.ORIGINS)
+        assembly, problem = session.problem([question])
+        with session.explaining(assembly, settings):
+            refuse_negative_cycles(problem.program, np.arange(problem.program.atom_count))
+            return outline(problem, settings.seconds)
 
     def _plainly(self, questions: list[Question], settings: Settings) -> tuple[list[Found], Constants]:
         self._plain = self._plain or self.session()

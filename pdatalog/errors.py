@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -119,3 +119,8 @@ class ProgramWarning(Error):
     """Something legal that is probably a mistake. It is reported, never raised."""
 
     label = "warning"
+
+
+def raise_first(errors: Sequence[Error]) -> None:
+    if errors:
+        raise errors[0]

@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +12,8 @@ import numpy as np
 
 from pdatalog.answers import Answers
 from pdatalog.arrays import Array
-from pdatalog.errors import DataError, UsageError, printable
+from pdatalog.errors import UsageError, printable
+from pdatalog.files import replacing
 from pdatalog.progress import notices
 from pdatalog.tables.columns import SPELLED
 from pdatalog.tables.frames import TYPES_KEY
@@ -38,7 +37,7 @@ def write_answers(
         _write_text(tables, destination, format_for(None, format))
         return
     format = format_for(destination, format)
-    with _replacing(Path(destination)) as path:
+    with replacing(Path(destination)) as path:
         if format == "parquet":
             _write_parquet(tables, path)
         else:
@@ -55,26 +54,6 @@ def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
     if format == "parquet" and path is None:
         raise UsageError("Parquet can only be written to a file", hint="name one with `--output`")
     return format
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{os.urandom(6).hex()}.partial")
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
-            yield path
-            return
-        try:
-            partial.touch(exist_ok=False)
-            if target.exists():
-                shutil.copymode(target, partial)
-            yield partial
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as fault:
-        raise DataError(f"cannot write {path}: {fault.strerror or fault}", hint="the file is unchanged") from None
 
 
 def _write_text(tables: list[Answers], stream: IO[str], format: str) -> None:

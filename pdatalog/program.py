@@ -2,25 +2,31 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 from pdatalog.answers import Answers
 from pdatalog.checking import findings
+from pdatalog.definition import Definition
 from pdatalog.engine import Engine
-from pdatalog.errors import BudgetError, Error, ProgramError, ProgramWarning, Source, UsageError
+from pdatalog.errors import BudgetError, Error, ProgramError, ProgramWarning, UsageError, raise_first
+from pdatalog.files import replacing
+from pdatalog.infer.solver import Settings
 from pdatalog.language import lint
-from pdatalog.language.analysis import Analysis
 from pdatalog.language.parser import parse_query
+from pdatalog.language.printing import statement_text
 from pdatalog.language.questions import Question
-from pdatalog.language.sources import ProgramFile, Reader
-from pdatalog.language.syntax import FactRun, Facts, Input, Junction, Query, Statement
+from pdatalog.language.sources import ProgramFile, Reader, source_of
+from pdatalog.language.syntax import Input, Junction, Query
 from pdatalog.options import Options, parameters_of, settings_of
 from pdatalog.tables.frames import read_frame
 from pdatalog.tables.store import Store
-from pdatalog.values import Number
+from pdatalog.values import Number, Value
+from pdatalog.vocabulary import PredicateInfo, constants_of, predicates_of
+from pdatalog.why.examples import Example, read_examples, tabulate
+from pdatalog.why.explanation import Explanation
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -32,18 +38,13 @@ class Program:
 
     def __init__(self, text: str = "", *, facts: Folder = None, params: Mapping[str, Number] | None = None) -> None:
         self._store = Store(facts)
-        self._parameters = parameters_of(params)
         self._lock = threading.RLock()
-        self._statements: list[Statement] = []
-        self._files: frozenset[Path] = frozenset()
-        # The latest analysis, which may lack certain facts that came after it.
-        self._checked: Analysis | None = None
-        self._changed()
+        self._adopt(Definition(parameters_of(params)))
         if text:
             self.add(text)
 
-    def _changed(self) -> None:
-        self._analysis: Analysis | None = None
+    def _adopt(self, definition: Definition) -> None:
+        self._definition = definition
         self._engine: Engine | None = None
         self._questions: dict[tuple[str, str | None], Question] = {}
         self._answers: dict[object, Answers] = {}
@@ -52,23 +53,46 @@ class Program:
 
     def add(self, text: str) -> None:
         """Add clauses, directives or queries."""
-        if not isinstance(text, str):
-            raise UsageError(f"a program is text, not a {type(text).__name__} object", hint="for a file, use `load`")
-        self._extend([Source("<program>", text)])
+        with self._locked():
+            self._adopt(self._definition.extended(self._read(text, "<program>")))
+
+    def include(self, *files: ProgramFile) -> None:
+        """Add paths, shipped programs by name, or open binary files. A path is read only once."""
+        with self._locked():
+            self._adopt(self._definition.extended(Reader(files, self._definition.files)))
 
     def add_facts(self, predicate: str, table: Any, *, weight: Any = None) -> None:
         """Add a fact for each row. `weight` is a column's name or position, or an array."""
-        with self._lock:
-            declared = [s for s in self._statements if isinstance(s, Input) and s.predicate.name == predicate]
-            facts = read_frame(
-                predicate, table, weight, declared[0] if declared else None, f"the table for {predicate}"
-            )
-            if facts is None:
-                self._store.given_empty.add(predicate)
-            elif facts.weights is not None:
-                _raise_first(self._analyse(self._statements, [*self._store.given, facts]).errors)
-            self._store.given += [facts] if facts else []
-            self._changed()
+        with self._locked():
+            inputs = (s for s in self._definition.statements if isinstance(s, Input) and s.predicate.name == predicate)
+            facts = read_frame(predicate, table, weight, next(inputs, None), f"the table for {predicate}")
+            self._adopt(self._definition.with_table(predicate, facts))
+
+    def retract(self, pattern: str) -> int:
+        """Remove a statement, the facts that match an atom, or all of a `name/arity`. Returns how many went."""
+        with self._locked():
+            definition, count = self._definition.without(pattern)
+            self._adopt(definition)
+            return count
+
+    def set_params(self, params: Mapping[str, Number]) -> None:
+        with self._locked():
+            self._adopt(self._definition.with_parameters(parameters_of(params)))
+
+    def execute(self, text: str, *, name: str = "<input>", **options: Unpack[Options]) -> list[Answers]:
+        """Add the text's clauses and directives, and answer its queries without keeping them. All or nothing."""
+        settings = settings_of(options)
+        with self._locked():
+            before, reader = self._definition, self._read(text, name)
+            if (extended := before.extended(reader, keep_queries=False)) is not before:
+                self._adopt(extended)
+            try:
+                queries = [statement for statement in reader.statements if isinstance(statement, Query)]
+                return self._answer(queries, settings) if queries else []
+            except BaseException:
+                if extended is not before:
+                    self._adopt(before)
+                raise
 
     def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
@@ -88,9 +112,7 @@ class Program:
         tolerance = options.get("tolerance")
         options.setdefault("method", "exact" if tolerance is None else "auto")
         with self._working():
-            for variable in self._question(goal, evidence).variables:
-                hint = "give it a value, or call `query` for all the answers"
-                raise UsageError(f"this goal has the variable `{variable.shown}`", variable.place, hint)
+            self._ground_question(goal, evidence)
             options["min_probability"] = options["top"] = None
             answers = self.query(goal, evidence=evidence, **options)
         _, _, probability, lower, upper, method = answers[0]
@@ -104,69 +126,133 @@ class Program:
         settings = settings_of(options)
         with self._working() as engine:
             if goals is None:
-                return engine.answer([engine.analysis.question(q) for q in engine.analysis.all(Query)], settings)
-            return engine.answer(
-                [self._question(goal) for goal in ([goals] if isinstance(goals, str) else goals)], settings
-            )
+                return self._answer(engine.analysis.all(Query), settings)
+            return engine.answer(list(map(self._question, [goals] if isinstance(goals, str) else goals)), settings)
+
+    def explain(
+        self, goal: str, *, evidence: str | None = None, proofs: int = 3, **options: Unpack[Options]
+    ) -> Explanation:
+        """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
+        from pdatalog.why.explainer import explain
+
+        if not isinstance(proofs, int) or proofs < 0:
+            raise UsageError(f"`proofs` must be a whole number from 0, not {proofs!r}")
+        with self._working() as engine:
+            return explain(engine, _query(goal, evidence), proofs, settings_of(options))
+
+    def formula(
+        self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
+    ) -> Any:
+        """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
+        from pdatalog.why.calculus import formula
+
+        with self._working() as engine:
+            return formula(engine, self._ground_question(goal, evidence), _exactly(budget), facts)
+
+    def gradient(
+        self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
+    ) -> dict[str, float]:
+        """The probability's derivative for each parameter and, with `facts`, for each other weight."""
+        from pdatalog.why.calculus import gradient
+
+        with self._working() as engine:
+            return gradient(engine, self._ground_question(goal, evidence), _exactly(budget), facts)
+
+    def fit(
+        self,
+        examples: Iterable[Example] | str | os.PathLike[str],
+        *,
+        params: Sequence[str] | None = None,
+        budget: float | None = None,
+    ) -> dict[str, float]:
+        """Set the parameters, or just these, to make the examples most likely. Returns the learned values."""
+        from pdatalog.why.learning import learn
+
+        with self._working() as engine:
+            from_file = isinstance(examples, (str, os.PathLike))
+            goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
+            learned = learn(engine, list(map(self._ground_question, goals)), observations, params, _exactly(budget))
+            self.set_params(learned)
+            return learned
+
+    def plan(self, goal: str, *, evidence: str | None = None, budget: float | None = None) -> list[str]:
+        """What answering the goal would take, a line for each stage."""
+        with self._working() as engine:
+            return engine.outline(self._question(goal, evidence), _exactly(budget))
+
+    @property
+    def params(self) -> dict[str, Number]:
+        return dict(self._definition.analysis.parameters)
+
+    @property
+    def statements(self) -> list[str]:
+        """The program's text, with what it includes and with its parameters as they are set."""
+        return [statement_text(statement, self._definition.parameters) for statement in self._definition.statements]
+
+    def predicates(self) -> list[PredicateInfo]:
+        with self._locked():
+            return predicates_of(self._definition.analysis, self._store.read(self._definition)[0])
+
+    def constants(self) -> set[Value]:
+        with self._locked():
+            return constants_of(self._definition.analysis, self._store.read(self._definition)[0])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `statements` to a file, whole or not at all."""
+        if self._definition.given:
+            raise UsageError("the tables from `add_facts` are not text", hint="write them as files for `@input`")
+        with replacing(Path(path)) as partial:
+            partial.write_text("".join(f"{statement}\n" for statement in self.statements), encoding="utf-8")
 
     @property
     def warnings(self) -> list[Error]:
         """What is legal but probably a mistake, in the program and in the data that has been read."""
         with self._lock:
-            return [*lint.warnings(self._current()), *self._data_warnings]
+            return [*lint.warnings(self._definition.analysis), *self._data_warnings]
 
-    def _extend(self, programs: Sequence[Source | ProgramFile]) -> None:
+    def _read(self, text: str, name: str) -> Reader:
+        if not isinstance(text, str):
+            raise UsageError(f"a program is text, not a {type(text).__name__} object", hint="for a file, use `load`")
+        return Reader([source_of(text, name)], self._definition.files)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
         with self._lock, _within_limits():
-            reader = Reader(programs, self._files)
-            _raise_first(reader.errors)
-            statements, analysis = [*self._statements, *reader.statements], None
-            runs = [new for new in reader.statements if isinstance(new, FactRun)]
-            if len(runs) == len(reader.statements) and all(f.weights is None for run in runs for f in run.facts):
-                # Certain facts cannot make other statements wrong, so a loop that adds them stays linear.
-                self._checked = self._checked or self._current()
-                for run in runs:
-                    self._checked.check_names(run)
-            else:
-                self._checked = analysis = self._analyse(statements, self._store.given)
-                _raise_first(analysis.errors)
-            self._statements, self._files = statements, frozenset(reader.files)
-            self._changed()
-            self._analysis = analysis
-
-    def _analyse(self, statements: Sequence[Statement], given: Sequence[Facts]) -> Analysis:
-        return Analysis(statements, given, self._parameters, self._store.given_empty)
-
-    def _current(self) -> Analysis:
-        self._analysis = self._analysis or self._analyse(self._statements, self._store.given)
-        return self._analysis
+            yield
 
     @contextmanager
     def _working(self) -> Iterator[Engine]:
-        with self._lock, _within_limits():
+        with self._locked():
             if self._engine is None:
-                analysis = self._current()
-                _raise_first([*analysis.errors, *analysis.gaps])
-                tables, remarks = self._store.read(analysis)
-                _raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])
+                analysis = self._definition.analysis
+                raise_first([*analysis.errors, *analysis.gaps])
+                tables, remarks = self._store.read(self._definition)
+                raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])
                 self._engine, self._data_warnings = Engine(analysis, tables), remarks
             yield self._engine
 
+    def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
+        with self._working() as engine:
+            return engine.answer(list(map(engine.analysis.question, queries)), settings)
+
     def _question(self, goal: str, evidence: str | None = None) -> Question:
         if (goal, evidence) not in self._questions:
-            query = parse_query(goal)
-            if evidence:
-                more = parse_query(evidence, "<evidence>")
-                goals = tuple(each for each in (query.given, more.goal, more.given) if each)
-                query = query._replace(given=Junction("&", goals, more.place))
-            self._questions[goal, evidence] = self._current().question(query)
+            self._questions[goal, evidence] = self._definition.analysis.question(_query(goal, evidence))
         return self._questions[goal, evidence]
+
+    def _ground_question(self, goal: str, evidence: str | None = None) -> Question:
+        question = self._question(goal, evidence)
+        for variable in question.variables:
+            hint = "give it a value; `query` lists all the answers"
+            raise UsageError(f"this goal has the variable `{variable.shown}`", variable.place, hint)
+        return question
 
 
 def load(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number] | None = None) -> Program:
     """A program from paths, names of shipped programs, or open binary files."""
     program = Program(facts=facts, params=params)
-    program._extend(files)
-    _raise_first([gap for gap in program._current().gaps if isinstance(gap, UsageError)])
+    program.include(*files)
+    program._definition.refuse_unknown_parameters()
     return program
 
 
@@ -176,9 +262,19 @@ def check(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number
         return findings(Reader(files), Store(facts), parameters_of(params))
 
 
-def _raise_first(errors: Sequence[Error]) -> None:
-    if errors:
-        raise errors[0]
+def _query(goal: str, evidence: str | None) -> Query:
+    if not isinstance(goal, str) or not isinstance(evidence or "", str):
+        raise UsageError("a goal and its evidence are text", hint='write `query("p(X)", evidence="q & not r")`')
+    query = parse_query(goal)
+    if not evidence:
+        return query
+    more = parse_query(evidence, "<evidence>")
+    goals = tuple(each for each in (query.given, more.goal, more.given) if each)
+    return query._replace(given=Junction("&", goals, more.place))
+
+
+def _exactly(budget: float | None) -> Settings:
+    return settings_of({"method": "exact", "budget": budget})
 
 
 @contextmanager

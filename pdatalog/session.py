@@ -10,7 +10,7 @@ from pdatalog.arrays import Array, concatenate
 from pdatalog.errors import BudgetError, Place, ProgramError
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.derivations import UNDERIVED, Assembly
-from pdatalog.ground.grounder import Grounder, Matches
+from pdatalog.ground.grounder import Grounder, Matches, Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
 from pdatalog.infer.separation import copy_cones
@@ -46,7 +46,7 @@ ProbValues = Callable[["Session", Predicate, Array], Array]
 class Session:
     """It keeps what it has grounded. After an exception its state is undefined, so drop it."""
 
-    def __init__(self, analysis: Analysis, tables: Sequence[Facts], prob_values: ProbValues) -> None:
+    def __init__(self, analysis: Analysis, tables: Sequence[Facts], prob_values: ProbValues, tracing: Tracing) -> None:
         stored_as = analysis.normaliser.stored_as
         facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*analysis.facts, *tables)]
         exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
@@ -57,6 +57,7 @@ class Session:
             analysis.parameters,
             exclusive,
             lambda predicate, rows: prob_values(self, predicate, rows),
+            tracing,
         )
         self._analysis = analysis
         self._known: set[Predicate] = set()
@@ -87,15 +88,23 @@ class Session:
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
         if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.ledger.forget_assembly()
-        with self._explaining(assembly, settings):
+        with self.explaining(assembly, settings):
             return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings)
+
+    def problem(self, questions: Sequence[Question]) -> tuple[Assembly, Problem]:
+        """For a traced session: the questions' candidates, one each if they are ground, and their evidence."""
+        matches = self._match(questions)
+        assembly = self.grounder.ledger.assembly([m.predicate for m in matches] + [e.predicate for e in self._evidence])
+        queries = concatenate([assembly.atoms(match.predicate, match.rows) for match in matches])
+        with self.explaining(assembly, Settings()):
+            return assembly, Problem(assembly.program, queries, self._truths(assembly, self._evidence))
 
     def check_negation(self, question: Question) -> None:
         """Raises if an atom that the question needs depends on its own negation."""
         predicate, rows, _ = self._match([question])[0]
         assembly = self.grounder.ledger.assembly([predicate])
         copies = copy_cones(assembly.program, assembly.atoms(predicate, rows), np.array([0, len(rows)]))
-        with self._explaining(assembly, Settings()):
+        with self.explaining(assembly, Settings()):
             refuse_negative_cycles(copies.program, copies.originals)
 
     def _match(self, questions: Sequence[Question]) -> list[Matches]:
@@ -130,7 +139,7 @@ class Session:
                 column[refuted.argmax()]
                 for column in bindings.operands(self.grounder.calculator.operands(atom.arguments))
             ]
-            what = "this goal" if atom.predicate.role else f"`{self._spelled(atom.predicate, codes)}`"
+            what = "this goal" if atom.predicate.role else f"`{self.spelled(atom.predicate, codes)}`"
             message = f"the evidence is impossible: {what} is {'never' if truth else 'always'} true"
             raise ProgramError(message, place, "check the spelling of its constants, and the rules that derive it")
         return _Observation(predicate, rows[rows >= 0], truth, place) if undecided else None
@@ -145,13 +154,13 @@ class Session:
         return truths
 
     @contextmanager
-    def _explaining(self, assembly: Assembly, settings: Settings) -> Iterator[None]:
+    def explaining(self, assembly: Assembly, settings: Settings) -> Iterator[None]:
         """Inference knows only numbers; this gives its failures names and places."""
         try:
             yield
         except ImpossibleEvidence:
             hint = "look for observations that contradict each other or the rules"
-            place = self._evidence[-1].place
+            place = self._evidence[-1].place if self._evidence else None
             raise ProgramError("the evidence is impossible: it has probability 0", place, hint) from None
         except NegativeCycle as cycle:
             raise self._cycle_error([assembly.locate(atom) for atom in cycle.atoms if atom != UNDERIVED]) from None
@@ -161,6 +170,8 @@ class Session:
                 if settings.method == "exact"
                 else "raise `--tolerance`"
             )
+            if settings.method == "sieve":
+                raise BudgetError(f"the sieve would need {fault}", hint="use `--method auto`") from None
             raise BudgetError(
                 f"this is over the budget of {settings.seconds:g} s and 4 GB: it would need {fault}",
                 hint=f"{ways}, raise `--budget`, or ask a narrower query",
@@ -169,7 +180,7 @@ class Session:
     def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:
         grounder = self.grounder
         names = [
-            self._spelled(predicate, [grounder.relation(predicate).column(i)[row] for i in range(predicate.arity)])
+            self.spelled(predicate, [grounder.relation(predicate).column(i)[row] for i in range(predicate.arity)])
             for predicate, row in cycle
             if not predicate.role
         ] or [cycle[0][0].name]
@@ -184,6 +195,6 @@ class Session:
             "no atom may depend on its own negation; negate only what is settled earlier, such as the step before",
         )
 
-    def _spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
+    def spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
         arguments = ",".join(spell(self.grounder.constants.values[code]) for code in codes)
         return spell(predicate.name) + (f"({arguments})" if codes else "")

@@ -10,8 +10,9 @@ from typing import Any
 
 import pdatalog
 from pdatalog.cli.console import Console
-from pdatalog.errors import suggestion
+from pdatalog.errors import printable, suggestion
 from pdatalog.export import FORMATS, format_for
+from pdatalog.files import replacing
 
 _FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
 _MOST_WARNINGS = 10
@@ -21,7 +22,7 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     console = Console()
     try:
-        options = _parser().parse_args(arguments)
+        options = _parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["repl"])
         status: int = options.command(options, console)
         sys.stdout.flush()
     except pdatalog.Error as error:
@@ -53,10 +54,9 @@ def _run(options: argparse.Namespace, console: Console) -> int:
     format = format_for(options.output, options.format)
     if options.output and not Path(options.output).absolute().parent.is_dir():
         raise pdatalog.DataError(f"cannot write {options.output}: there is no such folder")
-    program = pdatalog.load(*_files(options), facts=options.facts, params=dict(options.set))
-    names = ("method", "tolerance", "seed", "budget", "min_probability", "top")
+    program = _load(options)
     try:
-        tables = program.run(options.query, **{name: getattr(options, name) for name in names})
+        tables = program.run(options.query, **_chosen(options))
     finally:
         warnings = [] if sys.exc_info()[0] is KeyboardInterrupt else program.warnings
         for warning in warnings[:_MOST_WARNINGS]:
@@ -74,6 +74,61 @@ def _run(options: argparse.Namespace, console: Console) -> int:
     console.clear()
     pdatalog.write_answers(tables, options.output or sys.stdout, format)
     return 0
+
+
+def _explain(options: argparse.Namespace, console: Console) -> int:
+    explanation = _load(options).explain(options.query, proofs=options.proofs, **_chosen(options))
+    console.clear()
+    _emit(explanation.to_dot() if options.format == "dot" else str(explanation), options.output)
+    return 0
+
+
+def _formula(options: argparse.Namespace, console: Console) -> int:
+    program = _load(options)
+    arguments = {"facts": options.weights, "budget": options.budget}
+    if options.gradient:
+        slopes = program.gradient(options.query, **arguments)
+        text = "\n".join(printable(f"{name}  {slope:.10g}") for name, slope in slopes.items())
+    else:
+        formula = program.formula(options.query, **arguments)
+        text = printable(pdatalog.latex(formula) if options.format == "latex" else str(formula))
+    console.clear()
+    _emit(text, options.output)
+    return 0
+
+
+def _learn(options: argparse.Namespace, console: Console) -> int:
+    program = _load(options)
+    learned = program.fit(options.examples, params=options.param, budget=options.budget)
+    console.clear()
+    print("\n".join(f"@param {name} = {value:.6g}." for name, value in learned.items()))
+    if options.output:
+        program.save(options.output)
+    return 0
+
+
+def _repl(options: argparse.Namespace, console: Console) -> int:
+    from pdatalog.cli.repl import converse
+    from pdatalog.cli.shell import Shell
+
+    return converse(Shell(options.files, options.facts, dict(options.set), console))
+
+
+def _emit(text: str, path: str | None) -> None:
+    if path is None:
+        print(text)
+        return
+    with replacing(Path(path)) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
+
+
+def _load(options: argparse.Namespace) -> pdatalog.Program:
+    return pdatalog.load(*_files(options), facts=options.facts, params=dict(options.set))
+
+
+def _chosen(options: argparse.Namespace) -> Any:
+    names = ("method", "tolerance", "seed", "budget", "min_probability", "top")
+    return {name: getattr(options, name) for name in names if name in options}
 
 
 def _check(options: argparse.Namespace, console: Console) -> int:
@@ -124,39 +179,42 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def add_command(name: str, command: Any, summary: str, reads_programs: bool = True) -> Any:
+    def add_command(name: str, command: Any, summary: str, files: str | None = "+") -> Any:
         own = commands.add_parser(name, help=summary, description=summary)
         own.set_defaults(command=command)
         add = own.add_argument
-        if reads_programs:
-            add(
-                "files",
-                nargs="+",
-                metavar="FILE",
-                help="a program, a shipped program's name, or - for standard input",
-            )
+        if files:
+            add("files", nargs=files, metavar="FILE", help="a program, a shipped one's name, or - for standard input")
             add("--facts", metavar="DIR", help="the folder with the tables of the @input directives")
-            add(
-                "--set",
-                action="append",
-                default=[],
-                type=_assignment,
-                metavar="NAME=VALUE",
-                help="set a @param",
-            )
+            add("--set", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set a @param")
+        if name in ("run", "explain"):
+            add("--method", default="auto", help="auto (the default), exact, sieve, bounds or sample")
+            add("--tolerance", type=float, metavar="T", help="the half-width of a sampled interval (default 0.005)")
+            add("--seed", type=int, metavar="N", help="the seed for sampling (default 0)")
+        if name in ("run", "explain", "formula", "learn"):
+            add("--budget", type=float, metavar="SECONDS", help="the time that exact inference may take (default 30)")
+            add("--output", metavar="FILE", help="write to this file, whole or not at all")
         return add
 
     add = add_command("run", _run, "answer a program's queries")
     add("-q", "--query", action="append", metavar="GOAL", help="ask this instead of the program's own queries")
-    add("--method", default="auto", help="auto (the default), exact, bounds or sample")
-    add("--tolerance", type=float, metavar="T", help="the half-width of a sampled interval (default 0.005)")
-    add("--seed", type=int, metavar="N", help="the seed for sampling (default 0)")
-    add("--budget", type=float, metavar="SECONDS", help="the time that exact inference may take (default 30)")
     add("--min-probability", type=float, metavar="P", help="keep the answers of at least P")
     add("--top", type=int, metavar="K", help="keep the K likeliest answers of each query")
     add("--format", choices=FORMATS, help="the default is table, or what the output file's name implies")
-    add("--output", metavar="FILE", help="write to this file, whole or not at all")
+    add_command("repl", _repl, "start the interactive shell, as `pdatalog` alone does", files="*")
+    add = add_command("explain", _explain, "show where a probability comes from, or why a goal does not hold")
+    add("-q", "--query", required=True, metavar="GOAL")
+    add("--proofs", type=int, default=3, metavar="K", help="how many proofs to show (default 3)")
+    add("--format", choices=("text", "dot"), default="text")
+    add = add_command("formula", _formula, "give a probability as a formula in the parameters")
+    add("-q", "--query", required=True, metavar="GOAL")
+    add("--weights", action="store_true", help="make every other weight a symbol too")
+    add("--gradient", action="store_true", help="print the derivatives at the present values instead")
+    add("--format", choices=("text", "latex"), default="text")
+    add = add_command("learn", _learn, "find the parameters that make some examples most likely")
+    add("--examples", required=True, metavar="FILE", help="evidence statements, with --- between examples")
+    add("--param", action="append", metavar="NAME", help="learn only this parameter")
     add_command("check", _check, "report all errors and warnings")
-    add = add_command("programs", _programs, "list the shipped programs, or print one", reads_programs=False)
+    add = add_command("programs", _programs, "list the shipped programs, or print one", files=None)
     add("name", nargs="?", metavar="NAME")
     return parser

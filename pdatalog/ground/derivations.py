@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array, concatenate
+from pdatalog.ground.batches import Batch
 from pdatalog.ground.program import GroundProgram
 from pdatalog.kernels import Kernel
-from pdatalog.language.syntax import Predicate
+from pdatalog.language.rules import Rule
+from pdatalog.language.syntax import Facts, Predicate
 
 # Atom 0 has no rule. It stands for every atom that nothing derives.
 UNDERIVED = 0
-# Heads, a column for each literal, and weights.
-_Part = tuple[Array, list[Array], Array | None]
+# Heads, a column for each literal, their block, and whether its weights apply.
+_Part = tuple[Array, list[Array], "Block", bool]
 
 
 class Literals(NamedTuple):
@@ -24,6 +26,13 @@ class Literals(NamedTuple):
     negated: bool
 
 
+class Origin(NamedTuple):
+    """The rule that a block instantiates, with the bindings; or its facts."""
+
+    source: Rule | Facts
+    bindings: Batch | None
+
+
 class Block(NamedTuple):
     """Ground rules of one shape. If `family` is set, `choices` holds each rule's row in it."""
 
@@ -32,6 +41,7 @@ class Block(NamedTuple):
     weights: Array | None = None
     family: Predicate | None = None
     choices: Array | None = None
+    origin: Origin | None = None
 
 
 class Assembly(NamedTuple):
@@ -39,6 +49,8 @@ class Assembly(NamedTuple):
 
     program: GroundProgram
     first_atoms: dict[Predicate, int]
+    # For each block that has an origin: where its rules went, and whether they are those with its weights.
+    placed: list[tuple[Block, Array, bool]]
 
     def atoms(self, predicate: Predicate, rows: Array) -> Array:
         return _atoms(self.first_atoms[predicate], rows)
@@ -69,12 +81,12 @@ def assemble(blocks: Mapping[Predicate, list[Block]], sizes: Mapping[Predicate, 
             if block.family:
                 alternatives = np.arange(next_atom, next_atom + len(block.heads), dtype=np.int32)
                 next_atom += len(alternatives)
-                yield block.heads + first, [*body, 2 * alternatives], None
-                yield alternatives, [], block.weights
+                yield block.heads + first, [*body, 2 * alternatives], block, False
+                yield alternatives, [], block, True
             else:
-                yield block.heads + first, body, block.weights
+                yield block.heads + first, body, block, True
 
-    return Assembly(_sorted_by_head(parts, choice, kind), first_atoms)
+    return _sorted_by_head(parts, choice, kind, first_atoms)
 
 
 def _numbered(predicates: Iterable[Predicate], sizes: Mapping[Predicate, int], start: int) -> dict[Predicate, int]:
@@ -88,22 +100,28 @@ def _atoms(first: int, rows: Array) -> Array:
     return rows + first if rows.min(initial=0) >= 0 else np.where(rows < 0, UNDERIVED, rows + first)
 
 
-def _sorted_by_head(parts: Callable[[], Iterator[_Part]], choice: Array, kind: Array) -> GroundProgram:
+def _sorted_by_head(
+    parts: Callable[[], Iterator[_Part]], choice: Array, kind: Array, first_atoms: dict[Predicate, int]
+) -> Assembly:
     """A counting sort that reads the parts twice, so that they never exist all at once."""
     # Counted two places on and then filled one place on, each atom's cursor ends as the next one's start.
     rule_starts, read_starts = np.zeros((2, len(choice) + 2), np.int32)
-    for heads, body, _ in parts():
+    for heads, body, _, _ in parts():
         np.add.at(rule_starts[2:], heads, np.int32(1))
         np.add.at(read_starts[2:], heads, np.int32(len(body)))
     rule_count, literal_count = rule_starts.cumsum(out=rule_starts)[-1], read_starts.cumsum(out=read_starts)[-1]
     body_starts, literals = np.zeros(rule_count + 1, np.int32), np.empty(literal_count, np.int32)
     fires, fails = np.ones(rule_count), np.zeros(rule_count)
-    for heads, body, weights in parts():
+    placed = []
+    for heads, body, block, weighted in parts():
         rules = np.empty(len(heads), np.int32)
         _place(heads, concatenate(body), rule_starts[1:], read_starts[1:], rules, body_starts, literals)
-        if weights is not None:
-            fires[rules], fails[rules] = weights, 1 - weights
-    return GroundProgram(rule_starts[:-1], body_starts, literals, fires, fails, choice, kind)
+        if weighted and block.weights is not None:
+            fires[rules], fails[rules] = block.weights, 1 - block.weights
+        if block.origin:
+            placed.append((block, rules, weighted))
+    program = GroundProgram(rule_starts[:-1], body_starts, literals, fires, fails, choice, kind)
+    return Assembly(program, first_atoms, placed)
 
 
 @Kernel

@@ -89,15 +89,16 @@ class Evaluation:
     def _plan(self, first: int) -> tuple[Join, Instances | None]:
         rule, book = self.rule, self._database.book
         outputs: list[Key] = [variable.name for variable in variables(rule.head)]
-        recorded = self._original is not None and rule.head.predicate in book.undecided and not self._aggregates
+        traced = self._database.traced
+        recorded = self._original is not None and self._is_recorded() and not self._aggregates
         undecided, logged = [], list[Key]()
         if recorded:
-            for position, goal in enumerate(rule.body):
+            for position, goal in enumerate(rule.body[:-1]):
                 atom = goal if isinstance(goal, Atom) else atom_of(goal) if isinstance(goal, Not) else None
-                if atom and atom.predicate in book.undecided:
+                if atom and (atom.predicate in book.undecided or (traced and atom is goal)):
                     undecided.append(position)
                     logged += [position] if atom is goal else [variable.name for variable in variables(atom)]
-        if rule.counts_bindings:
+        if rule.counts_bindings or (traced and recorded):
             logged += [variable.name for variable in variables(rule.head, *rule.body)]
         goals = (*rule.body, *self._guards)
         recursive = [i for i, goal in enumerate(goals) if (a := atom_of(goal)) and a.predicate in self._growing]
@@ -119,6 +120,9 @@ class Evaluation:
         instances = Instances(self._original, predicates, list(dict.fromkeys(logged)), [])
         self._record(instances)
         return join, instances
+
+    def _is_recorded(self) -> bool:
+        return self._database.traced or self.rule.head.predicate in self._database.book.undecided
 
     def _derive(self, instances: Instances | None, batch: Batch) -> None:
         heads = self._target.insert(batch.operands(self._head), batch.size)
@@ -142,8 +146,8 @@ class Evaluation:
         except RowFault as fault:
             raise fault.error from None
         heads = self._target.insert(columns, count)
-        if self.rule.head.predicate in self._database.book.undecided:
-            self._record(Instances(self.rule, {}, [], [Batch(count, {HEAD: heads})]))
+        if self._is_recorded():
+            self._record(Instances(self._original or self.rule, {}, [], [Batch(count, {HEAD: heads})]))
 
     def _note(self, count: int, kept: bool) -> None:
         """Report progress and enforce the limits; `kept` says that each binding takes memory."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,12 @@ from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Pattern, Rule, pattern_of
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
 from pdatalog.values import Number, Value
+
+
+class Tracing(Enum):
+    """Traced grounding records every derivation with its origin; `AS_WRITTEN` also keeps the user's own rules."""
+
+    NONE, ORIGINS, AS_WRITTEN = range(3)
 
 
 class Matches(NamedTuple):
@@ -56,11 +63,13 @@ class Grounder:
         parameters: Mapping[str, Number],
         exclusive: Mapping[Predicate, tuple[int, ...]],
         infer: Callable[[Predicate, Array], Array],
+        tracing: Tracing,
     ) -> None:
         """`written` describes the rules as they are given; `infer` gives the probabilities that `prob` reads."""
+        self.traced, self._as_written = tracing != Tracing.NONE, tracing == Tracing.AS_WRITTEN
         self.constants = Constants()
         self.calculator = Calculator(self.constants, parameters)
-        self.ledger = Ledger(self.calculator, self.relation)
+        self.ledger = Ledger(self.calculator, self.relation, self.traced)
         self._written, self._exclusive, self._infer = written, exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
         self._codes: dict[int, Array] = {}
@@ -76,7 +85,7 @@ class Grounder:
 
     def extend(self, rules: list[Rule], facts: list[Facts]) -> None:
         """Add predicates that the present ones do not call."""
-        rules, facts, reversals = rewrite(rules, facts, self._written)
+        rules, facts, reversals = rewrite(rules, facts, self._written, self._as_written)
         self._reversals |= reversals
         for block in facts:
             self._facts[block.predicate].append(block)
@@ -152,10 +161,10 @@ class Grounder:
             self._codes[id(facts.values)] = self.constants.encode(facts.values)
         columns = [self._codes[id(facts.values)].take(column) for column in facts.columns]
         rows = self._relations[facts.predicate].insert(columns, facts.size)
-        if facts.predicate in self.book.undecided:
+        if self.traced or facts.predicate in self.book.undecided:
             key = self._exclusive.get(facts.predicate)
             key_columns = None if key is None else [columns[position] for position in key]
-            self.ledger.add_facts(facts.predicate, rows, facts.weights, key_columns, facts.place)
+            self.ledger.add_facts(facts, rows, key_columns)
 
     def _activate(self, predicate: Predicate, pattern: Pattern) -> None:
         stratum, calls = self._strata[predicate], [(predicate, pattern)]

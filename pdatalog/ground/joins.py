@@ -31,6 +31,7 @@ class Database(Protocol):
 
     book: Rulebook
     calculator: Calculator
+    traced: bool
 
     def relation(self, predicate: Predicate) -> Relation: ...
     def is_complete(self, predicate: Predicate) -> bool: ...

@@ -9,12 +9,12 @@ from pdatalog.arrays import Array, with_room
 from pdatalog.errors import Place
 from pdatalog.ground.batches import BATCH_ROWS, Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
-from pdatalog.ground.derivations import Assembly, Block, Literals, assemble
+from pdatalog.ground.derivations import Assembly, Block, Literals, Origin, assemble
 from pdatalog.ground.evaluation import HEAD, Instances
 from pdatalog.ground.relation import Relation
 from pdatalog.language.arithmetic import RowFault, check_total, weight_error
 from pdatalog.language.rules import Rule, atom_of
-from pdatalog.language.syntax import Expression, Not, Predicate, variables
+from pdatalog.language.syntax import Expression, Facts, Not, Predicate, variables
 from pdatalog.values import spell
 
 # A computed weight may miss the range by this much through rounding.
@@ -22,8 +22,8 @@ _SLACK = 1e-12
 
 
 class Ledger:
-    def __init__(self, calculator: Calculator, relation: Callable[[Predicate], Relation]) -> None:
-        self._calculator, self._relation = calculator, relation
+    def __init__(self, calculator: Calculator, relation: Callable[[Predicate], Relation], traced: bool) -> None:
+        self._calculator, self._relation, self._traced = calculator, relation, traced
         self._instances: defaultdict[Predicate, list[Instances]] = defaultdict(list)
         self._blocks: defaultdict[Predicate, list[Block]] = defaultdict(list)
         # The bindings of each weighted rule that have their event, by the rule's identity.
@@ -35,18 +35,12 @@ class Ledger:
     def record(self, instances: Instances) -> None:
         self._instances[instances.rule.head.predicate].append(instances)
 
-    def add_facts(
-        self,
-        predicate: Predicate,
-        rows: Array,
-        weights: Array | None,
-        key: list[Array] | None,
-        place: Place | None,
-    ) -> None:
+    def add_facts(self, facts: Facts, rows: Array, key: list[Array] | None) -> None:
         """`key` holds the columns of an exclusive key."""
-        block = Block(rows, (), weights)
+        predicate = facts.predicate
+        block = Block(rows, (), facts.weights, origin=Origin(facts, None) if self._traced else None)
         if key is not None:
-            block = self._choose(block, predicate._replace(role=f"{predicate.role} key"), key, place)
+            block = self._choose(block, predicate._replace(role=f"{predicate.role} key"), key, facts.place)
         self._blocks[predicate].append(block)
 
     def assembly(self, roots: Iterable[Predicate]) -> Assembly:
@@ -98,7 +92,7 @@ class Ledger:
             else:
                 body.append(Literals(predicate, batch.columns[position], False))
         weights = None if rule.weight is None else self._weights(rule.weight, batch, rule.place)
-        block = Block(batch.columns[HEAD], tuple(body), weights)
+        block = Block(batch.columns[HEAD], tuple(body), weights, origin=Origin(rule, batch) if self._traced else None)
         if rule.choice is None:
             return block
         family, key_terms, siblings = rule.choice

@@ -1,6 +1,6 @@
 """The ground program: what grounding hands to inference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -85,6 +85,20 @@ class GroundProgram:
         )  # fmt: skip
         bodies = body_starts[: count + 1], literals[: body_starts[count]]
         return GroundProgram(rule_starts, *bodies, fires[:count], fails[:count], self.choice, self.kind)
+
+    def extended(self, rule_counts: Array, bodies: Sequence[Array], fires: Array, choice: Array) -> "GroundProgram":
+        """With more atoms. `bodies` has a column for each literal of their rules."""
+        return GroundProgram(
+            np.append(self.rule_starts, self.rule_count + rule_counts.cumsum()).astype(np.int32),
+            np.append(self.body_starts, len(self.literals) + len(bodies) * np.arange(1, len(fires) + 1)).astype(
+                np.int32
+            ),
+            np.append(self.literals, np.ravel(bodies, order="F")).astype(np.int32),
+            np.append(self.fires, fires),
+            np.append(self.fails, 1 - fires),
+            np.append(self.choice, choice).astype(np.int32),
+            np.append(self.kind, np.full(len(choice), -1)).astype(np.int32),
+        )
 
     def changed(self, **columns: Array) -> "GroundProgram":
         fields = ("rule_starts", "body_starts", "literals", "fires", "fails", "choice", "kind")

@@ -35,8 +35,10 @@ class Rewritten(NamedTuple):
     reversals: dict[Predicate, Reversal]
 
 
-def rewrite(rules: list[Rule], facts: list[Facts], book: Rulebook) -> Rewritten:
+def rewrite(rules: list[Rule], facts: list[Facts], book: Rulebook, as_written: bool) -> Rewritten:
     """`book` holds the rules as they were written."""
+    if as_written:
+        return Rewritten([_settled(rule, book) for rule in rules], facts, {})
     by_predicate: defaultdict[Predicate, list[Rule]] = defaultdict(list)
     for rule in rules:
         by_predicate[rule.head.predicate].append(rule)

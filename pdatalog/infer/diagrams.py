@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections import deque
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,32 +21,51 @@ _NODES_PER_SECOND = 1_000_000
 _MOST_NODES = 2_000_000
 
 
+class Diagram(NamedTuple):
+    """Nodes by number, with 0 unused. The roots are the evidence, then each query with it and its negation with it."""
+
+    size: int
+    true: Array
+    # Bottom up: the rule whose event is tested, the nodes that test it, and their children if it fires or fails.
+    layers: list[tuple[int, Array, Array, Array]]
+    roots: list[int]
+
+
 def count_by_diagrams(problem: Problem, seconds: float) -> Marginals:
-    program = problem.program
-    fires, fails = as_coins(program)
-    if (events := np.count_nonzero(fails > 0)) > MOST_EVENTS:
+    """In logarithms, since evidence can be rare."""
+    fires, fails = as_coins(problem.program)
+    diagram = build_diagram(problem, fails > 0, seconds)
+    logs = np.full(diagram.size, -np.inf)
+    logs[diagram.true] = 0
+    for rule, nodes, high, low in diagram.layers:
+        logs[nodes] = np.logaddexp(logs[high] + np.log(fires[rule]), logs[low] + np.log(fails[rule]))
+    evidence, *joint = logs[diagram.roots]
+    if np.isneginf(evidence):
+        raise ImpossibleEvidence
+    true, false = np.exp(np.array(joint) - evidence).reshape(-1, 2).T
+    return Marginals.exact(true, false)
+
+
+def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram:
+    """The mask selects the rules that have an event. An alternative's is that it is taken if no earlier one is."""
+    if (events := np.count_nonzero(uncertain)) > MOST_EVENTS:
         raise TooHard(f"a decision diagram over {events:,} events")
     from oxidd.bdd import BDDManager
     from oxidd.util import DDMemoryError
 
     nodes = int(min(_MOST_NODES, max(20_000, seconds * _NODES_PER_SECOND)))
     manager = BDDManager(nodes, nodes // 2, 1)
-    builder = _Builder(problem, fails, manager, time.monotonic() + seconds)
+    builder = _Builder(problem, uncertain, manager, time.monotonic() + seconds)
     try:
-        roots = builder.roots()
+        return _exported(manager, builder.roots(), builder.event_rules)
     except DDMemoryError:
         raise TooHard(f"a decision diagram of more than {nodes:,} nodes") from None
-    logs = _log_weights(manager, roots, fires[builder.event_rules], fails[builder.event_rules])
-    if np.isneginf(logs[0]):
-        raise ImpossibleEvidence
-    true, false = np.exp(logs[1:] - logs[0]).reshape(-1, 2).T
-    return Marginals.exact(true, false)
 
 
 class _Builder:
-    def __init__(self, problem: Problem, fails: Array, manager: Any, deadline: float) -> None:
+    def __init__(self, problem: Problem, uncertain: Array, manager: Any, deadline: float) -> None:
         self._problem, self._manager, self._deadline = problem, manager, deadline
-        self._uncertain = (fails > 0).tolist()
+        self._uncertain = uncertain.tolist()
         self._holds: dict[int, Any] = {}
         self._events: dict[int, Any] = {}
         # The rule of each variable. An event gets its variable when first read, which keeps related ones close.
@@ -114,8 +133,8 @@ class _Builder:
         return self._events[rule]
 
 
-def _log_weights(manager: Any, roots: list[Any], fires: Array, fails: Array) -> Array:
-    """Counts over the library's text export, a variable at a time; in logarithms, since evidence can be rare."""
+def _exported(manager: Any, roots: list[Any], event_rules: list[int]) -> Diagram:
+    """Reading the library's text export is much faster than visiting its nodes from Python."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "diagram")
         manager.export_dddmp(path, roots, ascii=True)
@@ -123,13 +142,10 @@ def _log_weights(manager: Any, roots: list[Any], fires: Array, fails: Array) -> 
     fields = {name: rest for name, *rest in map(str.split, header.splitlines())}
     body = body.removesuffix(".end\n").replace("T", "-1").replace("F", "-2")
     nodes, support, high, low = np.loadtxt(body.splitlines(), np.int64, ndmin=2).T
-    logs = np.full(len(nodes) + 1, -np.inf)
-    logs[nodes[support == -1]] = 0
     order = support.argsort(kind="stable")
     bounds = support[order].searchsorted(np.arange(len(fields[".ids"]) + 1))
-    for position, variable in reversed(list(enumerate(map(int, fields[".ids"])))):
-        own = order[bounds[position] : bounds[position + 1]]
-        logs[nodes[own]] = np.logaddexp(
-            logs[high[own]] + np.log(fires[variable]), logs[low[own]] + np.log(fails[variable])
-        )
-    return logs[list(map(int, fields[".rootids"]))]
+    layers = [
+        (event_rules[int(variable)], nodes[own], high[own], low[own])
+        for variable, own in zip(fields[".ids"], np.split(order, bounds)[1:])
+    ]
+    return Diagram(len(nodes) + 1, nodes[support == -1], layers[::-1], list(map(int, fields[".rootids"])))

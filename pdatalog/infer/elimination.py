@@ -43,17 +43,38 @@ class Imprecise(TooHard):
         self.marginals = marginals
 
 
+class Accuracy(NamedTuple):
+    """The absolute error allowed, and whether the chances of true, and of false, must be precise relatively too."""
+
+    absolute: float = ABSOLUTE_ERROR
+    true: bool = True
+    false: bool = False
+
+
 class Elimination:
     """A plan for problems that differ only in their weights, which have a column each.
 
-    `needs_false` says that the chance of a query being false must be as precise as that of its being true.
+    It takes over the schedule of an `earlier` one if their networks have the same shape.
     """
 
-    def __init__(self, problem: Problem, fires: Array, fails: Array, budget: Budget, needs_false: bool) -> None:
-        self._problem, self._budget, self._needs_false = problem, budget, needs_false
+    def __init__(
+        self,
+        problem: Problem,
+        fires: Array,
+        fails: Array,
+        budget: Budget,
+        accuracy: Accuracy,
+        earlier: "Elimination | None" = None,
+    ) -> None:
+        self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
-        self._network = build_network(problem, fires, fails)
-        self._schedule = Schedule(self._network, budget.remaining / self._batch)
+        self._network = network = build_network(problem, fires, fails)
+        self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
+        same = earlier is not None and earlier._shape == self._shape
+        self._schedule: Schedule = (
+            earlier._schedule if earlier and same else Schedule(network, budget.remaining / self._batch)
+        )
+        self._scales: list[Array] = []
         self._cyclic = LEVEL in self._network.sizes
         self.seconds = self._schedule.seconds(self._batch)
         self.cells = self._schedule.peak_cells()
@@ -84,6 +105,10 @@ class Elimination:
             fallback = marginals or fallback
         raise AssertionError("the precisions never end")
 
+    def log_evidence(self) -> Array:
+        """After a run: the logarithm of each problem's probability of the evidence."""
+        return math.log(10) * sum((_log10(abs(scale)) for scale in self._scales), np.zeros(self._batch))
+
     def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
         observed = len(self._problem.observed) > 0
         conclusive = not self._cyclic or precision.digits > self._rarest + 12
@@ -98,6 +123,7 @@ class Elimination:
                 raise ImpossibleEvidence from None
             return None, False
         true, false = self._of_queries(beliefs)
+        self._scales = beliefs.scales
         if not self._cyclic:
             return Marginals.exact(true, false), True
         foreseen = precision.digits - _log10(beliefs.cancellation) - math.log10(_SHARE_OF_WORST_CASE)
@@ -114,8 +140,8 @@ class Elimination:
         # What is within the error of 0 is 0, if no possible world is that rare.
         resolves_zero = digits >= min(self._rarest + 1, _DIGITS_OF_THE_SMALLEST)
         known = (self._problem.evidence[self._problem.queries] >= 0)[:, None]
-        assured = bool((error <= ABSOLUTE_ERROR).all())
-        for chances, needed in ((true, True), (false, self._needs_false)):
+        assured = bool((error <= self._accuracy.absolute).all())
+        for chances, needed in ((true, self._accuracy.true), (false, self._accuracy.false)):
             chances[(chances <= error) & resolves_zero] = 0
             precise = known | (error <= RELATIVE_ERROR * chances) | (resolves_zero & (chances == 0))
             assured &= not needed or bool((precise | (digits >= _DIGITS_OF_THE_SMALLEST)).all())

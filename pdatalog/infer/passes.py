@@ -27,6 +27,8 @@ class Beliefs(NamedTuple):
     cancellation: Array
     # Every level's terms should add up to 1. The largest miss shows how much they did grow.
     drift: Array
+    # Their product is the probability of the evidence.
+    scales: list[Array]
 
 
 class Passes:
@@ -42,7 +44,8 @@ class Passes:
 
     def run(self) -> Beliefs:
         tables, backward = self._tables, self._schedule.backward
-        if not all(table.values.all() for table in tables.values() if table.scope.cells == 1):
+        constants = [table.values[0] for table in tables.values() if table.scope.cells == 1]
+        if not all(constant.all() for constant in constants):
             raise Vanished
         scales = {}
         for number, step in self._steps:
@@ -64,7 +67,7 @@ class Passes:
                     if own is not None and source in backward:
                         adjoints[source] = own
                 self._report("backward", number, step)
-        return Beliefs(self._marginals, self._cancellation, self._drift)
+        return Beliefs(self._marginals, self._cancellation, self._drift, [*constants, *scales.values()])
 
     def _report(self, direction: str, number: int, step: Step) -> None:
         if len(step.scope.discrete) + len(step.scope.levels) > 6 and step.scope.cells > _CELLS_WORTH_A_REPORT:

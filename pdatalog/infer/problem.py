@@ -26,6 +26,11 @@ class Problem(NamedTuple):
     def observed(self) -> Array:
         return (self.evidence != UNOBSERVED).nonzero()[0].astype(np.int32)
 
+    def over(self, larger: GroundProgram) -> "Problem":
+        """The same problem in a program with more atoms."""
+        unobserved = np.full(larger.atom_count - len(self.evidence), UNOBSERVED, np.int8)
+        return Problem(larger, self.queries, np.append(self.evidence, unobserved))
+
     def informed(self) -> Array:
         """The mask of the atoms whose own events the evidence says something about."""
         program = self.program

@@ -24,6 +24,8 @@ class Copies(NamedTuple):
     seeds: Array
     originals: Array
     starts: Array
+    # The original of each rule.
+    rules: Array
 
 
 def copy_cones(program: GroundProgram, seeds: Array, groups: Array) -> Copies:
@@ -53,7 +55,7 @@ def copy_cones(program: GroundProgram, seeds: Array, groups: Array) -> Copies:
         choice[:atoms],
         program.kind.take(originals[:atoms]),
     )
-    return Copies(copied, copies, originals[:atoms], starts)
+    return Copies(copied, copies, originals[:atoms], starts, rules)
 
 
 def separated(problem: Problem, seeds: Array, groups: Array, asked: Array) -> tuple[Problem, Copies]:

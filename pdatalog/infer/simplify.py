@@ -14,8 +14,16 @@ _LONGEST_COMPARED_BODY = 16
 
 def simplified(problem: Problem) -> tuple[Problem, Structure]:
     """The atoms keep their numbers. The structure is that of a program with these rules and perhaps more."""
+    problem, structure = pruned(problem)
+    problem = _folded(problem, structure.order)
+    return problem._replace(program=_merged(problem.program, _floor(problem))), structure
+
+
+def pruned(problem: Problem, useful: Array | None = None) -> tuple[Problem, Structure]:
+    """Without the rules that add nothing whatever their weights. They are cleared from the mask `useful`."""
     program = problem.program
-    structure, useful = structure_of(program), np.ones(program.rule_count, bool)
+    structure = structure_of(program)
+    useful = np.ones(program.rule_count, bool) if useful is None else useful
     marks = np.zeros(2 * program.atom_count, np.int32)
     _drop_subsumed(program.rule_starts, program.body_starts, program.literals, program.fails, useful, marks)
     if structure.has_components:
@@ -23,8 +31,7 @@ def simplified(problem: Problem) -> tuple[Problem, Structure]:
     if not useful.all():
         problem = problem._replace(program=program.keeping(useful))
         structure = structure_of(problem.program) if structure.has_components else structure
-    problem = _folded(problem, structure.order)
-    return problem._replace(program=_merged(problem.program, _floor(problem))), structure
+    return problem, structure
 
 
 def equal_bodies(program: GroundProgram, rules: Array, key: Array) -> tuple[Array, Array]:

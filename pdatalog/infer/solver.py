@@ -13,15 +13,16 @@ from pdatalog.infer.cores import Cores, cores_of
 from pdatalog.infer.cycles import refuse_negative_cycles, structure_of
 from pdatalog.infer.diagrams import count_by_diagrams
 from pdatalog.infer.direct import Direct, find_direct
-from pdatalog.infer.elimination import ABSOLUTE_ERROR, RELATIVE_ERROR, Elimination, Imprecise
+from pdatalog.infer.elimination import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Elimination, Imprecise
 from pdatalog.infer.problem import BOUNDS, EXACT, Marginals, Problem, TooHard
 from pdatalog.infer.sampling import sample
 from pdatalog.infer.separation import by_label, copy_cones, families, relevant, separated
-from pdatalog.infer.simplify import simplified
+from pdatalog.infer.sieve import Sieve
+from pdatalog.infer.simplify import pruned, simplified
 from pdatalog.kernels import in_parallel
 from pdatalog.progress import progress
 
-METHODS = ("auto", "exact", "bounds", "sample")
+METHODS = ("auto", "exact", "sieve", "bounds", "sample")
 DEFAULT_TOLERANCE = 0.005
 
 # The method of an inner solver, which leaves what it cannot answer exactly to its caller.
@@ -66,7 +67,9 @@ def solve(problem: Problem, settings: Settings) -> Result:
         seeds, names = copies.seeds, copies.originals
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
-    solver = _Solver(settings, Budget(settings.seconds), needs_false=bool((problem.program.literals & 1).any()))
+    solver = Solver(
+        settings, Budget(settings.seconds), Accuracy(false=bool(np.bitwise_or.reduce(problem.program.literals) & 1))
+    )
     probability, method = np.zeros(size), np.zeros(size, np.int8)
     lower, upper = np.zeros(size), np.zeros(size)
 
@@ -92,12 +95,12 @@ def solve(problem: Problem, settings: Settings) -> Result:
     return Result(probability, np.where(exact, probability, lower), np.where(exact, probability, upper), method)
 
 
-class _Solver:
-    def __init__(self, settings: Settings, budget: Budget, needs_false: bool, may_split: bool = True) -> None:
-        self._settings, self._budget, self._needs_false, self._may_split = (
+class Solver:
+    def __init__(self, settings: Settings, budget: Budget, accuracy: Accuracy, may_split: bool = True) -> None:
+        self._settings, self._budget, self._accuracy, self._may_split = (
             settings,
             budget,
-            needs_false,
+            accuracy,
             may_split,
         )
         self.stopped = threading.Event()
@@ -106,6 +109,8 @@ class _Solver:
         self._failures: list[tuple[int, str]] = []
 
     def solve(self, problem: Problem) -> Marginals:
+        if self._settings.method == "sieve":
+            return Sieve(relevant(pruned(problem)[0])).marginals()
         if self._settings.method == "sample":
             return self._sample(relevant(simplified(problem)[0]), 1)
         problem, structure = simplified(problem)
@@ -198,9 +203,7 @@ class _Solver:
     def _exactly(self, cores: Cores, columns: range, problem: Problem) -> tuple[list[Marginals], int]:
         try:
             span = slice(columns.start, columns.stop)
-            plan = Elimination(
-                cores.problem, cores.fires[:, span], cores.fails[:, span], self._budget, self._needs_false
-            )
+            plan = Elimination(cores.problem, cores.fires[:, span], cores.fails[:, span], self._budget, self._accuracy)
             batch = max(1, int(_CELLS_PER_BATCH // plan.cells))
             if len(columns) > batch:
                 return [], batch
@@ -245,7 +248,7 @@ class _Solver:
         if rules > 0.8 * program.rule_count:
             raise TooHard("no split")
         self._budget.require(count * rules / _COPIED_RULES_PER_SECOND)
-        inner = _Solver(Settings(_GIVE_UP), self._budget, self._needs_false, may_split=False)
+        inner = Solver(Settings(_GIVE_UP), self._budget, self._accuracy, may_split=False)
         answers = Marginals.zeros(len(order))
         step = max(1, int(1e6 // (rules + 1)))
         for first in range(0, count, step):
@@ -268,7 +271,7 @@ class _Solver:
         if isinstance(fault, Imprecise):
             return Marginals(*[field[:, 0] for field in fault.marginals])
         if method == "bounds":
-            exact = _Solver(Settings("exact"), Budget(self._budget.remaining / 10), self._needs_false, may_split=False)
+            exact = Solver(Settings("exact"), Budget(self._budget.remaining / 10), self._accuracy, may_split=False)
             return bounds.bound(problem, self._settings.tolerance, lambda part: exact.solve(relevant(part)))
         return self._sample(problem, scale)
 

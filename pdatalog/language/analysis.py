@@ -17,6 +17,7 @@ from pdatalog.language.syntax import (
     Constant,
     Evidence,
     Exclusive,
+    Expression,
     FactRun,
     Facts,
     Input,
@@ -52,6 +53,8 @@ class Analysis:
         self.statements = statements
         self.errors: list[Error] = []
         self.gaps: list[Error] = []
+        # The parameters that others define, with their formulas.
+        self.derived: dict[str, Expression] = {}
         self.parameters = self._parameters(settings)
         self.exclusive = self._exclusive_keys()
         self.inputs = list(dict.fromkeys(self.all(Input)))
@@ -99,6 +102,14 @@ class Analysis:
                 uses.append((subject[0], place))
         return uses + [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
 
+    def observed(self) -> list[Predicate]:
+        """The predicates of the program's own evidence."""
+        listings = [rule.head.predicate for rule in self.rules] + [facts.predicate for facts in self.facts]
+        return [subject[0] for listing in dict.fromkeys(listings) if (subject := subject_of(listing))]
+
+    def is_inhibited(self, predicate: Predicate) -> bool:
+        return self.normaliser.stored_as(predicate) != predicate
+
     def check_names(self, run: FactRun) -> None:
         for name in sorted(run.names.intersection(self.parameters)):
             raise parameter_misuse(name, bulk.find_name(run, name))
@@ -145,6 +156,7 @@ class Analysis:
 
         formulas = {name: substitute(param.value, resolve) for name, param in declared.items()}
         needs = {name: [n.name for n in walk(f) if isinstance(n, Parameter)] for name, f in formulas.items()}
+        self.derived = {name: formulas[name] for name in declared if needs[name] and name not in settings}
         values: dict[str, Number] = dict.fromkeys(declared, 0)
         for name, *others in ordered_components(needs):
             place = declared[name].place

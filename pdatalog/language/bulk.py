@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -83,16 +84,27 @@ def _run(
     starts = run_starts([kinds[order]], len(order))
     groups = sorted(np.split(order, starts[1:-1]), key=lambda rows: rows[0])
 
+    @cache
+    def spans() -> list[tuple[int, int]]:
+        return [_span(match) for match in statement.finditer(place.source.text, place.start, place.end)]
+
+    def locate(rows: Array, row: int, _: str | None) -> Place:
+        return Place(place.source, *spans()[rows[row]])
+
     facts = []
     matches, passed = statement.finditer(place.source.text, place.start, place.end), 0
     for rows in groups:
         first, arity = int(rows[0]), int(arities[rows[0]])
-        match, passed = next(islice(matches, first - passed, None)), first + 1
+        first_place = Place(place.source, *_span(next(islice(matches, first - passed, None))))
         columns = tuple(cells[ends[rows] - arity + position] for position in range(arity))
         chances = None if weights[rows].min() == 1 else weights[rows]
-        first_place = Place(place.source, match.start(), match.end(3) + 1)
-        facts.append(Facts(predicate_of(labels[first], arity), len(rows), values, columns, chances, first_place))
+        predicate, passed = predicate_of(labels[first], arity), first + 1
+        facts.append(Facts(predicate, len(rows), values, columns, chances, first_place, partial(locate, rows)))
     return FactRun(facts, frozenset(s for s in spellings if s[0].isalpha()), place)
+
+
+def _span(statement: re.Match[str]) -> tuple[int, int]:
+    return statement.start(), statement.string.index(".", statement.end(3)) + 1
 
 
 def _cells(arguments: list[str]) -> tuple[Array, list[str]]:

@@ -23,26 +23,26 @@ _HEAD_NAME = re.compile(r"(?:^|[.;]\s|::|@input)[\s\d.]*(\w+)", re.MULTILINE)
 _FLAT_PART = re.compile(r"\w+")
 
 
-def parse(source: Source) -> tuple[list[Statement], list[ProgramError]]:
+def parse(source: Source, start: int = 0, end: int | None = None) -> tuple[list[Statement], list[ProgramError]]:
     """The statements that could be read, and an error for each one that could not."""
     errors: list[ProgramError] = []
     with _lock:
         _builder.source, _builder.statements = source, []
-        position = 0
-        while position < len(source.text) and len(errors) < _MOST_ERRORS:
+        position, end = start, len(source.text) if end is None else end
+        while position < end and len(errors) < _MOST_ERRORS:
             _builder.offset = position
             try:
-                _parser().parse(source.text[position:])
+                _parser().parse(source.text[position:end])
                 break
             except UnexpectedInput as unexpected:
-                error, resume = _explain(unexpected, source, position)
+                error, resume = _explain(unexpected, source, position, end)
             except ProgramError as fault:
                 assert isinstance(fault.place, Place)
                 error, resume = fault, _after_statement(source, fault.place.start)
             errors.append(error)
             assert isinstance(error.place, Place)
-            start = max(position, source.text.rfind(".\n", position, error.place.start))
-            _builder.statements.append(Unreadable(_HEAD_NAME.findall(source.text, start, resume)))
+            begin = max(position, source.text.rfind(".\n", position, error.place.start))
+            _builder.statements.append(Unreadable(_HEAD_NAME.findall(source.text, begin, resume)))
             position = max(resume, position + 1)
         return _builder.statements, errors
 
@@ -66,11 +66,11 @@ def _after_statement(source: Source, position: int) -> int:
     return match.end()
 
 
-def _explain(unexpected: Any, source: Source, offset: int) -> tuple[ProgramError, int]:
+def _explain(unexpected: Any, source: Source, offset: int, end: int) -> tuple[ProgramError, int]:
     """The error, and where reading can go on."""
     token = getattr(unexpected, "token", None)
     at_end = token is not None and token.type == "$END"
-    position = len(source.text) if at_end else offset + unexpected.pos_in_stream
+    position = end if at_end else offset + unexpected.pos_in_stream
     parser = unexpected.interactive_parser
     stack = parser.parser_state.value_stack
     lexed = parser.lexer_thread.state.last_token

@@ -47,7 +47,18 @@ def decode(content: bytes, name: str) -> Source:
         raise ProgramError(f"{name} is not UTF-8 text (line {line})", hint="save it as UTF-8") from None
     if "\0" in text:
         raise ProgramError(f"{name} is not UTF-8 text: it has NUL bytes", hint="save it as UTF-8")
-    return Source(name, text)
+    return source_of(text, name)
+
+
+def source_of(text: str, name: str) -> Source:
+    return Source(name, composed(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def read_source(path: Path) -> Source:
+    try:
+        return decode(path.read_bytes(), str(path))
+    except OSError as fault:
+        raise ProgramError(f"cannot read {path}: {fault.strerror}") from None
 
 
 class Reader:
@@ -73,14 +84,10 @@ class Reader:
             if own_file in self.files:
                 return []
             self.files.add(own_file)
-            try:
-                program = decode(program.read_bytes(), str(program))
-            except OSError as fault:
-                raise ProgramError(f"cannot read {program}: {fault.strerror}") from None
+            program = read_source(program)
         elif not isinstance(program, Source):
             program = decode(program.read(), str(getattr(program, "name", "<program>")))
-        text = composed(program.text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        statements, errors = parse(Source(program.name, text))
+        statements, errors = parse(program)
         self.errors += errors
         included = []
         for statement in statements:

@@ -1,6 +1,6 @@
 """The syntax tree: immutable values that remember their place in the source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -128,8 +128,8 @@ class Facts(NamedTuple):
     columns: tuple[Array, ...]
     weights: Array | None
     place: Place | None = None
-    # For rows of data: the place of a row and column in their table.
-    locate: Callable[[int, str | None], Cell] | None = None
+    # The place of a row, and of a column in it, in their table or text.
+    locate: Callable[[int, str | None], Cell | Place] | None = None
 
 
 class FactRun(NamedTuple):
@@ -259,6 +259,11 @@ def substitute(node: Node, change: Callable[[Any], Expression]) -> Node:
     else:
         new = replace(old, arguments=tuple([substitute(argument, change) for argument in old.arguments]))
     return new
+
+
+def filled(node: Node, values: Mapping[str, Value]) -> Node:
+    """A copy with these values for the variables of these names."""
+    return substitute(node, lambda t: Constant(values[t.name]) if isinstance(t, Variable) and t.name in values else t)
 
 
 def conjuncts(goal: Goal | None) -> list[Goal]:

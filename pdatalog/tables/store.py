@@ -1,10 +1,10 @@
-"""A program's data: the tables that Python gave it, and the files of its `@input`s, each read once."""
+"""A program's data: the files of its `@input`s, each read once."""
 
 import os
 from pathlib import Path
 
+from pdatalog.definition import Definition
 from pdatalog.errors import Error, ProgramWarning
-from pdatalog.language.analysis import Analysis
 from pdatalog.language.syntax import Facts, Input
 from pdatalog.tables import inputs
 from pdatalog.tables.repeats import repeated_rows
@@ -13,14 +13,12 @@ from pdatalog.tables.repeats import repeated_rows
 class Store:
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
         self.folder = None if folder is None else Path(folder)
-        self.given: list[Facts] = []
-        # The names of the tables with no rows and no columns, whose arity is unknown.
-        self.given_empty: set[str] = set()
         self._files: dict[Input, tuple[Facts | None, list[ProgramWarning]]] = {}
 
-    def read(self, analysis: Analysis, needs_folder: bool = True) -> tuple[list[Facts], list[Error]]:
+    def read(self, definition: Definition, needs_folder: bool = True) -> tuple[list[Facts], list[Error]]:
         """The facts in the files, and the errors and warnings about all the data."""
-        given = {facts.predicate.name for facts in self.given} | self.given_empty
+        analysis = definition.analysis
+        given = {facts.predicate.name for facts in definition.given} | definition.given_empty
         tables, remarks = [], list[Error]()
         for table in analysis.inputs:
             try:
@@ -36,4 +34,4 @@ class Store:
             excused = table.optional or table.predicate.name in given or not (needs_folder or self.folder or table.path)
             if table not in self._files and not excused:
                 remarks.append(inputs.missing_file(table, self.folder))
-        return tables, [*remarks, *repeated_rows([*self.given, *tables], analysis.book)]
+        return tables, [*remarks, *repeated_rows([*definition.given, *tables], analysis.book)]

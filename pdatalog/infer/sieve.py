@@ -1,0 +1,108 @@
+"""The sieve formula over an answer's minimal event expression: equation 4 of Frommholz (2001)."""
+
+import math
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from pdatalog.infer.choices import Choices
+from pdatalog.infer.cycles import structure_of
+from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+
+# Twice the number of a rule stands for its event, and one more for the event's failing.
+Conjunction: TypeAlias = frozenset[int]
+Expression: TypeAlias = set[Conjunction]
+
+MOST_CONJUNCTIONS = 16
+_MOST_CONJUNCTIONS_ON_THE_WAY = 200
+
+
+class Sieve:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, program = problem, problem.program
+        self._choice_of = program.choice[program.heads].tolist()
+        self._choices = Choices(program, program.fires[:, None])
+        self._holds: list[Expression] = [set() for _ in range(program.atom_count)]
+        order, component = structure_of(program)
+        for members in np.split(order, np.diff(component[order]).nonzero()[0] + 1):
+            while any([self._update(atom) for atom in members.tolist()]) and len(members) > 1:  # noqa: C419
+                pass
+        literals = 2 * problem.observed + (problem.evidence[problem.observed] == 0)
+        self.evidence = self._all(map(self._literal, literals.tolist()))
+
+    def expression(self, atom: int) -> list[Conjunction]:
+        """That of the atom together with the evidence."""
+        return self._in_order(self._all([self._holds[atom], self.evidence]))
+
+    def terms(self, conjunctions: list[Conjunction]) -> list[float]:
+        """The signed probability of each set of conjunctions that can hold together, smaller sets first."""
+        if len(conjunctions) > MOST_CONJUNCTIONS:
+            raise TooHard(f"2^{len(conjunctions)} terms, and it stops at 2^{MOST_CONJUNCTIONS}")
+        subsets = [(0, Conjunction())]
+        for conjunction in conjunctions:
+            subsets += [(size + 1, union | conjunction) for size, union in subsets]
+        chances = [(size, self.chance(union)) for size, union in sorted(subsets[1:], key=lambda subset: subset[0])]
+        return [chance if size % 2 else -chance for size, chance in chances if chance]
+
+    def evidence_chance(self) -> float:
+        if not self.evidence:
+            raise ImpossibleEvidence
+        if (chance := math.fsum(self.terms(self._in_order(self.evidence)))) < 1e-200:
+            raise TooHard("smaller numbers than a double holds")
+        return chance
+
+    def marginals(self) -> Marginals:
+        evidence = self.evidence_chance()
+        true = np.array([math.fsum(self.terms(self.expression(atom))) for atom in self._problem.queries.tolist()])
+        return Marginals.exact(true / evidence, 1 - true / evidence)
+
+    def chance(self, conjunction: Conjunction) -> float:
+        return math.prod(self._factors(conjunction))
+
+    def _factors(self, conjunction: Conjunction) -> Iterable[float]:
+        program = self._problem.program
+        by_choice: dict[int, list[int]] = {}
+        for event in conjunction:
+            if event ^ 1 in conjunction:
+                yield 0.0
+            elif self._choice_of[event >> 1] < 0:
+                yield float((program.fails if event & 1 else program.fires)[event >> 1])
+            else:
+                by_choice.setdefault(self._choice_of[event >> 1], []).append(event)
+        for events in by_choice.values():
+            atoms, chances = self._choices.distribution(program.heads[events[0] >> 1])
+            outcomes = zip([*program.rule_starts[atoms].tolist(), -1], chances[:, 0].tolist())
+            yield sum(chance for rule, chance in outcomes if all((rule == e >> 1) != e & 1 for e in events))
+
+    def _in_order(self, expression: Expression) -> list[Conjunction]:
+        return sorted(expression, key=lambda conjunction: (self.chance(conjunction), sorted(conjunction)))
+
+    def _update(self, atom: int) -> bool:
+        program, found = self._problem.program, list[Conjunction]()
+        for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
+            own = Conjunction([2 * rule] if program.fails[rule] else [])
+            body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+            found += self._all([{own}, *map(self._literal, body)])
+        before, self._holds[atom] = self._holds[atom], self._minimal(found)
+        return before != self._holds[atom]
+
+    def _literal(self, literal: int) -> Expression:
+        holds = self._holds[literal >> 1]
+        return self._all({Conjunction([e ^ 1]) for e in conjunction} for conjunction in holds) if literal & 1 else holds
+
+    def _all(self, expressions: Iterable[Expression]) -> Expression:
+        result = {Conjunction()}
+        for expression in expressions:
+            result = self._minimal([left | right for left in result for right in expression])
+        return result
+
+    def _minimal(self, conjunctions: list[Conjunction]) -> Expression:
+        """The absorption law: a conjunction that contains another adds nothing."""
+        kept: list[Conjunction] = []
+        for conjunction in sorted(set(conjunctions), key=len):
+            if not any(map(conjunction.issuperset, kept)) and all(self._factors(conjunction)):
+                kept.append(conjunction)
+                if len(kept) > _MOST_CONJUNCTIONS_ON_THE_WAY:
+                    raise TooHard(f"more than 2^{MOST_CONJUNCTIONS} terms")
+        return set(kept)

@@ -1,0 +1,28 @@
+"""The `%%pdatalog` cell magic, which `%load_ext pdatalog` installs."""
+
+import sys
+from typing import Any
+
+from pdatalog.errors import Error
+from pdatalog.program import Program
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from IPython.display import display
+
+    def pdatalog(line: str, cell: str) -> None:
+        """Run the cell as a program. `%%pdatalog NAME` also leaves the program in that variable."""
+        # A program of its own, because running a cell again must not state its events twice.
+        program = Program()
+        try:
+            tables = program.execute(cell, name="<cell>")
+        except Error as error:
+            print(f"error: {error}", file=sys.stderr)
+            return
+        for warning in program.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        if name := line.strip():
+            shell.push({name: program})
+        display(*tables)
+
+    shell.register_magic_function(pdatalog, "cell")

@@ -1,0 +1,33 @@
+"""The predicates and constants that a program has."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pdatalog.language.analysis import Analysis
+from pdatalog.language.syntax import Clause, Constant, Facts, Predicate, walk
+from pdatalog.values import Value
+
+
+class PredicateInfo(NamedTuple):
+    name: str
+    arity: int
+    facts: int
+    rules: int
+    is_uncertain: bool
+
+
+def predicates_of(analysis: Analysis, tables: Sequence[Facts]) -> list[PredicateInfo]:
+    facts, rules = Counter[Predicate](), Counter[Predicate]()
+    for block in (*analysis.facts, *tables):
+        facts[block.predicate] += block.size
+    for clause in analysis.all(Clause):
+        (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
+    own = sorted(predicate for predicate in analysis.defined if not predicate.role)
+    return [PredicateInfo(p.name, p.arity, facts[p], rules[p], p in analysis.book.random) for p in own]
+
+
+def constants_of(analysis: Analysis, tables: Sequence[Facts]) -> set[Value]:
+    nodes = (node for rule in analysis.rules for node in walk(rule.head, *rule.body))
+    stored = {id(block.values): block.values for block in (*analysis.facts, *tables)}
+    return {node.value for node in nodes if isinstance(node, Constant)}.union(*stored.values())
