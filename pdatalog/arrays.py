@@ -64,7 +64,7 @@ def sorted_rows(columns: Sequence[Array], radices: Sequence[int], limit: int | N
     if sum(widths) > 63:
         order = row_order(columns, len(columns[0]))[:limit]
         return [column.take(order) for column in columns]
-    words = columns[0].astype(np.int32 if sum(widths) < 32 else np.int64)
+    words: Array = columns[0].astype(np.int32 if sum(widths) < 32 else np.int64)
     for column, width in zip(columns[1:], widths[1:]):
         words <<= width
         words |= column

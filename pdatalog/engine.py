@@ -14,7 +14,8 @@ from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.outline import outline
 from pdatalog.infer.problem import BOUNDS
-from pdatalog.infer.solver import Result, Settings
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.solver import Result
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
 from pdatalog.language.syntax import Facts, Variable

@@ -13,7 +13,8 @@ from pdatalog.answers import rounded
 from pdatalog.arrays import Array, concatenate
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.relation import Relation
-from pdatalog.infer.solver import Result, Settings
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.solver import Result
 from pdatalog.language.questions import Question
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.syntax import Aggregate, Atom, Builtin, Goal, Predicate, Prob, Variable, variables

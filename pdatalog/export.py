@@ -27,9 +27,7 @@ _WIDEST_PADDING = 100
 
 
 def write_answers(
-    answers: Answers | Sequence[Answers],
-    destination: str | os.PathLike[str] | IO[str],
-    format: str | None = None,
+    answers: Answers | Sequence[Answers], destination: str | os.PathLike[str] | IO[str], format: str | None = None
 ) -> None:
     """Write to a stream, or to a file that is replaced only once complete. Its name implies the format."""
     tables = [answers] if isinstance(answers, Answers) else list(answers)
@@ -81,10 +79,7 @@ def _columns(answers: Answers, show: Callable[[Value], str]) -> Iterator[tuple[l
         columns = {name: shown[name].take(binding.codes[block]).tolist() for name, binding in answers.bindings.items()}
         columns["probability"] = columns["lower"] = columns["upper"] = _numbers(answers.probabilities[block])
         if not exact:
-            columns["lower"], columns["upper"] = (
-                _numbers(answers.lower[block]),
-                _numbers(answers.upper[block]),
-            )
+            columns["lower"], columns["upper"] = (_numbers(answers.lower[block]), _numbers(answers.upper[block]))
         columns["method"] = methods[block].tolist()
         yield texts, columns
 
@@ -160,8 +155,7 @@ def _write_parquet(tables: list[Answers], path: Path) -> None:
         for answers in tables:
             stored: dict[str, Any] = {
                 name: pyarrow.array(
-                    list(map(spell, own.values)) if kinds[name] == SPELLED else own.values,
-                    schema.field(name).type,
+                    list(map(spell, own.values)) if kinds[name] == SPELLED else own.values, schema.field(name).type
                 )
                 for name, own in answers.bindings.items()
             }

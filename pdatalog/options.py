@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any, TypedDict, cast
 
 from pdatalog.errors import UsageError, suggestion
-from pdatalog.infer.solver import METHODS, Settings
+from pdatalog.infer.settings import METHODS, Settings
 from pdatalog.values import LARGEST_NUMBER, Number, canonical
 
 

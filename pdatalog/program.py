@@ -13,7 +13,7 @@ from pdatalog.definition import Definition
 from pdatalog.engine import Engine
 from pdatalog.errors import BudgetError, Error, ProgramError, ProgramWarning, UsageError, raise_first
 from pdatalog.files import replacing
-from pdatalog.infer.solver import Settings
+from pdatalog.infer.settings import Settings
 from pdatalog.language import lint
 from pdatalog.language.parser import parse_query
 from pdatalog.language.printing import statement_text

@@ -14,7 +14,8 @@ from pdatalog.ground.grounder import Grounder, Matches, Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
 from pdatalog.infer.separation import copy_cones
-from pdatalog.infer.solver import Result, Settings, solve
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.solver import Result, solve
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
 from pdatalog.language.syntax import Atom, Facts, Not, Predicate, Variable, subject_of

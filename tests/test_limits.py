@@ -30,7 +30,7 @@ REFUSED = {
 
 @pytest.fixture
 def low_limits(monkeypatch):
-    for name, value in {"COUNTING_ROUNDS": 300, "TUPLES": 1_000_000, "COUNTED_NUMBERS": 5000}.items():
+    for name, value in {"COUNTING_ROUNDS": 300, "TUPLES": 1_000_000, "COUNTED_NUMBERS": 500}.items():
         monkeypatch.setattr(limits, name, value)
 
 

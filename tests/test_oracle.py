@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pdatalog
 from pdatalog import kernels
 from pdatalog.ground import batches, relation, steps
-from pdatalog.infer import factors, network, schedule, solver, wide
+from pdatalog.infer import factors, network, routes, schedule, solver, wide
 from pdatalog.infer.problem import TooHard
 
 seeds = st.integers(0, 2**32)
@@ -74,11 +74,12 @@ AS_IF_LARGE = {
         (schedule, "_WIDE_LEVELS", 2),
         (schedule, "_CELLS_WORTH_COMPILING", -1),
         (schedule, "_CELLS_WORTH_PACKING", 0),
+        (routes, "_SLOW_SECONDS", 3),
         (wide, "_ORDERS_PER_CALL", 50_000),
         (wide, "_ORDERS_WORTH_A_THREAD", 20),
     ],
-    "diagrams": [(solver, "Elimination", refuse)],
-    "answers apart": [(solver, "_SLOW_SECONDS", -1), (solver, "count_by_diagrams", refuse)],
+    "diagrams": [(routes, "Elimination", refuse)],
+    "answers apart": [(routes, "_SLOW_SECONDS", -1), (routes, "_COPIED_RULES_PER_SECOND", 1e9)],
 }
 
 
@@ -99,9 +100,9 @@ def test_bounds_always_hold(generator, seed):
     if expected is None:
         return
     with pytest.MonkeyPatch.context() as patch:
-        real = solver.Elimination
-        patch.setattr(solver, "count_by_diagrams", refuse)
-        patch.setattr(solver, "Elimination", lambda p, *rest: (refuse if p.program.rule_count > 5 else real)(p, *rest))
+        real = routes.Elimination
+        patch.setattr(routes, "count_by_diagrams", refuse)
+        patch.setattr(routes, "Elimination", lambda p, *rest: (refuse if p.program.rule_count > 5 else real)(p, *rest))
         answers = [answer for table in pdatalog.Program(text).run(method="bounds") for answer in table]
     assert expected.keys() <= {answer.answer for answer in answers}
     for answer in answers:

@@ -4,12 +4,21 @@ import logging
 import shutil
 import sys
 import time
+import traceback
+from pathlib import Path
 
 from pdatalog import Error
 from pdatalog.errors import printable
 
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
+
+
+def unforeseen(fault: Exception) -> str:
+    """What the user sees of a fault in pdatalog itself."""
+    frame = traceback.extract_tb(fault.__traceback__)[-1]
+    where = f"{Path(frame.filename).name}:{frame.lineno}"
+    return printable(f"error: pdatalog failed unexpectedly at {where} with {fault!r}; please report this")
 
 
 class Console(logging.Handler):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pdatalog
-from pdatalog.cli.console import Console
+from pdatalog.cli.console import Console, unforeseen
 from pdatalog.errors import printable, suggestion
 from pdatalog.export import FORMATS, format_for
 from pdatalog.files import replacing
@@ -44,7 +44,11 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Our many small objects live to the end, so frequent collections would only walk them again and again.
     gc.set_threshold(1_000_000)
-    status = run_command()
+    try:
+        status = run_command()
+    except Exception as fault:
+        status = _FAULT
+        print(unforeseen(fault), file=sys.stderr)
     sys.stderr.flush()
     # Leave without waiting for worker threads, or freeing a large heap object by object.
     os._exit(status)
@@ -101,7 +105,7 @@ def _learn(options: argparse.Namespace, console: Console) -> int:
     program = _load(options)
     learned = program.fit(options.examples, params=options.param, budget=options.budget)
     console.clear()
-    print("\n".join(f"@param {name} = {value:.6g}." for name, value in learned.items()))
+    print("\n".join(f"@param {name} = {value:.4g}." for name, value in learned.items()))
     if options.output:
         program.save(options.output)
     return 0

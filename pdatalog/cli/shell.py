@@ -9,7 +9,7 @@ from typing import Any
 import pdatalog
 from pdatalog.cli import display
 from pdatalog.cli.commands import COMMANDS, OPTIONS, parse_command
-from pdatalog.cli.console import Console
+from pdatalog.cli.console import Console, unforeseen
 from pdatalog.errors import printable
 
 Change = Callable[[pdatalog.Program], object]
@@ -41,6 +41,11 @@ class Shell:
             self._console.report(error)
         except KeyboardInterrupt:
             self._console.say("interrupted")
+        except OSError:
+            raise
+        except Exception as fault:  # losing what was typed would be worse
+            self.failed = True
+            self._console.say(unforeseen(fault))
         sys.stdout.flush()
         if self._timed and text.strip():
             self._console.say(f"{1000 * (time.perf_counter() - started):.1f} ms")

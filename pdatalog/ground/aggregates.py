@@ -73,10 +73,7 @@ def _sums(numbers: Array, starts: Array, each: Aggregate) -> Array:
         raise ProgramError("this sum is beyond the limit of ±1.8e308", each.place, "scale the numbers down")
     if magnitude < EXACT_IN_A_DOUBLE and not (numbers % 1).any():
         return np.add.reduceat(numbers, starts[:-1])
-    values, bounds = (
-        (numbers if magnitude < EXACT_IN_A_DOUBLE else exactly(numbers)).tolist(),
-        starts.tolist(),
-    )
+    values, bounds = ((numbers if magnitude < EXACT_IN_A_DOUBLE else exactly(numbers)).tolist(), starts.tolist())
     totals = [_sum(values[start:end]) for start, end in pairwise(bounds)]
     return np.array(totals, float if magnitude < EXACT_IN_A_DOUBLE else object)
 

@@ -90,10 +90,7 @@ class Calculator:
 
     def _comparable(self, left: Array, right: Array, place: Place) -> tuple[Array, Array]:
         """Columns that order as the constants do: numbers with numbers, and text with text."""
-        left_is_text, right_is_text = (
-            np.isnan(self.constants.doubles(left)),
-            np.isnan(self.constants.doubles(right)),
-        )
+        left_is_text, right_is_text = (np.isnan(self.constants.doubles(left)), np.isnan(self.constants.doubles(right)))
         mixed = left_is_text != right_is_text
         if mixed.any():
             first, second = (spell(self.constants.values[side[mixed.argmax()]]) for side in (left, right))

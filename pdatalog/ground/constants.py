@@ -69,10 +69,7 @@ class Constants:
         distinct = mask_of(codes, len(self.values)).nonzero()[0] if dense else np.unique(codes)
         values = [self.values[code] for code in distinct.tolist()]
         numbers = [value for value in values if not isinstance(value, str)]
-        ordered: list[Value] = [
-            *sorted(numbers),
-            *sorted([value for value in values if isinstance(value, str)]),
-        ]
+        ordered: list[Value] = [*sorted(numbers), *sorted([value for value in values if isinstance(value, str)])]
         rank_of = np.empty(len(self.values), np.int32)
         rank_of[self.encode(ordered)] = np.arange(len(ordered))
         return rank_of.take(codes), ordered

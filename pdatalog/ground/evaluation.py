@@ -37,11 +37,7 @@ class Evaluation:
     """Each run derives what the rows added since the last one make possible, each instance once."""
 
     def __init__(
-        self,
-        guarded: Guarded,
-        growing: Collection[Predicate],
-        database: Database,
-        record: Callable[[Instances], None],
+        self, guarded: Guarded, growing: Collection[Predicate], database: Database, record: Callable[[Instances], None]
     ) -> None:
         self.rule = rule = guarded.rule
         self._original, self._guards = guarded.original, guarded.guards

@@ -127,15 +127,7 @@ class Join:
         def fail(_: Batch) -> None:
             raise fault.error
 
-        rest = Join(
-            self._database,
-            self._goals,
-            (),
-            recursive=self._recursive,
-            order=later,
-            bound=bound,
-            excusing=True,
-        )
+        rest = Join(self._database, self._goals, (), recursive=self._recursive, order=later, bound=bound, excusing=True)
         return rest.run([None] * len(self._goals), fail, rows)
 
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:

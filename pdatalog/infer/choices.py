@@ -34,10 +34,7 @@ class Choices:
     def rows(self, alternatives: Array, fires: Array, fails: Array) -> tuple[Array, Array, Array]:
         """For rules that each need one alternative, or -1: their row, their chance, and the row's chance of nothing."""
         rules = (alternatives >= 0).nonzero()[0]
-        numbers, weights = (
-            self._number[alternatives[rules]],
-            self.weights[self._position[alternatives[rules]]],
-        )
+        numbers, weights = (self._number[alternatives[rules]], self.weights[self._position[alternatives[rules]]])
         nothing = self.none.copy()
         np.add.at(nothing, numbers, weights * fails[rules])
         one_rule = np.zeros(len(nothing), np.intp)

@@ -19,6 +19,7 @@ from pdatalog.progress import progress
 MOST_EVENTS = 1500
 _NODES_PER_SECOND = 1_000_000
 _MOST_NODES = 2_000_000
+_SHORTEST_TRY = 0.05
 
 
 class Diagram(NamedTuple):
@@ -55,7 +56,7 @@ def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram
 
     nodes = int(min(_MOST_NODES, max(20_000, seconds * _NODES_PER_SECOND)))
     manager = BDDManager(nodes, nodes // 2, 1)
-    builder = _Builder(problem, uncertain, manager, time.monotonic() + seconds)
+    builder = _Builder(problem, uncertain, manager, time.monotonic() + max(seconds, _SHORTEST_TRY))
     try:
         return _exported(manager, builder.roots(), builder.event_rules)
     except DDMemoryError:

@@ -41,13 +41,7 @@ def find_direct(problem: Problem, structure: Structure) -> Direct:
 
 @Kernel
 def _find(
-    order: Array,
-    read_starts: Array,
-    reads: Array,
-    component: Array,
-    informed: Array,
-    wanted: Array,
-    parents: Array,
+    order: Array, read_starts: Array, reads: Array, component: Array, informed: Array, wanted: Array, parents: Array
 ) -> None:
     for position in range(len(order) - 1, -1, -1):
         atom = order[position]

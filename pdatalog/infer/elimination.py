@@ -9,17 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array
-from pdatalog.infer.budget import Budget
 from pdatalog.infer.conditionals import IMPOSSIBLE
 from pdatalog.infer.factors import Cast
 from pdatalog.infer.network import build_network
 from pdatalog.infer.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.problem import BOUNDS, ImpossibleEvidence, Marginals, Problem, TooHard
 from pdatalog.infer.schedule import Schedule
+from pdatalog.infer.settings import RELATIVE_ERROR, Accuracy, Budget
 from pdatalog.infer.tables import LEVEL
 
-ABSOLUTE_ERROR = 1e-10
-RELATIVE_ERROR = 1e-6
 _DIGITS_OF_THE_SMALLEST = 306
 _TRUSTED_ERROR = 1e-3
 # The error is taken as the larger of two estimates; docs/inference.md says how they compare with real errors.
@@ -41,14 +39,6 @@ class Imprecise(TooHard):
     def __init__(self, need: str, marginals: Marginals) -> None:
         super().__init__(need)
         self.marginals = marginals
-
-
-class Accuracy(NamedTuple):
-    """The absolute error allowed, and whether the chances of true, and of false, must be precise relatively too."""
-
-    absolute: float = ABSOLUTE_ERROR
-    true: bool = True
-    false: bool = False
 
 
 class Elimination:

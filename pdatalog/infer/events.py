@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array, offsets
-from pdatalog.infer.budget import Budget
 from pdatalog.infer.choices import Choices
-from pdatalog.infer.elimination import Accuracy
 from pdatalog.infer.problem import Marginals, Problem
+from pdatalog.infer.routes import Routes
 from pdatalog.infer.separation import relevant
-from pdatalog.infer.solver import Settings, Solver
+from pdatalog.infer.settings import Accuracy, Budget, Settings
+from pdatalog.infer.solver import marginals
 
 # Stands in for a weight of 0, whose event could not be conditioned on.
 _ALMOST_NEVER = 1e-30
@@ -38,11 +38,11 @@ class Events(NamedTuple):
         fires = np.append(weights, np.where(taken < 1 - 1e-15, 1 - taken, 0))
         return fires.clip(_ALMOST_NEVER, 1), (1 - fires).clip(_ALMOST_NEVER, 1)
 
-    def slopes(self, marginals: Marginals, weights: Array) -> Array:
-        """Of the logarithm of the evidence's probability. The marginals may be sums over examples."""
+    def slopes(self, posterior: Marginals, weights: Array) -> Array:
+        """Of the logarithm of the evidence's probability. The posterior may be a sum over examples."""
         fires, fails = self.chances(weights)
-        happens, count = marginals.true / fires, len(weights)
-        return happens[:count] - np.where(self.rests < 0, (marginals.false / fails)[:count], happens[self.rests])
+        happens, count = posterior.true / fires, len(weights)
+        return happens[:count] - np.where(self.rests < 0, (posterior.false / fails)[:count], happens[self.rests])
 
 
 def events_of(problem: Problem, rules: Array) -> Events:
@@ -77,12 +77,12 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
     events, weights = events_of(problem, rules), problem.program.fires[rules]
     query, explicit = problem.queries[0], events.problem
     extreme = bool(np.min(events.chances(weights), initial=1) < _MODERATE)
-    solver = Solver(Settings("exact"), Budget(seconds), Accuracy(true=extreme, false=extreme))
-    before = solver.solve(relevant(explicit._replace(queries=np.append(explicit.queries, query))))
+    routes = Routes(Settings("exact"), Budget(seconds), Accuracy(true=extreme, false=extreme), marginals)
+    before = marginals(relevant(explicit._replace(queries=np.append(explicit.queries, query))), routes)
     chance = before.true[-1]
     if chance == 0 or problem.evidence[query] >= 0:
         return np.zeros(len(rules))
     evidence = explicit.evidence.copy()
     evidence[query] = 1
-    after = solver.solve(relevant(explicit._replace(evidence=evidence)))
+    after = marginals(relevant(explicit._replace(evidence=evidence)), routes)
     return chance * (events.slopes(after, weights) - events.slopes(before.take(np.arange(len(after.true))), weights))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from pdatalog.arrays import Array
-from pdatalog.infer.budget import Budget
-from pdatalog.infer.elimination import Accuracy, Elimination
+from pdatalog.infer.elimination import Elimination
 from pdatalog.infer.events import events_of
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem
 from pdatalog.infer.separation import relevant
+from pdatalog.infer.settings import Accuracy, Budget
 from pdatalog.infer.simplify import simplified
 from pdatalog.kernels import PROCESSORS, in_parallel
 

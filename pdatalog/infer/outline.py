@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from pdatalog.infer.budget import Budget
 from pdatalog.infer.cores import Cores
-from pdatalog.infer.elimination import Accuracy, Elimination
+from pdatalog.infer.elimination import Elimination
 from pdatalog.infer.problem import Marginals, Problem, TooHard
+from pdatalog.infer.routes import Routes
 from pdatalog.infer.separation import by_label, families, separated
-from pdatalog.infer.solver import Settings, Solver
+from pdatalog.infer.settings import Accuracy, Budget, Settings
+from pdatalog.infer.solver import marginals
 
 _MOST_SHAPES_SHOWN = 5
 
 
-class _Collector(Solver):
+class _Collector(Routes):
     def __init__(self, budget: Budget) -> None:
-        super().__init__(Settings(), budget, Accuracy())
+        super().__init__(Settings(), budget, Accuracy(), None)
         self.cores: list[Cores] = []
 
-    def _solve_batch(self, cores: Cores) -> Marginals:
+    def solve(self, cores: Cores) -> Marginals:
         self.cores.append(cores)
         return Marginals.exact(*np.zeros((2, len(cores.problem.queries), cores.fires.shape[1])))
 
@@ -26,7 +27,7 @@ def outline(problem: Problem, seconds: float) -> list[str]:
     seeds = np.concatenate([problem.queries, problem.observed])
     order, groups = by_label(families(problem)[seeds])
     collector = _Collector(budget := Budget(seconds))
-    collector.solve(separated(problem, seeds[order], groups, order < len(problem.queries))[0])
+    marginals(separated(problem, seeds[order], groups, order < len(problem.queries))[0], collector)
     lines = [f"ground: {problem.program.rule_count:,} rules for {len(problem.queries):,} candidate answers"]
     if not collector.cores:
         return [*lines, "direct: products and noisy-ors answer everything"]

@@ -88,13 +88,7 @@ class _Sampler:
         fires = as_coins(program)[0] if program.choice.max(initial=-1) >= 0 else program.fires
         thresholds = np.ldexp(fires.clip(0, 1), 63).astype(np.uint64)
         observations = (2 * problem.observed + (problem.evidence[problem.observed] == 0)).astype(np.int32)
-        rules = (
-            program.heads,
-            program.body_starts,
-            program.literals,
-            thresholds,
-            program.choice.astype(np.int32),
-        )
+        rules = (program.heads, program.body_starts, program.literals, thresholds, program.choice.astype(np.int32))
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
         self._problem, self._arguments = problem, (*rules, *watchers, *openers, observations, key)
 
@@ -146,11 +140,7 @@ def _draw(
         return total
 
     atoms = len(counts)
-    holds, chosen, tried = (
-        np.zeros(atoms, np.uint64),
-        np.zeros(atoms, np.uint64),
-        np.zeros(len(heads), np.uint64),
-    )
+    holds, chosen, tried = (np.zeros(atoms, np.uint64), np.zeros(atoms, np.uint64), np.zeros(len(heads), np.uint64))
     queue, queued = np.empty(atoms + 1, np.int32), np.zeros(atoms, np.bool_)
     reached, visited = np.empty(atoms, np.int32), np.empty(len(heads), np.int32)
     accepted = 0

@@ -64,10 +64,14 @@ def separated(problem: Problem, seeds: Array, groups: Array, asked: Array) -> tu
     return Problem(copies.program, copies.seeds[asked], problem.evidence.take(copies.originals)), copies
 
 
-def relevant(problem: Problem) -> Problem:
+def cone(problem: Problem) -> tuple[Problem, Copies]:
     """Only what the queries and the evidence depend on."""
     seeds = np.concatenate([problem.queries, problem.observed])
-    return separated(problem, seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))[0]
+    return separated(problem, seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))
+
+
+def relevant(problem: Problem) -> Problem:
+    return cone(problem)[0]
 
 
 def by_label(labels: Array) -> tuple[Array, Array]:

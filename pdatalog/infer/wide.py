@@ -141,11 +141,7 @@ def _walk(
                 rest = remaining[depth, table]
                 position += (own_slot + 1 >> 1) * completions[rest, own] + (own_slot >> 1) * completions[rest, own + 1]
                 own += own_slot & 1
-            occupied[depth + 1, table], middle[depth + 1, table], index[depth + 1, table] = (
-                shifted,
-                own,
-                position,
-            )
+            occupied[depth + 1, table], middle[depth + 1, table], index[depth + 1, table] = (shifted, own, position)
         between += gap
         if depth < levels - 2:
             depth += 1
@@ -158,10 +154,7 @@ def _walk(
         for place in range(width):
             running[place] = -scale if place & one else scale
         for table in range(tables):
-            cell, ties = (
-                np.uint64(index[levels - 1, table]),
-                np.uint64(occupied[levels - 1, table] | (2 << between)),
-            )
+            cell, ties = (np.uint64(index[levels - 1, table]), np.uint64(occupied[levels - 1, table] | (2 << between)))
             if is_backward:
                 for place in range(width):
                     before[table, place] = running[place]

@@ -54,10 +54,7 @@ def text_fault(rows: Array, value: Value, place: Place | None) -> RowFault:
 
 
 def evaluate(
-    expression: Expression,
-    column_of: Callable[[Variable], Array],
-    parameters: Mapping[str, Number],
-    place: Place,
+    expression: Expression, column_of: Callable[[Variable], Array], parameters: Mapping[str, Number], place: Place
 ) -> Array:
     """The expression's value in each row; a single value if it has no variables."""
     if isinstance(expression, Variable):

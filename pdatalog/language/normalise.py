@@ -201,12 +201,7 @@ class Normaliser:
         return _mark_total(body) if any(isinstance(part, Prob) for part in body) else body
 
     def _nested(
-        self,
-        goal: Not | Junction | Prob,
-        shared: list[Variable],
-        owner: Predicate,
-        counts: bool,
-        body: list[Goal],
+        self, goal: Not | Junction | Prob, shared: list[Variable], owner: Predicate, counts: bool, body: list[Goal]
     ) -> Goal:
         if isinstance(goal, Junction):
             if not goal.goals:

@@ -6,14 +6,7 @@ from pdatalog.errors import ProgramError
 from pdatalog.language.normalise import Normaliser, exposed
 from pdatalog.language.printing import Pieces, pieces
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import (
-    Atom,
-    Predicate,
-    Query,
-    Variable,
-    conjuncts,
-    variables,
-)
+from pdatalog.language.syntax import Atom, Predicate, Query, Variable, conjuncts, variables
 
 _OWNER = Predicate("query", 1)
 

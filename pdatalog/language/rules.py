@@ -8,16 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, TypeAlias
 
 from pdatalog.errors import Place
-from pdatalog.language.syntax import (
-    Aggregate,
-    Atom,
-    Expression,
-    Goal,
-    Not,
-    Predicate,
-    Prob,
-    Variable,
-)
+from pdatalog.language.syntax import Aggregate, Atom, Expression, Goal, Not, Predicate, Prob, Variable
 
 # The positions of the arguments that a caller has bound.
 Pattern: TypeAlias = tuple[int, ...]

@@ -78,11 +78,7 @@ def _columns(table: Any, place: Cell) -> tuple[list[str] | None, list[Any], dict
         import pyarrow
 
         arrow = table if isinstance(table, pyarrow.Table) else pyarrow.table(table)
-        return (
-            arrow.column_names,
-            arrow.columns,
-            json.loads((arrow.schema.metadata or {}).get(TYPES_KEY, "{}")),
-        )
+        return (arrow.column_names, arrow.columns, json.loads((arrow.schema.metadata or {}).get(TYPES_KEY, "{}")))
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
         return None, [table], {}
     if isinstance(table, (str, bytes)) or not isinstance(table, Iterable):

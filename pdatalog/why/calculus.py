@@ -12,7 +12,8 @@ from pdatalog.engine import Engine
 from pdatalog.infer.diagrams import Diagram, build_diagram
 from pdatalog.infer.events import slopes
 from pdatalog.infer.problem import ImpossibleEvidence, TooHard
-from pdatalog.infer.solver import Settings, solve
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.solver import solve
 from pdatalog.language.questions import Question
 from pdatalog.why.trace import Trace
 from pdatalog.why.weights import Weights, rational

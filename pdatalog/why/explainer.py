@@ -12,8 +12,9 @@ from pdatalog.engine import Engine
 from pdatalog.infer.events import events_of, slopes
 from pdatalog.infer.problem import ImpossibleEvidence, TooHard
 from pdatalog.infer.proofs import Proof, ProofSearch
+from pdatalog.infer.settings import Settings
 from pdatalog.infer.sieve import Conjunction, Sieve
-from pdatalog.infer.solver import Settings, solve
+from pdatalog.infer.solver import solve
 from pdatalog.language.printing import text_of
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Not, Query, filled, variables

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pdatalog.answers import Answer
@@ -27,7 +28,7 @@ class Step(NamedTuple):
     @property
     def citation(self) -> str:
         place = self.place
-        where = f"{place.source.name}:{place.line}" if isinstance(place, Place) else str(place or "")
+        where = f"{Path(place.source.name).name}:{place.line}" if isinstance(place, Place) else str(place or "")
         return printable("  ".join(filter(None, [where, self.rule])))
 
 

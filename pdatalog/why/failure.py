@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pdatalog.answers import Answers
 from pdatalog.engine import Engine
 from pdatalog.errors import Error, Place
-from pdatalog.infer.solver import Settings
+from pdatalog.infer.settings import Settings
 from pdatalog.language.printing import text_of
 from pdatalog.language.syntax import (
     Aggregate,
@@ -73,8 +73,9 @@ class Diagnosis:
                 return
             if not answers or answers[0].upper == 0:
                 yield Step(depth, f"{text_of(goal)} fails" + (f" after, for one, {witness.answer}" if witness else ""))
-                goal = filled(goal, witness.bindings if witness else {})
-                alone = self._ask([goal], goal.place)
+                if (alone := self._ask([goal], goal.place)) is None or (alone and alone[0].upper > 0):
+                    goal = filled(goal, witness.bindings if witness else {})
+                    alone = self._ask([goal], goal.place)
                 if alone and alone[0].upper > 0:
                     yield Step(depth + 1, f"{alone[0].answer} can hold, but not together with that")
                 elif isinstance(goal, Atom) and depth < 2 * _DEEPEST and text_of(goal) not in self._seen:

@@ -1,6 +1,6 @@
 """Maximum-likelihood parameters from examples that may be partly observed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from pdatalog.engine import Engine
 from pdatalog.errors import DataError, UsageError, suggestion
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.likelihood import ImpossibleExample, Likelihood
-from pdatalog.infer.solver import Settings
+from pdatalog.infer.settings import Settings
 from pdatalog.language.questions import Question
 from pdatalog.progress import notices, progress
 from pdatalog.why.trace import Trace
@@ -19,7 +19,8 @@ from pdatalog.why.weights import Weights
 
 # A learned weight stays this far from 0 and 1, where one example could have no probability at all.
 _MARGIN = 1e-6
-_SETTLED = 1e-10
+_FIRST_STEP = 0.15
+_SETTLED = 1e-11
 _MOST_STEPS = 300
 
 
@@ -33,8 +34,6 @@ def learn(
     rows = [list(weights.values).index(name) for name in free]
     with trace.explaining():
         likelihood = Likelihood(trace.problem, weights.rules, observations, settings.seconds)
-    # Per observation the slopes are moderate, so that the first steps do not leap to a boundary.
-    scale = -1 / np.count_nonzero(observations >= 0)
 
     def at(point: Array) -> tuple[Array, Array]:
         values, derivatives = weights.at(weights.values | dict(zip(free, point)))
@@ -44,7 +43,7 @@ def learn(
         values, derivatives = at(point)
         logarithm, slopes = likelihood(np.where(derivatives.any(axis=0), values.clip(_MARGIN, 1 - _MARGIN), values))
         progress.info("learning: %s", ", ".join(f"{name} = {value:.4f}" for name, value in zip(free, point)))
-        return scale * logarithm, scale * derivatives @ slopes
+        return -logarithm, -derivatives @ slopes
 
     start = np.array([weights.values[name] for name in free])
     limits = _limits(trace, weights, at, start)
@@ -53,14 +52,26 @@ def learn(
             # From a boundary the slopes are too steep to be of use.
             inward = np.where(np.isin(start, (0, 1)), 0.25 + start / 2, start)
             start = inward if limits["fun"](inward).min() > -1e-9 else start
-            options = {"ftol": _SETTLED, "maxiter": _MOST_STEPS}
-            result = minimize(objective, start, jac=True, method="SLSQP", constraints=limits, options=options)
+            result = _minimise(objective, start, limits)
     except ImpossibleExample as fault:
         hint = "it contradicts the rules or the program's own evidence; correct it or leave it out"
         raise DataError(f"example {fault.args[0] + 1} is impossible whatever the weights", hint=hint) from None
     if not result.success:
         raise DataError(f"learning did not converge: {result.message}", hint="start from other values")
     return dict(zip(free, result.x.tolist()))
+
+
+def _minimise(objective: Callable[[Array], tuple[float, Array]], start: Array, limits: dict[str, Any]) -> Any:
+    """SLSQP's first step is the gradient itself. Scaled down, it does not leap to a boundary."""
+    first = objective(start)
+    scale = _FIRST_STEP / max(float(np.abs(first[1]).max()), 1)
+
+    def scaled(point: Array) -> tuple[float, Array]:
+        value, slopes = first if np.array_equal(point, start) else objective(point)
+        return scale * (value - first[0]), scale * slopes
+
+    options = {"ftol": _SETTLED, "maxiter": _MOST_STEPS}
+    return minimize(scaled, start, jac=True, method="SLSQP", constraints=limits, options=options)
 
 
 def _free_parameters(weights: Weights, names: Sequence[str] | None) -> list[str]:
@@ -81,7 +92,7 @@ def _limits(trace: Trace, weights: Weights, at: Any, start: Array) -> dict[str, 
     """Each distinct weight stays within its range, and the weights of each choice sum to at most 1."""
     program = trace.problem.program
     values, derivatives = at(start)
-    moving = derivatives.any(axis=0).nonzero()[0]
+    moving = np.flatnonzero(derivatives.any(axis=0))
     distinct = moving[np.unique(np.vstack([values, derivatives])[:, moving], axis=1, return_index=True)[1]]
     choices = Choices(program, program.fires[:, None])
     rules = program.rule_starts[choices.atoms]
@@ -93,7 +104,7 @@ def _limits(trace: Trace, weights: Weights, at: Any, start: Array) -> dict[str, 
 
     nothing = np.zeros(program.rule_count)
     sums = np.vstack([totals(values[None], program.fires), totals(derivatives, nothing)])
-    varying = (abs(sums[1:]) > 1e-12).any(axis=0).nonzero()[0]
+    varying = np.flatnonzero((abs(sums[1:]) > 1e-12).any(axis=0))
     varying = varying[np.unique(sums[:, varying], axis=1, return_index=True)[1]]
 
     def slack(point: Array) -> Array:

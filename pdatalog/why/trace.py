@@ -13,9 +13,9 @@ from pdatalog.estimates import ProbReader
 from pdatalog.ground.derivations import Block, Origin
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
-from pdatalog.infer.separation import separated
+from pdatalog.infer.separation import cone
+from pdatalog.infer.settings import Settings
 from pdatalog.infer.simplify import pruned
-from pdatalog.infer.solver import Settings
 from pdatalog.language.questions import Question
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Predicate
@@ -48,8 +48,7 @@ class Trace:
         self._session = engine.session(ProbReader(settings), Tracing.AS_WRITTEN if as_written else Tracing.ORIGINS)
         self.calculator = self._session.grounder.calculator
         self._assembly, problem = self._session.problem(questions)
-        seeds = np.concatenate([problem.queries, problem.observed])
-        self.problem, copies = separated(problem, seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))
+        self.problem, copies = cone(problem)
         self._rules = copies.rules
         with self.explaining():
             refuse_negative_cycles(self.problem.program, copies.originals)
@@ -64,8 +63,7 @@ class Trace:
         fails[[] if changing is None else changing] = 0.5
         pruned(self.problem._replace(program=program.changed(fails=fails)), useful)
         problem = self.problem._replace(program=program.keeping(useful))
-        seeds = np.concatenate([problem.queries, problem.observed])
-        self.problem, copies = separated(problem, seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))
+        self.problem, copies = cone(problem)
         self._rules = self._rules[useful][copies.rules]
 
     def explaining(self) -> AbstractContextManager[None]:
