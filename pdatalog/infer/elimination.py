@@ -20,9 +20,10 @@ from pdatalog.infer.tables import LEVEL
 
 _DIGITS_OF_THE_SMALLEST = 306
 _TRUSTED_ERROR = 1e-3
-# The error is taken as the larger of two estimates; docs/inference.md says how they compare with real errors.
-_SHARE_OF_WORST_CASE = 1 / 16
-_MARGIN_ON_DRIFT = 8
+# docs/inference.md says how the error is estimated, and how that compares with real errors.
+_DIGITS_PER_LEVEL = 0.2
+_MARGIN_ON_DRIFT = 12
+_SECONDS_CHEAP_TO_REPEAT = 0.1
 
 
 class _Precision(NamedTuple):
@@ -116,9 +117,14 @@ class Elimination:
         self._scales = beliefs.scales
         if not self._cyclic:
             return Marginals.exact(true, false), True
-        foreseen = precision.digits - _log10(beliefs.cancellation) - math.log10(_SHARE_OF_WORST_CASE)
-        measured = -_log10(beliefs.drift) - math.log10(_MARGIN_ON_DRIFT)
-        return self._judged(true, false, np.minimum(np.minimum(foreseen, measured), precision.digits), conclusive)
+        worst = _log10(beliefs.cancellation)
+        # The drift can be small by chance, but hardly at every one of many levels.
+        likely = np.maximum(worst - self._network.sizes.count(LEVEL) * _DIGITS_PER_LEVEL, worst / 2 + math.log10(2))
+        if self.seconds * precision.slowdown < _SECONDS_CHEAP_TO_REPEAT:
+            likely = worst
+        measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
+        digits = np.minimum(precision.digits - np.maximum(likely, 0), -measured)
+        return self._judged(true, false, digits, conclusive)
 
     def _judged(self, true: Array, false: Array, digits: Array, conclusive: bool) -> tuple[Marginals | None, bool]:
         """`digits` is how many decimal places of each problem's results are right."""

@@ -113,7 +113,7 @@ def _walk(
         ones[bits] = ones[bits >> 1] + (bits & 1)
     classes, slot = np.zeros(levels, np.int64), np.full(levels, -1)
     before, terms, running = np.empty((tables, _SLOTS)), np.empty((tables, _SLOTS)), np.empty(_SLOTS)
-    true = false = magnitude = 0.0
+    lost, magnitude = np.zeros(2), 0.0
     depth = order = 0
     while depth >= 0 and order < end:
         between = classes[depth]
@@ -178,8 +178,11 @@ def _walk(
             order += 1
             continue
         order += 1
-        true += total
-        false += running[width - one]
+        for side, term in ((0, total), (1, running[width - one])):
+            # Kahan's summation: millions of signed terms would otherwise be the largest error of all.
+            corrected = term - lost[side]
+            added = sums[side] + corrected
+            lost[side], sums[side] = (added - sums[side]) - corrected, added
         size = 0.0
         for place in range(width):
             size += abs(running[place])
@@ -200,6 +203,4 @@ def _walk(
             if table:
                 for place in range(width):
                     running[place] *= terms[table, place]
-    sums[0] += true
-    sums[1] += false
     sums[2] += magnitude
