@@ -67,6 +67,8 @@ class Calculator:
             left, right = self.constants.ranks(both)[0].reshape(2, -1)
         elif name in ("=", "!=") and (plain or any(map(_may_be_text, sides))):
             left, right = [self.codes(side, batch, place) for side in sides]
+        elif name in ("=", "!="):
+            left, right = [self._comparand(side, batch, place) for side in sides]
         elif plain and name not in ("=:=", "=\\="):
             left, right = batch.operands(self.operands(sides))
             left, right = self._comparable(left, right, place)
@@ -87,6 +89,12 @@ class Calculator:
             return term.name
         assert isinstance(term, Constant)
         return self.constants.encode([term.value])
+
+    def _comparand(self, side: Expression, batch: Batch, place: Place) -> Array:
+        """Text is simply unequal to a computed number, just as if that had been looked up."""
+        if isinstance(side, (Variable, Constant)):
+            return self.constants.numbers(self.codes(side, batch, place))
+        return self.numbers(side, batch, place)
 
     def _comparable(self, left: Array, right: Array, place: Place) -> tuple[Array, Array]:
         """Columns that order as the constants do: numbers with numbers, and text with text."""

@@ -57,9 +57,9 @@ class Constants:
         return self._doubles.take(codes)
 
     def numbers(self, codes: Array) -> Array:
-        """A column for arithmetic; the codes must be those of numbers."""
+        """A column for arithmetic. Text is in it as something that equals no number."""
         doubles = self.doubles(codes)
-        if self._has_large_integers and np.abs(doubles).max(initial=0) >= EXACT_IN_A_DOUBLE:
+        if self._has_large_integers and (np.abs(doubles) >= EXACT_IN_A_DOUBLE).any():
             return np.array([self.values[code] for code in codes.tolist()], object)
         return doubles
 

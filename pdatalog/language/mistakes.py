@@ -15,7 +15,7 @@ _AT_THE_ERROR = [
     ),
     (r"!\s*[A-Za-z(]", "`!` does not negate here", "write `not p(X)`"),
     (
-        r"!|->",
+        r"!|(?<=-)>|->",
         "this is Datalog: there is no cut and no if-then-else",
         "write a rule for each case, and keep them apart with `not`",
     ),
@@ -45,7 +45,7 @@ def explain(
     assert word
     place = Place(source, position, position + len(word[0]))
     for pattern, message, hint in _AT_THE_ERROR:
-        if re.match(pattern, rest):
+        if re.compile(pattern).match(text, position, position + len(rest)):
             return ProgramError(message, place, hint)
     if re.fullmatch(r"@\w+", word[0]) and word[0] not in _DIRECTIVES:
         hint = suggestion(word[0], _DIRECTIVES) or f"the directives are {', '.join(_DIRECTIVES)}"

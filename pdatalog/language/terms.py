@@ -108,6 +108,9 @@ def as_expression(term: Term) -> Expression:
         raise ProgramError("an aggregate cannot stand here", place, hint)
     if kind == "call" and text == "prob":
         raise ProgramError("`prob` cannot stand here", place, "bind it first: `P = prob(goal) & P > 0.5`")
+    if kind == "call" and text == "t" and len(arguments) == 1:
+        hint = "to learn a weight, declare it with `@param p = 0.5.` and write `p::`"
+        raise ProgramError("this is Datalog: `t(...)` is neither a number nor a constant", place, hint)
     if kind == "call" and text in _FUNCTIONS:
         raise ProgramError(f"`{text}` takes {_FUNCTIONS[text]} argument(s)", place, "add or remove arguments")
     hint = suggestion(text, _FUNCTIONS) or (
@@ -147,7 +150,8 @@ def _comparison(term: Term) -> Goal:
             goals = tuple(map(as_goal, call.arguments))
             goal = goals[0] if len(goals) == 1 else Junction(",", goals, call.place)
             return Prob(as_expression(other), goal, term.place)
-    return Builtin(operator, tuple([as_expression(side) for side in term.arguments]), term.place)
+    sides = tuple([as_expression(side) for side in term.arguments])
+    return Builtin("=" if term.text == "is" and isinstance(sides[1], Operation) else operator, sides, term.place)
 
 
 def _head_argument(term: Term) -> Expression:
