@@ -69,8 +69,10 @@ class _Builder:
         self._uncertain = uncertain.tolist()
         self._holds: dict[int, Any] = {}
         self._events: dict[int, Any] = {}
-        # The rule of each variable. An event gets its variable when first read, which keeps related ones close.
-        self.event_rules: list[int] = []
+        # An event gets its variable when first read, which keeps related ones close. Each goes above the earlier
+        # ones, so that what is built so far is reused and not copied.
+        self._unused = list(manager.add_vars(int(uncertain.sum())))
+        self.event_rules: dict[int, int] = {}
 
     def roots(self) -> list[Any]:
         """The evidence, and for each query the evidence with it and without it."""
@@ -128,13 +130,13 @@ class _Builder:
         if not self._uncertain[rule]:
             return self._manager.true()
         if rule not in self._events:
-            self._events[rule] = self._manager.var(self._manager.add_vars(1)[0])
-            self.event_rules.append(rule)
+            self._events[rule] = self._manager.var(variable := self._unused.pop())
+            self.event_rules[variable] = rule
             progress.info("building a decision diagram: %d events", len(self.event_rules))
         return self._events[rule]
 
 
-def _exported(manager: Any, roots: list[Any], event_rules: list[int]) -> Diagram:
+def _exported(manager: Any, roots: list[Any], event_rules: dict[int, int]) -> Diagram:
     """Reading the library's text export is much faster than visiting its nodes from Python."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "diagram")
