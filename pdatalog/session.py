@@ -136,11 +136,9 @@ class Session:
         undecided = predicate in self.grounder.book.undecided
         refuted = rows < 0 if truth else (rows >= 0) & (not undecided)
         if refuted.any():
-            codes = [
-                column[refuted.argmax()]
-                for column in bindings.operands(self.grounder.calculator.operands(atom.arguments))
-            ]
-            what = "this goal" if atom.predicate.role else f"`{self.spelled(atom.predicate, codes)}`"
+            arguments = bindings.operands(self.grounder.calculator.operands(atom.arguments))
+            codes = [column[refuted.argmax()] for column in arguments]
+            what = "this goal" if atom.predicate.role else f"`{self._spelled(atom.predicate, codes)}`"
             message = f"the evidence is impossible: {what} is {'never' if truth else 'always'} true"
             raise ProgramError(message, place, "check the spelling of its constants, and the rules that derive it")
         return _Observation(predicate, rows[rows >= 0], truth, place) if undecided else None
@@ -166,25 +164,19 @@ class Session:
         except NegativeCycle as cycle:
             raise self._cycle_error([assembly.locate(atom) for atom in cycle.atoms if atom != UNDERIVED]) from None
         except TooHard as fault:
-            ways = (
-                "use `--method auto` for estimates with intervals"
-                if settings.method == "exact"
-                else "raise `--tolerance`"
-            )
             if settings.method == "sieve":
                 raise BudgetError(f"the sieve would need {fault}", hint="use `--method auto`") from None
-            raise BudgetError(
-                f"this is over the budget of {settings.seconds:g} s and 4 GB: it would need {fault}",
-                hint=f"{ways}, raise `--budget`, or ask a narrower query",
-            ) from None
+            hint = "raise `--budget`, or ask a narrower query"
+            if settings.method != "exact":
+                hint = f"raise `--tolerance`, {hint}"
+            elif not self.grounder.traced:
+                hint = f"use `--method auto` for estimates with intervals, {hint}"
+            message = f"this is over the budget of {settings.seconds:g} s and 4 GB: it would need {fault}"
+            raise BudgetError(message, hint=hint) from None
 
     def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:
         grounder = self.grounder
-        names = [
-            self.spelled(predicate, [grounder.relation(predicate).column(i)[row] for i in range(predicate.arity)])
-            for predicate, row in cycle
-            if not predicate.role
-        ] or [cycle[0][0].name]
+        names = [self.row_text(predicate, row) for predicate, row in cycle if not predicate.role] or [cycle[0][0].name]
         if len(names) > _LONGEST_CYCLE_SHOWN:
             names[_LONGEST_CYCLE_SHOWN // 2 : -_LONGEST_CYCLE_SHOWN // 2] = ["..."]
         head, negated = cycle[0][0], cycle[1 % len(cycle)][0]
@@ -196,6 +188,10 @@ class Session:
             "no atom may depend on its own negation; negate only what is settled earlier, such as the step before",
         )
 
-    def spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
+    def row_text(self, predicate: Predicate, row: int) -> str:
+        relation = self.grounder.relation(predicate)
+        return self._spelled(predicate, [relation.column(position)[row] for position in range(predicate.arity)])
+
+    def _spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
         arguments = ",".join(spell(self.grounder.constants.values[code]) for code in codes)
         return spell(predicate.name) + (f"({arguments})" if codes else "")

@@ -122,6 +122,11 @@ def test_evidence_changes_the_proofs():
     assert (proof.probability, [step.text for step in proof.steps]) == (0.5, ["p", "b", "not c"])
 
 
+def test_a_proof_that_no_world_has_is_not_shown():
+    program = pdatalog.Program("0.5 a; 0.5 b. p :- a, not a. p :- b, not a, not b. p :- not a, not b. p :- b.")
+    assert [proof.probability for proof in program.explain("p").proofs] == [0.5]
+
+
 def test_proofs_show_no_helper():
     program = pdatalog.Program("""
         n(1). n(2). 0.5 m(2). 0.5::\\+p(3). total(sum<X>) :- n(X).

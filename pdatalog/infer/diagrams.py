@@ -20,6 +20,9 @@ MOST_EVENTS = 1500
 _NODES_PER_SECOND = 1_000_000
 _MOST_NODES = 2_000_000
 _SHORTEST_TRY = 0.05
+# With too small a cache an operation repeats its own work exponentially often.
+_CACHE_PER_NODE = 8
+_SMALLEST_CACHE = 1 << 20
 
 
 class Diagram(NamedTuple):
@@ -51,21 +54,32 @@ def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram
     """The mask selects the rules that have an event. An alternative's is that it is taken if no earlier one is."""
     if (events := np.count_nonzero(uncertain)) > MOST_EVENTS:
         raise TooHard(f"a decision diagram over {events:,} events")
+    from concurrent.futures import ThreadPoolExecutor
+
     from oxidd.bdd import BDDManager
     from oxidd.util import DDMemoryError
 
     nodes = int(min(_MOST_NODES, max(20_000, seconds * _NODES_PER_SECOND)))
-    manager = BDDManager(nodes, nodes // 2, 1)
-    builder = _Builder(problem, uncertain, manager, time.monotonic() + max(seconds, _SHORTEST_TRY))
+    manager = BDDManager(nodes, max(_CACHE_PER_NODE * nodes, _SMALLEST_CACHE), 1)
+    seconds = max(seconds, _SHORTEST_TRY)
+    builder = _Builder(problem, uncertain, manager, time.monotonic() + seconds)
+    # One operation can take long and cannot be stopped, so it runs in a thread that can be left behind.
+    pool = ThreadPoolExecutor(1)
     try:
-        return _exported(manager, builder.roots(), builder.event_rules)
+        roots = pool.submit(builder.roots).result(seconds)
     except DDMemoryError:
         raise TooHard(f"a decision diagram of more than {nodes:,} nodes") from None
+    except TimeoutError:
+        raise TooHard("a decision diagram that takes too long to build") from None
+    finally:
+        builder.deadline = 0
+        pool.shutdown(wait=False)
+    return _exported(manager, roots, builder.event_rules)
 
 
 class _Builder:
     def __init__(self, problem: Problem, uncertain: Array, manager: Any, deadline: float) -> None:
-        self._problem, self._manager, self._deadline = problem, manager, deadline
+        self._problem, self._manager, self.deadline = problem, manager, deadline
         self._uncertain = uncertain.tolist()
         self._holds: dict[int, Any] = {}
         self._events: dict[int, Any] = {}
@@ -114,8 +128,8 @@ class _Builder:
         return result
 
     def _literal(self, literal: int) -> Any:
-        if time.monotonic() > self._deadline:
-            raise TooHard("a decision diagram that takes too long to build")
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
         program, atom = self._problem.program, literal >> 1
         if atom not in self._holds and program.choice[atom] < 0:
             self._holds[atom] = self._derive(atom)

@@ -69,10 +69,9 @@ class Elimination:
         self._cyclic = LEVEL in self._network.sizes
         self.seconds = self._schedule.seconds(self._batch)
         self.cells = self._schedule.peak_cells()
-        # No world that is possible at all is rarer than this many digits.
-        rarer = np.minimum(fires, fails)
-        self._rarest = 17 * problem.program.choice.max(initial=-1).clip(0, 1) * len(set(problem.program.choice))
-        self._rarest -= np.log10(np.where(rarer > 0, rarer, 1)).sum(axis=0).min()
+        # No world that is possible at all has more leading zeros than this. What a choice leaves over has at most 17.
+        rarer, choice = np.minimum(fires, fails), problem.program.choice
+        self._rarest = 17 * len(np.unique(choice[choice >= 0])) - np.log10(np.where(rarer, rarer, 1)).sum(axis=0).min()
 
     def run(self) -> Marginals:
         """A row for each query, and a column for each problem."""

@@ -30,13 +30,15 @@ class Events(NamedTuple):
     rests: Array
     # For each choice with such an atom, the weights of the alternatives that were not chosen.
     fixed: Array
+    # No weight is taken to be nearer than this to 0 or 1.
+    least: float
 
     def chances(self, weights: Array) -> tuple[Array, Array]:
         """Of each query and of its failing, given the chosen rules' weights."""
         count = len(weights)
         taken = self.fixed + np.bincount(self.rests[self.rests >= 0] - count, weights[self.rests >= 0], len(self.fixed))
         fires = np.append(weights, np.where(taken < 1 - 1e-15, 1 - taken, 0))
-        return fires.clip(_ALMOST_NEVER, 1), (1 - fires).clip(_ALMOST_NEVER, 1)
+        return fires.clip(self.least, 1), (1 - fires).clip(self.least, 1)
 
     def slopes(self, posterior: Marginals, weights: Array) -> Array:
         """Of the logarithm of the evidence's probability. The posterior may be a sum over examples."""
@@ -45,7 +47,7 @@ class Events(NamedTuple):
         return happens[:count] - np.where(self.rests < 0, (posterior.false / fails)[:count], happens[self.rests])
 
 
-def events_of(problem: Problem, rules: Array) -> Events:
+def events_of(problem: Problem, rules: Array, least: float = _ALMOST_NEVER) -> Events:
     """`rules` must be in increasing order."""
     program, count = problem.program, len(rules)
     choice = program.choice[program.heads[rules]]
@@ -66,7 +68,7 @@ def events_of(problem: Problem, rules: Array) -> Events:
     larger = program.changed(body_starts=offsets(lengths), literals=literals, fires=fires, fails=fails).extended(
         np.ones(len(new_atoms), int), [], np.ones(len(new_atoms)), np.append(np.full(len(coins), -1), choices)
     )
-    events = Events(problem.over(larger)._replace(queries=queries), rests, fixed)
+    events = Events(problem.over(larger)._replace(queries=queries), rests, fixed, least)
     own = larger.rule_starts[queries]
     larger.fires[own], larger.fails[own] = events.chances(program.fires[rules])
     return events

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -19,9 +18,10 @@ _SUFFIXES = ("", ".pdl", ".pl")
 
 
 def shipped_programs() -> dict[str, Path]:
-    spec = find_spec("pdatalog.programs")
-    assert spec and spec.origin
-    return {path.stem: path for path in sorted(Path(spec.origin).parent.glob("*.pdl"))}
+    """Their paths by name. They lie inside the installed package, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "programs" if (package / "programs").is_dir() else package.parent / "programs"
+    return {path.stem: path for path in sorted(folder.glob("*.pdl"))}
 
 
 def locate(name: str, folder: Path, place: Place | None = None, unless: Path | None = None) -> Path:

@@ -70,14 +70,12 @@ class _Explainer:
             linear = plain and program.lengths.max(initial=0) <= 2
             proofs = list(islice(search.ranked(), count * (1 if linear else _CANDIDATES_PER_PROOF)))
         assumed = [search.assumptions(proof) for proof in proofs]
-        weighed = (
-            [(math.prod(program.fires[list(each)].tolist()), True) for each in assumed]
-            if plain
-            else self._weigh(assumed)
-        )
-        best = sorted((i for i in range(len(proofs)) if weighed[i][0] > 0), key=lambda i: -weighed[i][0])[:count]
-        explanation.proofs = [Tree(weighed[i][0], self._steps(proofs[i]), weighed[i][1]) for i in best]
-        self._add_sensitivities(explanation, [rule for i in best for rule in proofs[i].values()])
+        products = [Tree(math.prod(program.fires[list(each)].tolist()), []) for each in assumed]
+        weighed = zip(products if plain else self._weigh(assumed), proofs)
+        possible = [(tree, proof) for tree, proof in weighed if tree.probability or not tree.is_exact]
+        best = sorted(possible, key=lambda pair: -pair[0].probability)[:count]
+        explanation.proofs = [tree._replace(steps=self._steps(proof)) for tree, proof in best]
+        self._add_sensitivities(explanation, [rule for _, proof in best for rule in proof.values()])
 
     def _add_expression(self, explanation: Explanation) -> list[Conjunction]:
         if self._program.rule_count > _MOST_RULES_FOR_AN_EXPRESSION:
@@ -94,11 +92,11 @@ class _Explainer:
             return conjunctions
         return []
 
-    def _weigh(self, assumed: list[frozenset[int]]) -> list[tuple[float, bool]]:
+    def _weigh(self, assumed: list[frozenset[int]]) -> list[Tree]:
         """For each proof, the probability that its events happen and its negated goals hold."""
         program, used = self._program, np.array(sorted(frozenset[int]().union(*assumed)), np.intp)
         rules = used[program.fails[used] > 0]
-        explicit = events_of(self._problem, rules).problem
+        explicit = events_of(self._problem, rules, least=0).problem
         event_of = dict(zip(rules.tolist(), explicit.queries.tolist()))
         larger = explicit.program
         for own in assumed:
@@ -108,10 +106,7 @@ class _Explainer:
         queries = np.arange(explicit.program.atom_count, larger.atom_count, dtype=np.int32)
         with self._trace.explaining():
             result = solve(explicit.over(larger)._replace(queries=queries), self._trace.settings)
-        return [
-            (chance if chance > 1e-25 or not method else 0.0, not method)
-            for chance, method in zip(result.probability.tolist(), result.method)
-        ]
+        return [Tree(chance, [], not method) for chance, method in zip(result.probability.tolist(), result.method)]
 
     def _add_sensitivities(self, explanation: Explanation, used: list[int]) -> None:
         def add(kept: Array) -> None:

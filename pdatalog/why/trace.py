@@ -84,11 +84,7 @@ class Trace:
                 yield block.origin, rules, self._row[self._rules[rules]]
 
     def head(self, instance: Instance) -> str:
-        relation = self._session.grounder.relation(instance.predicate)
-        row = instance.block.heads[instance.row]
-        return self._session.spelled(
-            instance.predicate, [relation.column(i)[row] for i in range(instance.predicate.arity)]
-        )
+        return self._session.row_text(instance.predicate, instance.block.heads[instance.row])
 
     def bindings(self, instance: Instance) -> dict[str, Value]:
         columns = instance.origin.bindings.columns if instance.origin.bindings else {}

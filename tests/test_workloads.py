@@ -1,0 +1,51 @@
+"""Programs far beyond the oracle, against answers that other methods found."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+import pdatalog
+
+generate = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "workloads.py"))["generate"]
+
+
+def assert_answers(text, expected):
+    answers = [answer for table in pdatalog.Program(text).run(method="exact") for answer in table]
+    found = {answer.answer: answer.probability for answer in answers}
+    right = {atom: float(chance) for atom, chance in map(str.split, expected.read_text().splitlines())}
+    for atom in found.keys() | right.keys():
+        allowed = min(1e-10, 1e-6 * right[atom]) if atom in right else 1e-14
+        assert abs(found.get(atom, 0) - right.get(atom, 0)) <= allowed, atom
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("bloodtype_500", "clique_10", "crosslinks_500_50", "cycgrid_8", "daggrid_16", "densesmokers_12"),
+        *("diagnosis_200_15", "dice_100", "hmm_10000", "network_60", "nonlinear_80", "retrieval_10000"),
+        *("safejoin_100000", "smokers_50", "threehop_300_6", "tree_30", "unsafejoin_20"),
+    ],
+)
+def test_family(shared, name):
+    assert_answers(generate(name), shared / "workloads" / "answers" / f"{name}.expected")
+
+
+@pytest.mark.parametrize("name", ["alarm", "andes", "child", "hailfinder", "hepar2", "insurance", "pigs", "win95pts"])
+def test_bayesian_network(shared, name):
+    folder = shared / "workloads" / "bayes"
+    assert_answers((folder / f"{name}.pl").read_text(), folder / f"{name}.expected")
+
+
+def test_small_weights_on_wide_cycles_stay_exact():
+    text = generate("crosslinks_500_50").replace("0.3::", "0.1::").replace("0.5::", "0.2::")
+    program = pdatalog.Program(text)
+    [exact], [bounded] = program.run(method="exact"), program.run(method="sample", seed=3)
+    intervals = {answer.answer: (answer.lower, answer.upper) for answer in bounded}
+    assert sum(not intervals[each.answer][0] <= each.probability <= intervals[each.answer][1] for each in exact) <= 2
+
+
+def test_a_wide_but_regular_program_is_exact():
+    facts = "".join(f"0.2::s({i}). " for i in range(30))
+    program = pdatalog.Program(facts + "n(X) :- between(0,29,X). r(X) :- s(X). r(Z) :- r(X), r(Y), X < Y, n(Z).")
+    assert program.probability("r(0)") == pytest.approx(1 - 0.8 * (0.8**29 + 29 * 0.2 * 0.8**28), abs=1e-10)
