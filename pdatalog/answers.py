@@ -169,7 +169,7 @@ def ranked(template: list[str], bindings: dict[str, Binding], result: Result, to
     radices = [len(descending), *(len(binding.values) for binding in bindings.values())]
     if not result.method.any():
         ranks, *columns = sorted_rows(columns, radices, top)
-        probability = descending.take(ranks) if len(descending) > 1 else descending.repeat(len(ranks))
+        probability = descending.take(ranks) if len(descending) > 1 else np.broadcast_to(descending, len(ranks))
         result = Result(probability, probability, probability, result.method[:top])
     else:
         order = row_order(columns, len(ranks))[:top]

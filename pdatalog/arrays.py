@@ -59,7 +59,7 @@ def row_order(columns: Sequence[Array], size: int) -> Array:
 
 
 def sorted_rows(columns: Sequence[Array], radices: Sequence[int], limit: int | None) -> list[Array]:
-    """The first rows in order. Rows that fit in a word are sorted as words, which needs no gathering."""
+    """The first rows in order; it may overwrite the columns. Rows that fit in a word are sorted as words."""
     widths = [max(radix - 1, 0).bit_length() for radix in radices]
     if sum(widths) > 63:
         order = row_order(columns, len(columns[0]))[:limit]
@@ -69,11 +69,12 @@ def sorted_rows(columns: Sequence[Array], radices: Sequence[int], limit: int | N
         words <<= width
         words |= column
     words.sort()
-    words, unpacked = words[:limit], []
-    for width in widths[:0:-1]:
-        unpacked.append(np.bitwise_and(words, (1 << width) - 1, out=np.empty(len(words), np.int32), casting="unsafe"))
+    words = words[:limit]
+    unpacked = [column[: len(words)] for column in columns[1:]]
+    for column, width in zip(reversed(unpacked), reversed(widths)):
+        np.bitwise_and(words, (1 << width) - 1, out=column, casting="unsafe")
         words >>= width
-    return [words, *reversed(unpacked)]
+    return [words, *unpacked]
 
 
 def run_starts(sorted_columns: Sequence[Array], size: int) -> Array:
@@ -102,7 +103,8 @@ def with_room(array: Array, size: int) -> Array:
     """The array itself, or a zero-padded copy with room to spare if it is shorter than `size`."""
     if size <= len(array):
         return array
-    larger = np.zeros(max(size, 2 * len(array)), array.dtype)
+    # Spare room is free until it is touched, while each copy is not.
+    larger = np.zeros(max(size, 4 * len(array)), array.dtype)
     larger[: len(array)] = array
     return larger
 

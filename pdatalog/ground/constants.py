@@ -72,4 +72,5 @@ class Constants:
         ordered: list[Value] = [*sorted(numbers), *sorted([value for value in values if isinstance(value, str)])]
         rank_of = np.empty(len(self.values), np.int32)
         rank_of[self.encode(ordered)] = np.arange(len(ordered))
-        return rank_of.take(codes), ordered
+        # Indexing converts its indices in small pieces, where `take` would copy them all.
+        return rank_of[codes], ordered
