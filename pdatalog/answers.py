@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from pdatalog.arrays import Array, row_order, sorted_rows
+from pdatalog.arrays import Array, factorised, row_order, sorted_rows
 from pdatalog.errors import UsageError, printable, suggestion
+from pdatalog.extras import optional_module
 from pdatalog.infer.problem import METHOD_NAMES
 from pdatalog.infer.solver import Result
 from pdatalog.values import Value, plain, spell
@@ -41,6 +42,11 @@ class Binding(NamedTuple):
         results = np.empty(len(self.values), object)
         results[:] = list(map(function, self.values))
         return results
+
+    def compacted(self) -> "Binding":
+        """With only the values that a row has."""
+        used, codes = factorised(self.codes)
+        return Binding(codes, [self.values[code] for code in used.tolist()])
 
 
 class Answers(Sequence[Answer]):
@@ -93,10 +99,7 @@ class Answers(Sequence[Answer]):
         return (slice(start, start + _ROWS_PER_BLOCK) for start in range(0, len(self), _ROWS_PER_BLOCK))
 
     def to_pandas(self) -> Any:
-        try:
-            import pandas
-        except ImportError:
-            raise UsageError("`to_pandas` needs pandas", hint="pip install pandas") from None
+        pandas = optional_module("pandas", "pandas", "`to_pandas`")
         columns = {name: self.column(name) for name in self.bindings}
         chances = {"probability": self.probabilities, "lower": self.lower, "upper": self.upper}
         return pandas.DataFrame({**columns, **chances, "method": self.methods})
@@ -121,10 +124,7 @@ class Answers(Sequence[Answer]):
         if not isinstance(index, slice):
             row = range(len(self))[index]
             return next(iter(self[row : row + 1]))
-        bindings = {}
-        for name, (codes, values) in self.bindings.items():
-            used, codes = np.unique(codes[index], return_inverse=True)
-            bindings[name] = Binding(codes, [values[code] for code in used.tolist()])
+        bindings = {name: Binding(codes[index], values).compacted() for name, (codes, values) in self.bindings.items()}
         columns = self.probabilities, self.lower, self.upper, self._methods
         return Answers(self.template, bindings, Result(*[column[index] for column in columns]))
 

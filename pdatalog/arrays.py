@@ -92,6 +92,17 @@ def mask_of(members: Array, size: int) -> Array:
     return mask
 
 
+def factorised(column: Array) -> tuple[Array, Array]:
+    """The distinct numbers in order, and each one's index there. Small whole numbers need no sort."""
+    if len(column) > 1000 and column.dtype.kind != "b" and 0 <= column.min() <= column.max() < 4 * len(column):
+        whole = column.astype(np.int32)
+        if (whole == column).all():
+            present = mask_of(whole, int(whole.max()) + 1)
+            return present.nonzero()[0].astype(column.dtype), (present.cumsum(dtype=np.int32) - 1).take(whole)
+    distinct, codes = np.unique(column, return_inverse=True)
+    return distinct, codes.astype(np.int32)
+
+
 def concatenate(parts: Sequence[Array], dtype: type = np.int32) -> Array:
     """`np.concatenate`, also of no parts, and without copying a single one."""
     if len(parts) == 1:

@@ -7,10 +7,11 @@ from pdatalog.engine import Engine
 from pdatalog.errors import Error, Place, ProgramWarning
 from pdatalog.language import lint
 from pdatalog.language.analysis import Analysis
-from pdatalog.language.questions import Question
+from pdatalog.language.questions import Question, everything_in
 from pdatalog.language.sources import Reader
-from pdatalog.language.syntax import Atom, Facts, Not, Query, Variable
-from pdatalog.tables.store import Store
+from pdatalog.language.syntax import Not, Query
+from pdatalog.store import Store
+from pdatalog.tables.data import Data
 from pdatalog.values import Number
 
 
@@ -18,7 +19,7 @@ def findings(reader: Reader, store: Store, parameters: Mapping[str, Number]) -> 
     """Errors first, and each kind in the order of the text."""
     definition = Definition(parameters, tuple(reader.statements))
     analysis = definition.analysis
-    tables, remarks = store.read(definition, needs_folder=False)
+    data, remarks = store.read(definition, needs_folder=False)
     found = [*reader.errors, *analysis.errors, *analysis.gaps, *remarks, *lint.warnings(analysis)]
     questions = []
     for query in analysis.all(Query):
@@ -26,7 +27,7 @@ def findings(reader: Reader, store: Store, parameters: Mapping[str, Number]) -> 
             questions.append(analysis.question(query))
         except Error as error:
             found.append(error)
-    found += _negative_cycles(analysis, tables, questions)
+    found += _negative_cycles(analysis, data, questions)
 
     def position(finding: Error) -> tuple[bool, str, int]:
         place = finding.place
@@ -36,7 +37,7 @@ def findings(reader: Reader, store: Store, parameters: Mapping[str, Number]) -> 
     return sorted({str(finding): finding for finding in found}.values(), key=position)
 
 
-def _negative_cycles(analysis: Analysis, tables: list[Facts], questions: list[Question]) -> Iterator[Error]:
+def _negative_cycles(analysis: Analysis, data: Data, questions: list[Question]) -> Iterator[Error]:
     """Only grounding can tell whether recursive negation is a cycle."""
     book = analysis.book
     suspects = {
@@ -50,11 +51,10 @@ def _negative_cycles(analysis: Analysis, tables: list[Facts], questions: list[Qu
     whole = []
     for rule in suspects.values():
         predicate = rule.head.predicate
-        arguments = tuple(Variable(f"#{position}") for position in range(predicate.arity))
         if book.modes.can_call(predicate, ()):
-            whole.append(Question(Atom(predicate, arguments, rule.place), arguments, None, (), [], []))
+            whole.append(everything_in(predicate, rule.place))
     for question in whole if len(whole) == len(suspects) else [*whole, *questions]:
         try:
-            Engine(analysis, tables).session().check_negation(question)
+            Engine(analysis, data).session().check_negation(question)
         except Error as error:
             yield error

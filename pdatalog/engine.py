@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,12 @@ from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
-from pdatalog.language.syntax import Facts, Variable
+from pdatalog.language.syntax import Variable
 from pdatalog.session import Found, Session
+from pdatalog.tables.data import Data
+
+if TYPE_CHECKING:
+    from pdatalog.models.fitting import FittedModels
 
 # Rounding must not drop an answer that is exactly at the threshold.
 _THRESHOLD_SLACK = 1 - 1e-9
@@ -33,13 +38,20 @@ class _Context(NamedTuple):
 
 
 class Engine:
-    def __init__(self, analysis: Analysis, tables: Sequence[Facts]) -> None:
-        self.analysis, self._tables = analysis, tables
+    def __init__(self, analysis: Analysis, data: Data) -> None:
+        self.analysis, self._data = analysis, data
         self._plain: Session | None = None
         self._with_prob: tuple[_Context, ProbReader, Session] | None = None
 
+    @cached_property
+    def models(self) -> "FittedModels":
+        from pdatalog.models.fitting import FittedModels
+
+        return FittedModels(self.analysis, self._data)
+
     def session(self, reader: ProbReader | None = None, tracing: Tracing = Tracing.NONE) -> Session:
-        return Session(self.analysis, self._tables, reader or ProbReader(Settings()), tracing)
+        data = self.models.data if self.analysis.models.by_predicate else self._data
+        return Session(self.analysis, data, reader or ProbReader(Settings()), tracing)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
         settings = settings._replace(floor=settings.floor * _THRESHOLD_SLACK)

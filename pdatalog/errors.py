@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -107,6 +108,10 @@ class DataError(Error):
     """A file or table that cannot be read or written."""
 
 
+class MissingColumn(DataError):
+    column = ""
+
+
 class UsageError(Error):
     """An option or argument that makes no sense."""
 
@@ -124,3 +129,14 @@ class ProgramWarning(Error):
 def raise_first(errors: Sequence[Error]) -> None:
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def within_limits() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise BudgetError("there is not enough memory", hint="ask a narrower query") from None
+    except RecursionError:
+        hint = "let fewer predicates in a row depend on their callers for their bindings"
+        raise ProgramError("this program is nested too deeply", hint=hint) from None

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
@@ -31,16 +32,26 @@ def write_answers(
 ) -> None:
     """Write to a stream, or to a file that is replaced only once complete. Its name implies the format."""
     tables = [answers] if isinstance(answers, Answers) else list(answers)
+    format = format_for(destination if isinstance(destination, (str, os.PathLike)) else None, format)
+    write_to(destination, format, partial(_lines, tables), partial(_write_parquet, tables))
+
+
+def write_to(
+    destination: str | os.PathLike[str] | IO[str],
+    format: str,
+    lines: Callable[[str, bool], Iterator[list[str]]],
+    write_parquet: Callable[[Path], None],
+) -> None:
+    """`lines` gives them in blocks, for a format and for a terminal or not."""
     if not isinstance(destination, (str, os.PathLike)):
-        _write_text(tables, destination, format_for(None, format))
+        destination.writelines("\n".join(block) + "\n" for block in lines(format, destination.isatty()))
         return
-    format = format_for(destination, format)
     with replacing(Path(destination)) as path:
         if format == "parquet":
-            _write_parquet(tables, path)
+            write_parquet(path)
         else:
             with path.open("w", encoding="utf-8", newline="") as stream:
-                _write_text(tables, stream, format)
+                write_to(stream, format, lines, write_parquet)
 
 
 def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
@@ -54,19 +65,15 @@ def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
     return format
 
 
-def _write_text(tables: list[Answers], stream: IO[str], format: str) -> None:
-    blocks: Iterator[list[str]]
+def _lines(tables: list[Answers], format: str, for_terminal: bool) -> Iterator[list[str]]:
     if format == "table":
-        blocks = (block for number, table in enumerate(tables) for block in _table(table, number, tables))
-    elif format == "jsonl":
-        blocks = (block for table in tables for block in _jsonl(table))
-    else:
-        blocks = _Delimited("," if format == "csv" else "\t", stream.isatty()).blocks(tables)
-    for lines in blocks:
-        stream.write("\n".join(lines) + "\n")
+        return (block for number, table in enumerate(tables) for block in _table(table, number, tables))
+    if format == "jsonl":
+        return (block for table in tables for block in _jsonl(table))
+    return _delimited(tables, Delimited(format, for_terminal))
 
 
-def _numbers(column: Array, show: Callable[[float], str] = repr) -> list[str]:
+def numbers_as_text(column: Array, show: Callable[[float], str] = repr) -> list[str]:
     distinct, positions = np.unique(column, return_inverse=True)
     return np.array(list(map(show, distinct.tolist())), object).take(positions).tolist()
 
@@ -77,9 +84,12 @@ def _columns(answers: Answers, show: Callable[[Value], str]) -> Iterator[tuple[l
     methods, exact = answers.methods, answers.is_exact
     for block, texts in zip(answers.blocks(), answers.texts()):
         columns = {name: shown[name].take(binding.codes[block]).tolist() for name, binding in answers.bindings.items()}
-        columns["probability"] = columns["lower"] = columns["upper"] = _numbers(answers.probabilities[block])
+        columns["probability"] = columns["lower"] = columns["upper"] = numbers_as_text(answers.probabilities[block])
         if not exact:
-            columns["lower"], columns["upper"] = (_numbers(answers.lower[block]), _numbers(answers.upper[block]))
+            columns["lower"], columns["upper"] = (
+                numbers_as_text(answers.lower[block]),
+                numbers_as_text(answers.upper[block]),
+            )
         columns["method"] = methods[block].tolist()
         yield texts, columns
 
@@ -94,7 +104,7 @@ def _table(answers: Answers, number: int, tables: list[Answers]) -> Iterator[lis
         if not "".join(texts).isprintable():
             texts = list(map(printable, texts))
         width = width or min(max(map(len, texts)), _WIDEST_PADDING)
-        chances = _numbers(answers.probabilities[block], "{:.10g}".format)
+        chances = numbers_as_text(answers.probabilities[block], "{:.10g}".format)
         if not answers.is_exact:
             chances = [
                 chance if method == "exact" else f"{estimate:.4g}  [{lower:.4g}, {upper:.4g}] {method}"
@@ -110,31 +120,35 @@ def _jsonl(answers: Answers) -> Iterator[list[str]]:
         yield list(map(line.__mod__, zip(map(json.encoder.encode_basestring_ascii, texts), *columns.values())))
 
 
-class _Delimited:
-    def __init__(self, separator: str, for_terminal: bool) -> None:
-        self._separator, self._for_terminal = separator, for_terminal
+def _delimited(tables: list[Answers], delimited: "Delimited") -> Iterator[list[str]]:
+    names, joined = [*_variables(tables), *_MEASURES], delimited.separator.join
+    yield [joined(["answer", *names])]
+    for answers in tables:
+        for texts, columns in _columns(answers, delimited.cell):
+            cells = [columns.get(name) or repeat("") for name in names]
+            yield list(map(joined, zip(map(delimited.cell, texts), *cells)))
+    delimited.finish()
+
+
+class Delimited:
+    def __init__(self, format: str, for_terminal: bool) -> None:
+        self.separator, self._for_terminal = "," if format == "csv" else "\t", for_terminal
         self._defused = False
 
-    def blocks(self, tables: list[Answers]) -> Iterator[list[str]]:
-        names = [*_variables(tables), *_MEASURES]
-        yield [self._separator.join(["answer", *names])]
-        for answers in tables:
-            for texts, columns in _columns(answers, self._cell):
-                cells = [columns.get(name) or repeat("") for name in names]
-                yield list(map(self._separator.join, zip(map(self._cell, texts), *cells)))
+    def finish(self) -> None:
         if self._defused:
             notices.warning(
                 "text that a spreadsheet would run as a formula got a leading '; jsonl and Parquet are exact"
             )
 
-    def _cell(self, value: Value) -> str:
+    def cell(self, value: Value) -> str:
         if not isinstance(value, str):
             return plain(value)
         if _FORMULA.match(value):
             value, self._defused = f"'{value}", True
-        if not value.isprintable() and (self._for_terminal or self._separator == "\t"):
+        if not value.isprintable() and (self._for_terminal or self.separator == "\t"):
             value = printable(value)
-        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self._separator].search(value) else value
+        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self.separator].search(value) else value
 
 
 def _variables(tables: list[Answers]) -> list[str]:
@@ -148,15 +162,13 @@ def _write_parquet(tables: list[Answers], path: Path) -> None:
     kinds, fields = {}, [("answer", pyarrow.string())]
     for name in _variables(tables):
         values = [value for answers in tables if name in answers.bindings for value in answers.bindings[name].values]
-        kinds[name], arrow_type = _stored_as(values)
+        kinds[name], arrow_type = stored_as(values)
         fields.append((name, arrow_type))
     schema = pyarrow.schema([*fields, *zip(_MEASURES, ["float64"] * 3 + ["string"])], {TYPES_KEY: json.dumps(kinds)})
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for answers in tables:
-            stored: dict[str, Any] = {
-                name: pyarrow.array(
-                    list(map(spell, own.values)) if kinds[name] == SPELLED else own.values, schema.field(name).type
-                )
+            stored = {
+                name: arrow_values(own.values, kinds[name], schema.field(name).type)
                 for name, own in answers.bindings.items()
             }
             measures = answers.probabilities, answers.lower, answers.upper, answers.methods
@@ -170,7 +182,13 @@ def _write_parquet(tables: list[Answers], path: Path) -> None:
                 )
 
 
-def _stored_as(values: list[Value]) -> tuple[str, str]:
+def arrow_values(values: list[Value], kind: str, arrow_type: Any) -> Any:
+    import pyarrow
+
+    return pyarrow.array(list(map(spell, values)) if kind == SPELLED else values, arrow_type)
+
+
+def stored_as(values: list[Value]) -> tuple[str, str]:
     """A column's type for our reader and for Arrow. Mixed values are spelled as in a program."""
     numbers = [value for value in values if not isinstance(value, str)]
     if not numbers:

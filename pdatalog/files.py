@@ -28,3 +28,9 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as fault:
         raise DataError(f"cannot write {path}: {fault.strerror or fault}", hint="the file is unchanged") from None
+
+
+def check_folder_of(path: str | os.PathLike[str] | None) -> None:
+    """Fails before long work whose result could not be written."""
+    if path and not Path(path).absolute().parent.is_dir():
+        raise DataError(f"cannot write {os.fspath(path)}: there is no such folder")

@@ -16,7 +16,7 @@ class PdatalogLexer(RegexLexer):  # type: ignore[misc]
             (r"^\.[a-z]+|@[a-z]+", Keyword.Declaration),
             (r"""'(\\.|[^'\\\n])*'?|"(\\.|[^"\\\n])*"?""", String),
             (r"0[xX][0-9a-fA-F]+|\d+(\.\d+)?([eE][-+]?\d+)?", Number),
-            (r"(not|is|mod|per|true|false|fail)\b|(query|evidence|prob|between)(?=\()", Keyword),
+            (r"(not|is|mod|per|with|from|true|false|fail)\b|(query|evidence|prob|between)(?=\()", Keyword),
             (r"(count|sum|min|max|avg|argmax|top)(?=<)|(abs|min|max|sqrt|exp|log)(?=\()", Name.Builtin),
             (r"[A-Z_]\w*", Name.Variable),
             (r"\w+(?=\()", Name.Function),

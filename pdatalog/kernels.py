@@ -52,6 +52,10 @@ class Kernel(Generic[Arguments, Result]):
                 return self._function(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
         return self.compiled(*arguments)
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
     def compiled(self, *arguments: Any) -> Result:
         """Run the compiled form, whatever the size of the input."""
         if self._compiled is None:

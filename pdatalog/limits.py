@@ -11,5 +11,10 @@ COUNTING_ROUNDS = 100_000
 SETTLING_ROUNDS = 8
 COUNTED_NUMBERS = 2_000_000
 COUNTING_STEPS = 40_000_000
+HIERARCHY_DEPTH = 200
+# The values that a feature may pair with its neighbours' classes, such as the kinds of links.
+FEATURE_TAGS = 1000
+# Up to this many, the tokens of a feature with negative numbers are held densely and centred.
+COORDINATES = 8192
 # By how much the weights of alternatives may exceed 1; single-precision inputs need this much.
 ROUNDING = 1e-6

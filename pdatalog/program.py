@@ -5,13 +5,13 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from pdatalog.answers import Answers
 from pdatalog.checking import findings
 from pdatalog.definition import Definition
 from pdatalog.engine import Engine
-from pdatalog.errors import BudgetError, Error, ProgramError, ProgramWarning, UsageError, raise_first
+from pdatalog.errors import BudgetError, Error, UsageError, within_limits
 from pdatalog.files import replacing
 from pdatalog.infer.settings import Settings
 from pdatalog.language import lint
@@ -21,14 +21,12 @@ from pdatalog.language.questions import Question
 from pdatalog.language.sources import ProgramFile, Reader, source_of
 from pdatalog.language.syntax import Input, Junction, Query
 from pdatalog.options import Options, parameters_of, settings_of
+from pdatalog.store import Folder, Store
 from pdatalog.tables.frames import read_frame
-from pdatalog.tables.store import Store
 from pdatalog.values import Number, Value
 from pdatalog.vocabulary import PredicateInfo, constants_of, predicates_of
 from pdatalog.why.examples import Example, read_examples, tabulate
 from pdatalog.why.explanation import Explanation
-
-Folder: TypeAlias = str | os.PathLike[str] | None
 
 _REMEMBERED_ROWS = 1_000_000
 
@@ -217,18 +215,15 @@ class Program:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with self._lock, _within_limits():
+        with self._lock, within_limits():
             yield
 
     @contextmanager
     def _working(self) -> Iterator[Engine]:
         with self._locked():
             if self._engine is None:
-                analysis = self._definition.analysis
-                raise_first([*analysis.errors, *analysis.gaps])
-                tables, remarks = self._store.read(self._definition)
-                raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])
-                self._engine, self._data_warnings = Engine(analysis, tables), remarks
+                data, self._data_warnings = self._store.checked(self._definition)
+                self._engine = Engine(self._definition.analysis, data)
             yield self._engine
 
     def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
@@ -258,7 +253,7 @@ def load(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number]
 
 def check(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number] | None = None) -> list[Error]:
     """Every error and warning in what `load` would read. Without `facts`, that folder's tables are not missed."""
-    with _within_limits():
+    with within_limits():
         return findings(Reader(files), Store(facts), parameters_of(params))
 
 
@@ -275,14 +270,3 @@ def _query(goal: str, evidence: str | None) -> Query:
 
 def _exactly(budget: float | None) -> Settings:
     return settings_of({"method": "exact", "budget": budget})
-
-
-@contextmanager
-def _within_limits() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise BudgetError("there is not enough memory", hint="ask a narrower query") from None
-    except RecursionError:
-        hint = "let fewer predicates in a row depend on their callers for their bindings"
-        raise ProgramError("this program is nested too deeply", hint=hint) from None

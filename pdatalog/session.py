@@ -18,7 +18,8 @@ from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result, solve
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
-from pdatalog.language.syntax import Atom, Facts, Not, Predicate, Variable, subject_of
+from pdatalog.language.syntax import Atom, Not, Predicate, open_atom, subject_of
+from pdatalog.tables.data import Data
 from pdatalog.values import spell
 
 _LONGEST_CYCLE_SHOWN = 12
@@ -47,13 +48,15 @@ ProbValues = Callable[["Session", Predicate, Array], Array]
 class Session:
     """It keeps what it has grounded. After an exception its state is undefined, so drop it."""
 
-    def __init__(self, analysis: Analysis, tables: Sequence[Facts], prob_values: ProbValues, tracing: Tracing) -> None:
+    def __init__(self, analysis: Analysis, data: Data, prob_values: ProbValues, tracing: Tracing) -> None:
         stored_as = analysis.normaliser.stored_as
-        facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*analysis.facts, *tables)]
+        written = [block for block in analysis.facts if block.predicate not in data.replaced]
+        facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
         exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
         self.grounder = Grounder(
-            analysis.rules,
+            [rule for rule in analysis.rules if rule.head.predicate not in data.replaced],
             facts,
+            data.grids,
             analysis.book,
             analysis.parameters,
             exclusive,
@@ -114,19 +117,25 @@ class Session:
             if not heads <= self._known:
                 self._known |= heads
                 self.grounder.extend(question.rules, [])
+        self.observe(questions[0].evidence)
+        return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
+
+    def ignore_evidence(self) -> None:
+        self._own_evidence = []
+
+    def observe(self, evidence: Sequence[tuple[Atom, bool]]) -> None:
+        """From now on, infer given this and the program's own evidence."""
         if self._own_evidence is None:
             self._own_evidence = list(self._program_evidence())
-        given = [self._observe(atom, None, truth, atom.place) for atom, truth in questions[0].evidence]
+        given = [self._observe(atom, None, truth, atom.place) for atom, truth in evidence]
         self._evidence = [each for each in (*self._own_evidence, *given) if each]
-        return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
 
     def _program_evidence(self) -> Iterator[_Observation]:
         sources = [(rule.head.predicate, rule.place) for rule in self._analysis.rules]
         sources += [(facts.predicate, facts.place) for facts in self._analysis.facts if facts.place]
         for listing, place in dict(reversed(sources)).items():
             if subject := subject_of(listing):
-                arguments = tuple(Variable(f"#{position}") for position in range(listing.arity))
-                atom, asked = Atom(subject[0], arguments, place), Atom(listing, arguments, place)
+                atom, asked = open_atom(subject[0], place), open_atom(listing, place)
                 if observation := self._observe(atom, asked, subject[1], place):
                     yield observation
 

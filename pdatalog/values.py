@@ -3,6 +3,7 @@
 import re
 import sys
 import unicodedata
+from collections.abc import Collection
 from typing import TypeAlias
 
 Number: TypeAlias = int | float
@@ -20,6 +21,12 @@ _ESCAPES = {character: "\\" + letter for letter, character in _ESCAPED.items()}
 def canonical(number: Number) -> Number:
     """The one value that stands for `2` and `2.0`."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def in_standard_order(values: Collection[Value]) -> list[Value]:
+    """Numbers before text, as `@<` has it."""
+    numbers = [value for value in values if not isinstance(value, str)]
+    return [*sorted(numbers), *sorted([value for value in values if isinstance(value, str)])]
 
 
 def composed(text: str) -> str:
@@ -44,6 +51,8 @@ def spell(value: Value) -> str:
 
 def from_cell(text: str) -> Value:
     """The constant in a cell: a number only if that number prints back as the same text."""
+    if text >= ":" and text.isascii():  # digits and the minus sort before a colon
+        return text
     match = _PRINTED_NUMBER.fullmatch(text)
     if not match:
         return composed(text)

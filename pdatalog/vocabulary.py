@@ -1,11 +1,11 @@
 """The predicates and constants that a program has."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from pdatalog.language.analysis import Analysis
-from pdatalog.language.syntax import Clause, Constant, Facts, Predicate, walk
+from pdatalog.language.syntax import Clause, Constant, Predicate, walk
+from pdatalog.tables.data import Data
 from pdatalog.values import Value
 
 
@@ -17,9 +17,9 @@ class PredicateInfo(NamedTuple):
     is_uncertain: bool
 
 
-def predicates_of(analysis: Analysis, tables: Sequence[Facts]) -> list[PredicateInfo]:
+def predicates_of(analysis: Analysis, data: Data) -> list[PredicateInfo]:
     facts, rules = Counter[Predicate](), Counter[Predicate]()
-    for block in (*analysis.facts, *tables):
+    for block in (*analysis.facts, *data.tables):
         facts[block.predicate] += block.size
     for clause in analysis.all(Clause):
         (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
@@ -27,7 +27,7 @@ def predicates_of(analysis: Analysis, tables: Sequence[Facts]) -> list[Predicate
     return [PredicateInfo(p.name, p.arity, facts[p], rules[p], p in analysis.book.random) for p in own]
 
 
-def constants_of(analysis: Analysis, tables: Sequence[Facts]) -> set[Value]:
+def constants_of(analysis: Analysis, data: Data) -> set[Value]:
     nodes = (node for rule in analysis.rules for node in walk(rule.head, *rule.body))
-    stored = {id(block.values): block.values for block in (*analysis.facts, *tables)}
+    stored = {id(block.values): block.values for block in (*analysis.facts, *data.tables)}
     return {node.value for node in nodes if isinstance(node, Constant)}.union(*stored.values())

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from pdatalog import Error
 from pdatalog.errors import printable
+from pdatalog.files import replacing
 
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
+_MOST_WARNINGS = 10
 
 
 def unforeseen(fault: Exception) -> str:
@@ -49,3 +51,17 @@ class Console(logging.Handler):
 
     def report(self, finding: Error) -> None:
         self.say(f"{finding.label}: {finding}")
+
+    def warn(self, warnings: list[Error]) -> None:
+        for warning in warnings[:_MOST_WARNINGS]:
+            self.report(warning)
+        if len(warnings) > _MOST_WARNINGS:
+            self.say(f"note: `pdatalog check` lists {len(warnings) - _MOST_WARNINGS} more warnings")
+
+    def emit_result(self, text: str, path: str | None) -> None:
+        self.clear()
+        if path is None:
+            print(text)
+            return
+        with replacing(Path(path)) as partial:
+            partial.write_text(text + "\n", encoding="utf-8")

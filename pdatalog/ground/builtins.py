@@ -15,7 +15,7 @@ from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, 
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable
 from pdatalog.values import Number, spell
 
-_TESTS: dict[str, Callable[[Any, Any], Any]] = {
+TESTS: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("=", "=:="), operator.eq),
     **dict.fromkeys(("!=", "=\\="), operator.ne),
     **dict.fromkeys(("<", "@<"), operator.lt),
@@ -30,7 +30,7 @@ class Calculator:
 
     def __init__(self, constants: Constants, parameters: Mapping[str, Number]) -> None:
         self.constants = constants
-        self._parameters = parameters
+        self.parameters = parameters
 
     def operands(self, terms: Iterable[Expression]) -> list[Key | Array]:
         """Variables and constants in the form that `Batch.operands` takes."""
@@ -44,7 +44,7 @@ class Calculator:
                 raise text_fault(text, self.constants.values[codes[text.argmax()]], variable.place or place)
             return self.constants.numbers(codes)
 
-        column = evaluate(expression, column_of, self._parameters, place)
+        column = evaluate(expression, column_of, self.parameters, place)
         return column if len(column) == batch.size else column.repeat(batch.size)
 
     def codes(self, expression: Expression, batch: Batch, place: Place) -> Array:
@@ -74,7 +74,7 @@ class Calculator:
             left, right = self._comparable(left, right, place)
         else:
             left, right = [self.numbers(side, batch, place) for side in sides]
-        return _TESTS[name](left, right)
+        return TESTS[name](left, right)
 
     def assign(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
         if goal.operator == "between":

@@ -9,7 +9,7 @@ from pdatalog import limits
 from pdatalog.arrays import Array, mask_of, with_room
 from pdatalog.errors import BudgetError, Place
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
-from pdatalog.values import Value, canonical
+from pdatalog.values import Value, canonical, in_standard_order
 
 _WORTH_DEDUPLICATING = 200
 
@@ -22,6 +22,7 @@ class Constants:
     def __init__(self) -> None:
         self.values: list[Value] = []
         self._codes: dict[Value, int] = {}
+        self._lists: dict[int, tuple[Sequence[Value], Array]] = {}
         self._doubles = np.zeros(16)
         self._converted = 0
         self._has_large_integers = False
@@ -39,6 +40,12 @@ class Constants:
             codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh))))
             self.values += fresh
         return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+
+    def encode_once(self, values: Sequence[Value]) -> Array:
+        """For a list that several tables share."""
+        if id(values) not in self._lists:
+            self._lists[id(values)] = values, self.encode(values)
+        return self._lists[id(values)][1]
 
     def encode_numbers(self, numbers: Array) -> Array:
         if len(numbers) < _WORTH_DEDUPLICATING or numbers.dtype == object:
@@ -67,9 +74,7 @@ class Constants:
         """The distinct values in the standard order, numbers before text, and each code's index there."""
         dense = len(codes) * 8 > len(self.values)
         distinct = mask_of(codes, len(self.values)).nonzero()[0] if dense else np.unique(codes)
-        values = [self.values[code] for code in distinct.tolist()]
-        numbers = [value for value in values if not isinstance(value, str)]
-        ordered: list[Value] = [*sorted(numbers), *sorted([value for value in values if isinstance(value, str)])]
+        ordered = in_standard_order([self.values[code] for code in distinct.tolist()])
         rank_of = np.empty(len(self.values), np.int32)
         rank_of[self.encode(ordered)] = np.arange(len(ordered))
         # Indexing converts its indices in small pieces, where `take` would copy them all.

@@ -1,6 +1,6 @@
 """Magic sets: the rules that pass a caller's bindings down through a recursion."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Set
 from typing import NamedTuple
 
 from pdatalog.language.rulebook import PARTIAL, Rulebook
@@ -63,7 +63,7 @@ def effective_pattern(predicate: Predicate, pattern: Pattern, book: Rulebook) ->
     return kept if kept and book.modes.can_call(predicate, kept) else pattern
 
 
-def is_cheap(predicate: Predicate, book: Rulebook, cheap: Set[Predicate]) -> bool:
+def is_cheap(predicate: Predicate, book: Rulebook, cheap: Set[Predicate], computed: Collection[Predicate]) -> bool:
     """Whether evaluating all of it cannot fail and is little more work than reading the input."""
 
     def is_short_range(goal: Goal) -> bool:
@@ -77,7 +77,9 @@ def is_cheap(predicate: Predicate, book: Rulebook, cheap: Set[Predicate]) -> boo
         for source in sources:
             if isinstance(source, Atom):
                 read = source.predicate
-                harmless = not book.risk[predicate] and (read in cheap or read not in book.rules)
+                harmless = (
+                    not book.risk[predicate] and (read in cheap or read not in book.rules) and read not in computed
+                )
             else:
                 harmless = isinstance(source, Builtin) and is_short_range(source) and book.risk[predicate] < PARTIAL
             if not harmless:

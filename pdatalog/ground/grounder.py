@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array
+from pdatalog.grids import Grid
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
@@ -16,6 +17,7 @@ from pdatalog.ground.demand import demand_predicate, effective_pattern, guarded_
 from pdatalog.ground.evaluation import Evaluation
 from pdatalog.ground.joins import Join, Work, finish
 from pdatalog.ground.ledger import Ledger
+from pdatalog.ground.loading import GridLoader
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.language.rulebook import Rulebook
@@ -59,6 +61,7 @@ class Grounder:
         self,
         rules: list[Rule],
         facts: list[Facts],
+        grids: Mapping[Predicate, Callable[[], Grid]],
         written: Rulebook,
         parameters: Mapping[str, Number],
         exclusive: Mapping[Predicate, tuple[int, ...]],
@@ -72,7 +75,8 @@ class Grounder:
         self.ledger = Ledger(self.calculator, self.relation, self.traced)
         self._written, self._exclusive, self._infer = written, exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
-        self._codes: dict[int, Array] = {}
+        self.grids = grids
+        self._loaders: dict[Predicate, GridLoader] = {}
         self._relations: dict[Predicate, Relation] = {}
         self._reversals: dict[Predicate, Reversal] = {}
         self._strata: dict[Predicate, _Stratum] = {}
@@ -80,7 +84,7 @@ class Grounder:
         self._complete: set[Predicate] = set()
         self._cheap: set[Predicate] = set()
         self.book = Rulebook()
-        self.book.add_weighted(exclusive)
+        self.book.add_weighted([*exclusive, *written.random.intersection(grids)])
         self.extend(rules, facts)
 
     def extend(self, rules: list[Rule], facts: list[Facts]) -> None:
@@ -92,7 +96,7 @@ class Grounder:
         self.book.add_weighted(block.predicate for block in facts if block.weights is not None)
         for component in self.book.add(rules):
             self._strata |= dict.fromkeys(component, _Stratum(component, self.book))
-            if len(component) == 1 and is_cheap(component[0], self.book, self._cheap):
+            if len(component) == 1 and is_cheap(component[0], self.book, self._cheap, self.grids):
                 self._cheap.add(component[0])
 
     def match(self, atom: Atom, asked: Atom | None = None, keep_missing: bool = False) -> Matches:
@@ -109,7 +113,7 @@ class Grounder:
         """`match` for each; many calls of one kind are asked for as one batch first."""
         keys: defaultdict[tuple[Predicate, Pattern], list[Value]] = defaultdict(list)
         for atom, asked, _ in calls:
-            if asked is None and atom.predicate in self._strata:
+            if asked is None and (atom.predicate in self._strata or atom.predicate in self.grids):
                 predicate, pattern = self.route(atom.predicate, pattern_of(atom, ()))
                 terms = [atom.arguments[position] for position in pattern]
                 keys[predicate, pattern] += [term.value for term in terms if isinstance(term, Constant)]
@@ -126,12 +130,14 @@ class Grounder:
         return self._relations[predicate]
 
     def is_complete(self, predicate: Predicate) -> bool:
-        return predicate in self._complete or predicate not in self._strata
+        return predicate in self._complete or not (predicate in self._strata or predicate in self.grids)
 
     def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]:
         """The predicate and the pattern that answer this call most cheaply."""
         if predicate in self._cheap:
             return predicate, ()
+        if predicate in self.grids:
+            return predicate, (0,) if 0 in pattern else (1,) if 1 in pattern else ()
         if reversal := self._reversals.get(predicate):
             twin, fixed, moving = reversal
             from_far_end = set(pattern).isdisjoint(fixed) and not set(pattern).isdisjoint(moving)
@@ -149,6 +155,9 @@ class Grounder:
         relation.insert(columns, count)
         if relation.size == before:
             return None
+        if predicate in self.grids:
+            self._load_grid(predicate, pattern, relation.column(0)[before:] if pattern else None)
+            return None
         self._activate(predicate, pattern)
         self._strata[predicate].wake(wanted)
         return self._fixpoint(predicate)
@@ -157,14 +166,26 @@ class Grounder:
         return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)
 
     def _load(self, facts: Facts) -> None:
-        if id(facts.values) not in self._codes:
-            self._codes[id(facts.values)] = self.constants.encode(facts.values)
-        columns = [self._codes[id(facts.values)].take(column) for column in facts.columns]
+        columns = [self.constants.encode_once(facts.values).take(column) for column in facts.columns]
         rows = self._relations[facts.predicate].insert(columns, facts.size)
         if self.traced or facts.predicate in self.book.undecided:
             key = self._exclusive.get(facts.predicate)
             key_columns = None if key is None else [columns[position] for position in key]
             self.ledger.add_facts(facts, rows, key_columns)
+
+    def _load_grid(self, predicate: Predicate, pattern: Pattern, codes: Array | None) -> None:
+        if predicate not in self._loaders:
+            self._loaders[predicate] = GridLoader(self.grids[predicate](), predicate.arity, self.constants)
+        relation = self.relation(predicate)
+        for columns, weights in self._loaders[predicate].rows(*[codes if i in pattern else None for i in (0, 1)]):
+            before = relation.size
+            rows = relation.insert(columns, len(columns[0]))
+            new = rows >= before
+            if self.traced or predicate in self.book.undecided:
+                facts = Facts(predicate, int(new.sum()), [], (), None if weights is None else weights[new])
+                self.ledger.add_facts(facts, rows[new], None if weights is None else [columns[0][new]])
+        if not pattern:
+            self._complete.add(predicate)
 
     def _activate(self, predicate: Predicate, pattern: Pattern) -> None:
         stratum, calls = self._strata[predicate], [(predicate, pattern)]

@@ -42,6 +42,7 @@ class Ledger:
         if key is not None:
             block = self._choose(block, predicate._replace(role=f"{predicate.role} key"), key, facts.place)
         self._blocks[predicate].append(block)
+        self.forget_assembly()
 
     def assembly(self, roots: Iterable[Predicate]) -> Assembly:
         """The ground rules of these predicates and of all that they read. Their evaluation must be at rest."""

@@ -65,6 +65,9 @@ class GroundProgram:
         """Where the literals of all rules of each atom start."""
         return self.body_starts.take(self.rule_starts)
 
+    def body(self, rule: int) -> Array:
+        return self.literals[self.body_starts[rule] : self.body_starts[rule + 1]]
+
     @contextmanager
     def scratch(self) -> Iterator[tuple[Array, Array]]:
         """Zeros for each atom and each choice, to be left as found. Reuse keeps small walks cheap."""

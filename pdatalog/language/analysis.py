@@ -8,6 +8,7 @@ from pdatalog.errors import Error, Place, ProgramError, UsageError, suggestion
 from pdatalog.graphs import ordered_components
 from pdatalog.language import bulk, checks
 from pdatalog.language.arithmetic import evaluate_constant
+from pdatalog.language.models import CORPUS_RELATIONS, Models
 from pdatalog.language.normalise import Normaliser, parameter_misuse
 from pdatalog.language.questions import Question, question
 from pdatalog.language.rulebook import Rulebook
@@ -28,7 +29,9 @@ from pdatalog.language.syntax import (
     Statement,
     UnknownFails,
     Unreadable,
+    UsesCorpus,
     Variable,
+    open_atom,
     subject_of,
     substitute,
     variables,
@@ -70,29 +73,35 @@ class Analysis:
                     self.normaliser.add_evidence(statement)
                 elif isinstance(statement, FactRun):
                     self.check_names(statement)
+        self.models = Models(statements, self.normaliser, self.parameters)
+        self.uses_corpus = bool(self.all(UsesCorpus))
         self.rules = self.normaliser.take()
         self.facts = [facts for run in self.all(FactRun) for facts in run.facts] + list(tables)
 
         self.defined = {head.atom.predicate for head in heads}
         self.defined.update([facts.predicate for facts in self.facts], [table.predicate for table in self.inputs])
+        self.errors += self.models.errors + self.models.redefined(self.defined | self.exclusive.keys())
+        self.stated = frozenset(self.defined)
+        self.defined.update(self.models.by_predicate, CORPUS_RELATIONS if self.uses_corpus else ())
         weighted = [facts.predicate for facts in self.facts if facts.weights is not None]
         weighted += [table.predicate for table in self.inputs if table.weight]
+        weighted += [predicate for predicate, model in self.models.by_predicate.items() if model.is_probabilistic]
         self.book = Rulebook()
         self.book.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
         self.book.add(self.rules)
         unstratified = checks.stratum_faults(self.rules, self.book)
         self.is_stratified = not unstratified
-        self.errors += unstratified + checks.unbound_variables(self.book)
+        self.errors += unstratified + checks.unbound_variables(self.book) + self.models.faults(self.book)
         self._lenient = bool(self.all(UnknownFails))
         self._excused = {name for statement in self.all(Unreadable) for name in statement.names}
         self._excused.update(empty)
-        self.gaps += self._undefined(self.uses()) + self._evidence_faults()
+        self.gaps += self._undefined(self.uses()) + self._evidence_faults() + self.models.gaps
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
 
     def uses(self) -> list[tuple[Predicate, Place | None]]:
-        """Every mention of a predicate in a body, in evidence or in `@exclusive`."""
+        """Every mention of a predicate in a body, in evidence or in a directive."""
         uses: list[tuple[Predicate, Place | None]] = [
             (atom.predicate, atom.place) for rule in self.rules for _, atom in rule.calls()
         ]
@@ -100,6 +109,7 @@ class Analysis:
         for predicate, place in [*heads, *((facts.predicate, facts.place) for facts in self.facts)]:
             if subject := subject_of(predicate):
                 uses.append((subject[0], place))
+        uses += self.models.uses()
         return uses + [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
 
     def observed(self) -> list[Predicate]:
@@ -188,8 +198,7 @@ class Analysis:
         for rule in self.rules:
             if subject := subject_of(rule.head.predicate):
                 observations += [(subject[0], rule.place), (rule.head.predicate, rule.place)]
-                everything = tuple(Variable(f"#{i}") for i in range(rule.head.predicate.arity))
-                listing = Atom(rule.head.predicate, everything, rule.place)
+                listing = open_atom(rule.head.predicate, rule.place)
                 if not errors and not self.book.modes.is_ready(listing, set()):
                     errors.append(self.book.modes.explain(listing))
         return errors + checks.circular_evidence(observations, self.book)

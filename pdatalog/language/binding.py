@@ -84,19 +84,31 @@ class Modes:
                 pending += [(atom.predicate, pattern_of(atom, known)) for atom in calls]
                 if not calls and (unbound := _blame(rule, stuck, known)):
                     in_head = unbound in rule.head.arguments and not rule.head.predicate.role
-                    hint = "check its spelling, or add a goal that lists its values"
-                    hint += f", or give it a value in the call at {call.place}" if in_head else ""
-                    return ProgramError(f"nothing binds the variable `{unbound.shown}`", unbound.place, hint)
+                    return _unbound_error(unbound, f", or give it a value in the call at {call.place}" * in_head)
         hint = "give them values, or add a goal that lists their values"
         return ProgramError(f"nothing binds the arguments of `{call.predicate.name}`", call.place, hint)
+
+    def binds(self, goals: Sequence[Goal], given: Iterable[Variable], wanted: Iterable[Variable]) -> bool:
+        """Whether the goals can all run, and leave these variables bound."""
+        bound, stuck = self._settle(goals, set(given))
+        return not stuck and bound.issuperset(wanted)
+
+    def unbound(self, rule: Rule) -> ProgramError | None:
+        """The fault of a rule that no caller binds, if it has one."""
+        known, stuck = self._run(rule, ())
+        variable = _blame(rule, stuck, known)
+        return _unbound_error(variable) if variable else None
 
     def _is_safe(self, rule: Rule, pattern: Pattern) -> bool:
         bound, stuck = self._run(rule, pattern)
         return not stuck and bound.issuperset(_needed(rule))
 
     def _run(self, rule: Rule, pattern: Pattern) -> tuple[set[Variable], list[Goal]]:
-        """What the body binds, and the goals that never become ready."""
-        bound, waiting = bound_by(rule.head, pattern), list(rule.body)
+        return self._settle(rule.body, bound_by(rule.head, pattern))
+
+    def _settle(self, goals: Sequence[Goal], bound: set[Variable]) -> tuple[set[Variable], list[Goal]]:
+        """What the goals bind, and those that never become ready."""
+        waiting = list(goals)
         while waiting:
             stuck = []
             for goal in waiting:
@@ -108,6 +120,11 @@ class Modes:
                 break
             waiting = stuck
         return bound, waiting
+
+
+def _unbound_error(variable: Variable, advice: str = "") -> ProgramError:
+    hint = f"check its spelling, or add a goal that lists its values{advice}"
+    return ProgramError(f"nothing binds the variable `{variable.shown}`", variable.place, hint)
 
 
 def _needed(rule: Rule) -> tuple[Variable, ...]:

@@ -6,7 +6,7 @@ from itertools import islice
 from pdatalog.errors import Place, ProgramError, suggestion
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Predicate, Prob, Variable, subject_of
+from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, variables
 
 _MOST_SUGGESTIONS = 20
 
@@ -19,8 +19,8 @@ def unbound_variables(book: Rulebook) -> list[ProgramError]:
     """Those that no caller could bind."""
     errors = []
     for predicate, own in book.rules.items():
-        everything = tuple(Variable(f"#{position}") for position in range(predicate.arity))
-        call = Atom(predicate, everything, own[0].place)
+        call = open_atom(predicate, own[0].place)
+        everything = variables(call)
         if not book.modes.is_ready(call, set(everything)):
             errors.append(book.modes.explain(call, everything))
     # One unbound variable stops every predicate above it; it is still one fault.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pdatalog.errors import ProgramWarning, suggestion
 from pdatalog.language.analysis import Analysis
-from pdatalog.language.syntax import Atom, Clause, Evidence, Predicate, Query, occurrences, walk
+from pdatalog.language.syntax import Atom, Clause, Edges, Evidence, Feature, Predicate, Query, occurrences, walk
 
 _SHORTEST_COMPARED = 4
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
@@ -20,6 +20,8 @@ def _single_variables(analysis: Analysis) -> Iterator[ProgramWarning]:
         if isinstance(statement, Clause):
             heads = statement.heads
             found = occurrences(*[h.weight for h in heads], *[h.atom for h in heads], statement.body)
+        elif isinstance(statement, (Feature, Edges)):
+            found = occurrences(statement.head, *getattr(statement, "factors", ()), statement.body)
         elif isinstance(statement, (Query, Evidence)) and statement.condition:
             found = occurrences(statement.goal, statement.goal, statement.condition)
         else:

@@ -4,7 +4,18 @@ import re
 
 from pdatalog.errors import Place, ProgramError, Source, suggestion
 
-_DIRECTIVES = ("@param", "@include", "@input", "@exclusive")
+_DIRECTIVES = (
+    "@param",
+    "@include",
+    "@input",
+    "@exclusive",
+    "@corpus",
+    "@model",
+    "@feature",
+    "@spread",
+    "@hierarchy",
+    "@output",
+)
 
 # What the text at the error looks like, the message, and the hint.
 _AT_THE_ERROR = [

@@ -85,11 +85,11 @@ class Normaliser:
         if not (weights or aggregated or first.predicate in self._exclusive):
             self.define(self._destination(heads[0]), goal, clause.place)
             return
-        body = self._body(goal, outside, first.predicate, counts=True)
+        body = self.body(goal, outside, first.predicate, counts=True)
         shared = self._disjunction(heads, weights, body, clause.place) if len(heads) > 1 else None
         for head in heads:
             goals = list(body)
-            atom = self._flatten(self._destination(head), goals)
+            atom = self.flatten(self._destination(head), goals)
             choice = shared
             if (key := self._exclusive.get(head.atom.predicate)) is not None and not head.inhibits:
                 choice = Choice(atom.predicate, tuple(atom.arguments[position] for position in key))
@@ -116,8 +116,8 @@ class Normaliser:
             for branch in goal.goals:
                 self.define(head, branch, place, counts)
             return
-        body = self._body(goal, variables(head), head.predicate, counts)
-        self.rules.append(Rule(self._flatten(head, body), tuple(body), place))
+        body = self.body(goal, variables(head), head.predicate, counts)
+        self.rules.append(Rule(self.flatten(head, body), tuple(body), place))
 
     def as_atom(self, goal: Goal, kept: Collection[Variable], owner: Predicate, counts: bool = False) -> Atom:
         """An atom over the variables `kept` that holds when the goal does."""
@@ -181,7 +181,8 @@ class Normaliser:
         instance: tuple[Expression, ...] = (Constant(next(self._numbers)), *variables(*body, *atoms))
         return Choice(Predicate("", len(instance), "disjunction"), instance, weights)
 
-    def _body(self, goal: Goal | None, outside: Iterable[Variable], owner: Predicate, counts: bool) -> list[Goal]:
+    def body(self, goal: Goal | None, outside: Iterable[Variable], owner: Predicate, counts: bool) -> list[Goal]:
+        """The goal as a flat conjunction. `outside` has the variables that the rest of its rule reads."""
         goals = conjuncts(goal)
         if all(isinstance(part, Atom) for part in goals):
             uses: Counter[Variable] = Counter()
@@ -190,7 +191,7 @@ class Normaliser:
         body: list[Goal] = []
         for part in goals:
             if isinstance(part, Atom):
-                body.append(self._flatten(part, body))
+                body.append(self.flatten(part, body))
             elif isinstance(part, Builtin):
                 numeric = any(isinstance(side, Parameter) for side in part.arguments)
                 operator = _NUMERIC_EQUALITY.get(part.operator, part.operator) if numeric else part.operator
@@ -218,7 +219,7 @@ class Normaliser:
                 raise ProgramError(f"nothing binds `{variable.name}` outside `not`", variable.place, hint)
         return Not(self.as_atom(goal.goal, shared, owner), goal.place)
 
-    def _flatten(self, atom: Atom, body: list[Goal]) -> Atom:
+    def flatten(self, atom: Atom, body: list[Goal]) -> Atom:
         if Operation not in map(type, atom.arguments):
             return atom
         return replace(atom, arguments=tuple([self._simple(term, body, atom.place) for term in atom.arguments]))

@@ -13,13 +13,13 @@ from pdatalog import limits
 from pdatalog.errors import Place, ProgramError, Source
 from pdatalog.language import bulk, mistakes, statements
 from pdatalog.language.statements import Alternative
-from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Statement, Unreadable
+from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
 from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
 from pdatalog.values import composed, from_literal
 
 _MOST_ERRORS = 20
 _STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
-_HEAD_NAME = re.compile(r"(?:^|[.;]\s|::|@input)[\s\d.]*(\w+)", re.MULTILINE)
+_HEAD_NAME = re.compile(r"(?:^|[.;]\s|::|@input|@model)[\s\d.]*(\w+)", re.MULTILINE)
 _FLAT_PART = re.compile(r"\w+")
 
 
@@ -193,6 +193,28 @@ class _Builder(Transformer[Token, Any]):
 
     def exclusive(self, atom: Term, key: Term | None, _: Token) -> None:
         self.statements.append(statements.exclusive(as_atom(atom), key))
+
+    def corpus(self, first: Token, stop: Token) -> None:
+        self.statements.append(UsesCorpus(self._place(first, stop)))
+
+    def settings(self, *parts: Any) -> tuple[Setting, ...]:
+        pairs = zip(parts[::4], parts[2::4])
+        return tuple(Setting(name.value, as_expression(value), self._place(name, value)) for name, value in pairs)
+
+    def model(self, first: Token, atom: Term, labels: Token, settings: tuple[Setting, ...], stop: Token) -> None:
+        self.statements.append(statements.model(as_atom(atom), self.token(labels), settings, self._place(first, stop)))
+
+    def feature(
+        self, first: Token, model: Token, head: Term, settings: tuple[Setting, ...], body: Term, stop: Token
+    ) -> None:
+        place = self._place(first, stop)
+        self.statements.append(statements.feature(self.token(model), head, settings, as_goal(body), place))
+
+    def edges(self, first: Token, head: Term, body: Term, stop: Token) -> None:
+        self.statements.append(statements.edges(first.value, as_atom(head), as_goal(body), self._place(first, stop)))
+
+    def output(self, first: Token, atom: Term, stop: Token) -> None:
+        self.statements.append(statements.output(as_atom(atom), self._place(first, stop)))
 
 
 def _optional_goal(term: Term | None) -> Goal | None:

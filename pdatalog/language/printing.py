@@ -7,6 +7,7 @@ from pdatalog.language.syntax import (
     Aggregate,
     Atom,
     Builtin,
+    ClassifierDirective,
     Clause,
     Constant,
     Evidence,
@@ -36,7 +37,7 @@ def text_of(node: Goal | Expression) -> str:
 
 def statement_text(statement: Statement, parameters: Mapping[str, Number]) -> str:
     """As it was written; a directive is spelled out, with the value that it has in `parameters` if any."""
-    if isinstance(statement, (Clause, FactRun, Query, Evidence)):
+    if isinstance(statement, Clause | FactRun | Query | Evidence | ClassifierDirective):
         return statement.place.text.strip()
     if isinstance(statement, Param):
         name = statement.name
@@ -46,7 +47,7 @@ def statement_text(statement: Statement, parameters: Mapping[str, Number]) -> st
         key = f" per {', '.join(arguments[position] for position in statement.key)}" if statement.key else ""
         return f"@exclusive {spell(statement.predicate.name)}({', '.join(arguments)}){key}."
     if isinstance(statement, Input):
-        columns = ", ".join(spell(name) + (f": {kind}" if kind else "") for name, kind in statement.columns)
+        columns = ", ".join(spell(name) + (f": {kind}" if kind else "") for name, kind, _ in statement.columns)
         words = [
             f"{word} {spell(value)}"
             for word, value in (("from", statement.path), ("weight", statement.weight))

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from pdatalog.errors import ProgramError
+from pdatalog.errors import Place, ProgramError
 from pdatalog.language.normalise import Normaliser, exposed
 from pdatalog.language.printing import Pieces, pieces
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Predicate, Query, Variable, conjuncts, variables
+from pdatalog.language.syntax import Atom, Predicate, Query, Variable, conjuncts, open_atom, variables
 
 _OWNER = Predicate("query", 1)
 
@@ -24,6 +24,11 @@ class Question(NamedTuple):
     @property
     def is_ground(self) -> bool:
         return set(self.variables) <= set(variables(self.asked))
+
+
+def everything_in(predicate: Predicate, place: Place) -> Question:
+    atom = open_atom(predicate, place)
+    return Question(atom, variables(atom), None, (), [], [])
 
 
 def question(query: Query, normaliser: Normaliser) -> Question:

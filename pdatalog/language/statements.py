@@ -8,13 +8,21 @@ from pdatalog.language.syntax import (
     Atom,
     Clause,
     Column,
+    Constant,
+    Edges,
     Evidence,
     Exclusive,
+    Expression,
+    Feature,
     Goal,
     Head,
     Input,
+    Model,
+    Operation,
+    Output,
     Predicate,
     Query,
+    Setting,
     Statement,
     UnknownFails,
     Variable,
@@ -113,3 +121,39 @@ def exclusive(atom: Atom, key: Term | None) -> Exclusive:
             raise ProgramError(f"`{term.place.text}` is not one of the arguments", term.place, hint)
         positions.add(arguments.index(as_expression(term)))
     return Exclusive(atom.predicate, tuple(sorted(positions)), atom.place)
+
+
+def model(atom: Atom, labels: Term, settings: tuple[Setting, ...], place: Place) -> Model:
+    _check_classes(atom)
+    return Model(atom.predicate, Predicate(_word(labels), 2), settings, place)
+
+
+def output(atom: Atom, place: Place) -> Output:
+    _check_classes(atom)
+    return Output(atom.predicate, place)
+
+
+def _check_classes(atom: Atom) -> None:
+    if atom.predicate.arity not in (2, 3) or not all(isinstance(term, Variable) for term in atom.arguments):
+        hint = "write `topic(Doc, Class)`, or `topic(Doc, Class, Score)` for scores that are not probabilities"
+        raise ProgramError("this needs two or three variables", atom.place, hint)
+
+
+def feature(model: Term, head: Term, settings: tuple[Setting, ...], body: Goal, place: Place) -> Feature:
+    factors: list[Expression] = []
+    while head.kind == "operator" and head.text in ("*", "/"):
+        factor = as_expression(head.arguments[1])
+        factors.append(factor if head.text == "*" else Operation("/", (Constant(1), factor), head.place))
+        head = head.arguments[0]
+    atom = as_atom(head)
+    if not atom.arguments or not isinstance(atom.arguments[0], Variable):
+        hint = "write it like `@feature topic: words(D, T) * N :- term(D, T, N).`"
+        raise ProgramError("a feature's first argument is a variable for the document", atom.place, hint)
+    return Feature(_word(model), atom, tuple(factors), settings, body, place)
+
+
+def edges(directive: str, head: Atom, body: Goal, place: Place) -> Edges:
+    if head.predicate.arity != 2:
+        ends = "Doc, Neighbour" if directive == "@spread" else "Parent, Child"
+        raise ProgramError(f"`{directive}` relates two things", head.place, f"write `{head.predicate.name}({ends})`")
+    return Edges(directive, head, body, place)

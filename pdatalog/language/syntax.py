@@ -170,6 +170,7 @@ class Include(NamedTuple):
 class Column(NamedTuple):
     name: str
     type: str | None = None
+    may_be_empty: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,11 +182,59 @@ class Input:
     weight: str | None = None
     optional: bool = False
     headerless: bool = False
+    # Whether `weight` holds any numbers, and not probabilities.
+    weight_is_amount: bool = False
 
 
 class Exclusive(NamedTuple):
     predicate: Predicate
     key: tuple[int, ...]
+    place: Place
+
+
+class UsesCorpus(NamedTuple):
+    """`@corpus.`"""
+
+    place: Place
+
+
+class Setting(NamedTuple):
+    """`name = value` after `with`."""
+
+    name: str
+    value: Expression
+    place: Place
+
+
+class Model(NamedTuple):
+    predicate: Predicate
+    labels: Predicate
+    settings: tuple[Setting, ...]
+    place: Place
+
+
+class Feature(NamedTuple):
+    """Each way to satisfy the body adds the product of `factors` to a token."""
+
+    model: str
+    head: Atom
+    factors: tuple[Expression, ...]
+    settings: tuple[Setting, ...]
+    body: Goal
+    place: Place
+
+
+class Edges(NamedTuple):
+    """`@spread` or `@hierarchy`. The head has the model's name."""
+
+    directive: str
+    head: Atom
+    body: Goal
+    place: Place
+
+
+class Output(NamedTuple):
+    predicate: Predicate
     place: Place
 
 
@@ -201,9 +250,15 @@ class Unreadable(NamedTuple):
     names: list[str]
 
 
-Directive: TypeAlias = Param | Include | Input | Exclusive | UnknownFails
+ClassifierDirective: TypeAlias = UsesCorpus | Model | Feature | Edges | Output
+Directive: TypeAlias = Param | Include | Input | Exclusive | UnknownFails | ClassifierDirective
 Statement: TypeAlias = Clause | FactRun | Query | Evidence | Directive | Unreadable
 Node = TypeVar("Node", bound=Goal | Expression)
+
+
+def open_atom(predicate: Predicate, place: Place) -> Atom:
+    """The atom with a fresh variable for each argument."""
+    return Atom(predicate, tuple(Variable(f"#{position}") for position in range(predicate.arity)), place)
 
 
 def observed(predicate: Predicate, truth: bool) -> Predicate:

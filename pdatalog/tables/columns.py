@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pdatalog.arrays import Array
-from pdatalog.errors import Cell, DataError, suggestion
+from pdatalog.errors import Cell, DataError, MissingColumn, suggestion
 from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain
 
@@ -28,6 +28,7 @@ class Cells(NamedTuple):
     distinct: Sequence[Any] | Array
     codes: Array
     type: str | None = None
+    may_be_empty: bool = False
 
 
 def find_column(name: str, header: Sequence[str], place: Cell) -> int | None:
@@ -47,18 +48,22 @@ def find_columns(names: Sequence[str], header: Sequence[str], place: Cell, hint:
             found = [each.strip()[:40] for each in header if each.strip()]
             shown = ", ".join(f"`{each}`" for each in found[:_MOST_NAMES_SHOWN]) or "none"
             message = f"there is no column `{name}`; the columns found are {shown}"
-            raise DataError(message, place, suggestion(name, found) or hint)
+            error = MissingColumn(message, place, suggestion(name, found) or hint)
+            error.column = name
+            raise error
         positions.append(position)
     return positions
 
 
-def to_facts(name: str, columns: Sequence[Cells], weight: Cells | None, size: int, locate: Locate) -> Facts:
+def to_facts(
+    name: str, columns: Sequence[Cells], weight: Cells | None, size: int, locate: Locate, any_amount: bool
+) -> Facts:
     values: list[Value] = []
     codes = []
     for column in columns:
         codes.append(column.codes + np.int32(len(values)))
         values += _constants(column, locate)
-    weights = None if weight is None else _weights(weight, locate)
+    weights = None if weight is None else _weights(weight, locate, any_amount)
     return Facts(Predicate(name, len(columns)), size, values, tuple(codes), weights, locate=locate)
 
 
@@ -82,19 +87,21 @@ def _constants(column: Cells, locate: Locate) -> list[Value]:
     values: list[Value] = []
     try:
         for cell in distinct:
-            values.append(convert(cell if cell and type(cell) is str else _as_text(cell, column.type)))
+            values.append(convert(cell if cell and type(cell) is str else _as_text(cell, column)))
     except _BadCell as fault:
         row = int((column.codes == len(values)).argmax())
         raise DataError(fault.args[0], locate(row, column.name), fault.args[1]) from None
     return values
 
 
-def _as_text(cell: Any, kind: str | None) -> str:
+def _as_text(cell: Any, column: Cells) -> str:
     if isinstance(cell, np.generic):
         cell = cell.item()
     if isinstance(cell, Decimal):
         cell = int(cell) if cell.is_finite() and cell == int(cell) else float(cell)
-    if cell is None or (cell == "" and kind != "text") or (isinstance(cell, float) and math.isnan(cell)):
+    if cell is None or (cell == "" and column.type != "text") or (isinstance(cell, float) and math.isnan(cell)):
+        if column.may_be_empty:
+            return ""
         raise _BadCell("this cell is empty", "fill it in, or remove the row")
     if isinstance(cell, bool):
         return str(cell).lower()
@@ -114,12 +121,12 @@ def _number(text: str) -> Value:
     raise _BadCell(f"`{text[:60]}` is not a number", hint)
 
 
-def _weights(column: Cells, locate: Locate) -> Array:
+def _weights(column: Cells, locate: Locate, any_amount: bool) -> Array:
     distinct = column.distinct
-    if not (isinstance(distinct, np.ndarray) and distinct.dtype == float):
+    if not (isinstance(distinct, np.ndarray) and distinct.dtype == float and np.isfinite(distinct).all()):
         distinct = np.array(_constants(column._replace(type="number"), locate), float)
     weights = distinct[column.codes]
-    if (outside := ~((weights >= 0) & (weights <= 1))).any():
+    if not any_amount and (outside := ~((weights >= 0) & (weights <= 1))).any():
         row = int(outside.argmax())
         message = f"the weight {weights[row]:.12g} is not between 0 and 1"
         raise DataError(message, locate(row, column.name), "a weight is a probability")

@@ -51,15 +51,15 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
             own.append(numbering(map(itemgetter(position), rows)))
         size += len(rows)
     cells = [
-        Cells(column.name, _tidied(numbering.items, layout.separator), concatenate(own), column.type)
+        Cells(column.name, _tidied(numbering.items, layout.separator), concatenate(own), *column[1:])
         for column, numbering, own in zip(columns, numberings, parts)
     ]
     for column in cells:
-        if "" in column.distinct:
+        if not column.may_be_empty and "" in column.distinct:
             row = int((column.codes == list(column.distinct).index("")).argmax())
             raise DataError("this cell is empty", locate(row, column.name), "fill it in, or remove the row")
     weight = cells.pop() if table.weight else None
-    return to_facts(table.predicate.name, cells, weight, size, locate)
+    return to_facts(table.predicate.name, cells, weight, size, locate, table.weight_is_amount)
 
 
 @contextmanager

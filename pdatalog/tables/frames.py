@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pdatalog import limits
-from pdatalog.arrays import Numbering
+from pdatalog.arrays import Numbering, factorised
 from pdatalog.errors import Cell, DataError
-from pdatalog.language.syntax import Facts, Input
+from pdatalog.language.syntax import Column, Facts, Input
 from pdatalog.tables.columns import SPELLED, Cells, find_columns, to_facts
 
 # The key of the Arrow metadata in which our own files record their constants' types.
@@ -46,15 +46,17 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
     if declared:
         if len(columns) != len(declared.columns):
             raise DataError(f"`{name}` is declared with {len(declared.columns)} columns, not {len(columns)}", place)
-        columns = [_retyped(cells, column.type) for cells, column in zip(columns, declared.columns)]
+        columns = [_retyped(cells, column) for cells, column in zip(columns, declared.columns)]
     sizes = {len(cells.codes) for cells in (*columns, weights) if cells}
     if len(sizes) > 1 or len(columns) > limits.ARITY:
         raise DataError(f"a table has at most {limits.ARITY} columns, all of one length", place)
-    return to_facts(name, columns, weights, sizes.pop(), lambda row, column: Cell(origin, row + 1, column, "row"))
+    any_amount = declared is not None and declared.weight_is_amount
+    return to_facts(name, columns, weights, sizes.pop(), lambda row, at: Cell(origin, row + 1, at, "row"), any_amount)
 
 
-def _retyped(cells: Cells, kind: str | None) -> Cells:
-    return cells if kind is None or cells.type == SPELLED else cells._replace(type=kind)
+def _retyped(cells: Cells, column: Column) -> Cells:
+    kind = cells.type if column.type is None or cells.type == SPELLED else column.type
+    return cells._replace(type=kind, may_be_empty=column.may_be_empty)
 
 
 def _position(weight: str | int, header: list[str] | None, count: int, place: Cell) -> int:
@@ -118,8 +120,7 @@ def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
     if isinstance(column, (str, bytes)) or getattr(column, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is not a column")
     if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
-        distinct, codes = np.unique(column, return_inverse=True)
-        return Cells(name, distinct, codes.astype(np.int32), kind)
+        return Cells(name, *factorised(column), kind)
     if isinstance(column, np.ndarray):
         column = (column.astype("datetime64[us]") if column.dtype == "datetime64[ns]" else column).tolist()
     numbering = Numbering[Any]()

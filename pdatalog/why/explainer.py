@@ -17,7 +17,7 @@ from pdatalog.infer.sieve import Conjunction, Sieve
 from pdatalog.infer.solver import solve
 from pdatalog.language.printing import text_of
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Not, Query, filled, variables
+from pdatalog.language.syntax import Atom, Constant, Not, Query, filled, variables
 from pdatalog.values import spell
 from pdatalog.why.explanation import Explanation, Sensitivity, Step, Tree
 from pdatalog.why.failure import Diagnosis
@@ -38,11 +38,17 @@ def explain(engine: Engine, query: Query, proofs: int, settings: Settings) -> Ex
     question, settings = engine.analysis.question(query), settings._replace(floor=0.0, top=None)
     answers = engine.answer([question], settings._replace(top=1))[0]
     explanation = Explanation(answers[0] if answers else Answer(answers.query, {}, 0.0, 0.0, 0.0, "exact"))
+    values = {variable.name: value for variable, value in zip(question.variables, explanation.answer.bindings.values())}
+    atom = filled(question.atom, values)
+    if atom.predicate in engine.analysis.models.by_predicate and not variables(atom):
+        from pdatalog.why.classes import explain_class
+
+        document, name, *_ = (term.value for term in atom.arguments if isinstance(term, Constant))
+        posterior = engine.models.posterior(atom.predicate)
+        return explain_class(posterior, explanation.answer, document, name, atom.predicate.arity == 2)
     if explanation.answer.upper == 0:
         explanation.reasons = Diagnosis(engine, query, settings).reasons()
         return explanation
-    values = {variable.name: value for variable, value in zip(question.variables, explanation.answer.bindings.values())}
-    atom = filled(question.atom, values)
     trace = Trace(engine, [question._replace(atom=atom, variables=())], settings, as_written=True)
     _Explainer(trace).fill_in(explanation, proofs)
     return explanation
@@ -135,7 +141,7 @@ class _Explainer:
         return "not " * (instance.predicate.role == "inhibited") + self._trace.head(instance)
 
     def _body(self, rule: int) -> list[int]:
-        return self._program.literals[self._program.body_starts[rule] : self._program.body_starts[rule + 1]].tolist()
+        return self._program.body(rule).tolist()
 
     def _steps(self, proof: Proof) -> list[Step]:
         """The tree, depth first. A helper predicate leaves only its goals, and a repeated atom only its name."""

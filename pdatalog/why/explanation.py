@@ -60,6 +60,8 @@ class Explanation:
     sensitivities_are_exact: bool = True
     # Why the goal does not hold.
     reasons: list[Step] = field(default_factory=list)
+    # For a model's class: a title, and the features, words and neighbours that decided it.
+    decision: tuple[str, list[Step]] | None = None
 
     def __str__(self) -> str:
         return "\n\n".join("\n".join([title, *_lines(steps)]) for title, steps in self._sections())
@@ -97,6 +99,8 @@ class Explanation:
             yield f"Proof {number}, with probability {'' if is_exact else 'about '}{chance:.6g}", steps
         if self.reasons:
             yield "Why not", self.reasons
+        if self.decision:
+            yield printable(self.decision[0]), self.decision[1]
 
     def _sections(self) -> Iterator[tuple[str, list[Step]]]:
         text, _, probability, lower, upper, method = self.answer

@@ -1,0 +1,1 @@
+"""Classifying a corpus with a program: the estimator, its saved form, and evaluation."""

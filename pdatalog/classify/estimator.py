@@ -1,0 +1,281 @@
+"""A classifier in the style of scikit-learn, which it does not need."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pdatalog.answers import Answer
+from pdatalog.arrays import Array
+from pdatalog.classify import arrays, saving, snapshots, splits
+from pdatalog.classify.predictions import check_choice, predictions
+from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
+from pdatalog.classify.tuning import tuned
+from pdatalog.corpus.columns import distinct
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.definition import Definition
+from pdatalog.errors import DataError, Error, UsageError, suggestion, within_limits
+from pdatalog.grids import in_blocks
+from pdatalog.language import lint
+from pdatalog.language.sources import ProgramFile
+from pdatalog.options import settings_of
+from pdatalog.progress import notices
+from pdatalog.reports import Report
+from pdatalog.store import Store
+from pdatalog.values import Number, Value, in_standard_order, spell
+from pdatalog.why.classes import explain_class
+from pdatalog.why.explanation import Explanation
+
+_OPTIONS = ("program", "params", "embed", "seed", "learn")
+
+
+class _Asked(NamedTuple):
+    task: Task
+    rows: Array
+
+
+class _Kept(NamedTuple):
+    snapshot: saving.Snapshot
+    definition: Definition
+    corpus: Corpus
+
+
+class Classifier:
+    """`X` is a corpus or its folder, a list of texts, or a matrix of counts. docs/estimator.md has the rest.
+
+    Without `X`, a method speaks of the documents that `fit` was given.
+    """
+
+    def __init__(
+        self,
+        program: ProgramFile | None = None,
+        *,
+        params: Mapping[str, Number] | None = None,
+        embed: Embedder | None = None,
+        seed: int = 0,
+        learn: Sequence[str] = (),
+    ) -> None:
+        self.program, self.params, self.embed, self.seed, self.learn = program, params, embed, seed, learn
+
+    @within_limits()
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        links: Any = None,
+        hierarchy: Any = None,
+        probabilities: Any = None,
+        hidden: Collection[Value] | None = None,
+        known: float | None = None,
+    ) -> Self:
+        """The labels of `hidden`, of all but a `known` share, or else of a split's test documents, are not used."""
+        seed = settings_of({"seed": self.seed}).seed
+        definition = None if self.program is None else definition_of(self.program, self.params)
+        corpus = self._corpus(X, y, links, hierarchy, probabilities, definition, None)
+        if hidden is None and known is None and (hidden := corpus.split.get("test")):
+            notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
+        hidden = [] if hidden is None else [each.item() if isinstance(each, np.generic) else each for each in hidden]
+        if definition is None:
+            labelled = list(dict.fromkeys(row[0] for row in corpus.hiding(hidden).labels)) if known is not None else []
+            hidden, known = [*hidden, *(splits.seeded(labelled, known, seed).hidden if known is not None else ())], None
+            definition = definition_of(default_program(corpus.hiding(hidden)), self.params)
+        task = Task(definition, Store(corpus), corpus, hidden, seed)
+        if known is not None:
+            task = task.hiding(splits.seeded(splits.labelled_in(task), known, seed).hidden)
+        task = tuned(task, self.learn) if self.learn else task
+        task.fit()
+        vars(self).pop("_kept", None)
+        self._task: Task | None = task
+        self._width = X.shape[1] if getattr(X, "ndim", 1) == 2 else None
+        self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes)
+        self.warnings_: list[Error] = [*lint.warnings(task.definition.analysis), *task.warnings]
+        return self
+
+    @within_limits()
+    def classify(self, X: Any = None, *, top: int = 1, sure: float | None = None, **context: Any) -> Report:
+        """The `top` classes of each document without a label, or the deepest category that it is `sure` of."""
+        check_choice(top, sure)
+        task, rows = self._asked(X, **context)
+        if X is None:
+            labelled = {row[0] for row in task.labels}
+            rows = rows[[document not in labelled for document in task.verdicts.documents]]
+        return predictions(task.verdicts, task.bounds(), rows, top, sure)
+
+    @within_limits()
+    def predict(self, X: Any = None, **context: Any) -> Array:
+        """A document that has a label keeps it."""
+        task, rows = self._asked(X, **context)
+        found = predictions(task.verdicts, (), rows, 1, None).column("class")
+        if X is None:
+            labels = dict(reversed(task.labels))  # type: ignore[arg-type]
+            found[:] = [labels.get(document, guess) for document, guess in zip(task.verdicts.documents, found)]
+        return _narrowed([None if guess == "" else guess for guess in found])
+
+    @within_limits()
+    def predict_proba(self, X: Any = None, **context: Any) -> Array:
+        """A column for each of `classes_`. A known label has the probability 1."""
+        task, rows = self._asked(X, **context)
+        if not task.verdicts.are_probabilities:
+            raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
+        verdicts, classes = task.verdicts, dict(zip(self.classes_.tolist(), count()))
+        found, places = (
+            np.zeros((len(rows), len(classes))),
+            [classes.get(name, -1) for name in verdicts.taxonomy.classes],
+        )
+        kept = np.flatnonzero(np.array(places) >= 0)
+        for block in in_blocks(np.arange(len(rows)), len(classes)):
+            found[np.ix_(block, np.array(places)[kept])] = verdicts.values(rows[block])[:, kept]
+        if X is None and verdicts.grid.known is not None:
+            labelled = np.flatnonzero(np.diff(verdicts.grid.known.indptr))
+            found[labelled] = verdicts.grid.known[labelled].toarray()
+        return found
+
+    def score(self, X: Any, y: Any, **context: Any) -> float:
+        """The accuracy. Any of a document's several labels is right."""
+        guesses = self.predict(X, **context).tolist()
+        truths = arrays.label_table(y, list(range(len(guesses))))
+        pairs = [(row, truths.values[code]) for row, code in zip(*truths.columns) if truths.values[code] != ""]
+        return len({row for row, name in pairs if guesses[row] == name}) / max(len({row for row, _ in pairs}), 1)
+
+    @within_limits()
+    def explain(self, document: Value, X: Any = None, *, against: Value | None = None, **context: Any) -> Explanation:
+        """The words and neighbours that decided a document's best class, or the class `against`.
+
+        For a list or matrix `X`, the document is a position in it.
+        """
+        task, rows = self._asked(X, **context)
+        if task.model is None:
+            raise UsageError("this program has no model to explain", hint="use `explain` on one of its goals")
+        posterior = task.models.posterior(task.model.predicate)
+        documents, classes = posterior.material.documents, posterior.material.taxonomy.classes
+        if X is not None and not _is_corpus(X) and isinstance(document, Integral) and 0 <= document < len(rows):
+            document = task.verdicts.documents[rows[int(document)]]
+        if document not in documents or (against is not None and against not in classes):
+            what, value, names = (
+                ("class", against, classes) if document in documents else ("document", document, documents)
+            )
+            raise UsageError(f"there is no {what} {value!r}", hint=suggestion(str(value), map(str, names[:5000])))
+        probabilistic, row = task.model.is_probabilistic, np.array([documents.index(document)])
+        values = posterior.grid(probabilistic).block(row)[0]
+        if probabilistic and posterior.material.labels[row].nnz:
+            values = posterior.material.labels[row].toarray()[0]
+        chosen = int(values.argmax()) if against is None else classes.index(against)
+        arguments = [document, classes[chosen], *([] if probabilistic else [float(values[chosen])])]
+        text, chance = f"{spell(task.model.predicate.name)}({','.join(map(spell, arguments))})", float(values[chosen])
+        answer = Answer(text, {}, *[chance if probabilistic else 1.0] * 3, "exact")  # type: ignore[call-arg, arg-type]
+        return explain_class(posterior, answer, document, classes[chosen], probabilistic)
+
+    @within_limits()
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model, whole or not at all."""
+        saving.save(self._kept.snapshot, path)
+
+    @classmethod
+    @within_limits()
+    def load(cls, path: str | os.PathLike[str], *, embed: Embedder | None = None) -> Self:
+        """A function that embedded the training documents has to be passed again."""
+        snapshot, classifier = saving.load(path), cls(embed=embed)
+        definition = snapshots.definition_in(snapshot)
+        classifier._task, classifier._width, classifier.warnings_ = None, snapshot.width, []
+        classifier._kept = _Kept(snapshot, definition, snapshots.corpus_of(snapshot, embed))
+        classifier._describe(definition, snapshot.documents, snapshot.classes)
+        return classifier
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _OPTIONS}
+
+    def set_params(self, **options: Any) -> Self:
+        for name in options.keys() - _OPTIONS:
+            raise UsageError(f"there is no option `{name}`", hint=f"the options are {', '.join(_OPTIONS)}")
+        vars(self).update(options)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(sparse=True, string=True, positive_only=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
+
+    def __repr__(self) -> str:
+        changed = [f"{name}={value!r}" for name, value in self.get_params().items() if value]
+        return f"Classifier({', '.join(changed)})"
+
+    def _describe(self, definition: Definition, documents: Sequence[Value], classes: Sequence[Value]) -> None:
+        self.params_ = dict(definition.analysis.parameters)
+        self.documents_, self.classes_ = list(documents), _narrowed(classes)
+
+    @cached_property
+    def _kept(self) -> _Kept:
+        snapshot = snapshots.snapshot_of(self._fitted(), self._width)
+        embed = self._fitted().corpus.embed
+        return _Kept(snapshot, snapshots.definition_in(snapshot), snapshots.corpus_of(snapshot, embed))
+
+    def _fitted(self) -> Task:
+        if not hasattr(self, "_task"):
+            raise UsageError("this classifier has not been fitted", hint="call `fit` first")
+        if self._task is None:
+            raise UsageError("a loaded classifier classifies new documents", hint="pass them as `X`")
+        return self._task
+
+    def _asked(self, X: Any, *, links: Any = None, probabilities: Any = None, radius: int | None = None) -> _Asked:
+        if X is None:
+            if links is not None or probabilities is not None or radius is not None:
+                raise UsageError("`links`, `probabilities` and `radius` belong to new documents", hint="pass `X` too")
+            return _Asked(self._fitted(), np.arange(len(self._fitted().verdicts.documents)))
+        if radius is not None and (not isinstance(radius, Integral) or radius < 0):
+            raise UsageError(f"`radius` must be a whole number from 0, not {radius!r}")
+        snapshot, definition, stored = self._kept
+        if not _is_corpus(X) and (width := X.shape[1] if getattr(X, "ndim", 1) == 2 else None) != self._width:
+            shapes = [f"{each:,} columns" if each is not None else "texts" for each in (self._width, width)]
+            raise DataError("this classifier was fitted on {}, and these documents are {}".format(*shapes))
+        new = self._corpus(X, None, links, None, probabilities, definition, self.documents_)
+        task = snapshots.task_over(snapshot, definition, stored, new, radius)
+        old, wanted = set(snapshot.documents), set(new.documents)
+        asked = [each in wanted if wanted else each not in old for each in task.verdicts.documents]
+        return _Asked(task, np.flatnonzero(asked))
+
+    def _corpus(
+        self,
+        X: Any,
+        y: Any,
+        links: Any,
+        hierarchy: Any,
+        scores: Any,
+        definition: Definition | None,
+        earlier: list[Value] | None,
+    ) -> Corpus:
+        if _is_corpus(X):
+            if any(each is not None for each in (y, links, hierarchy, scores)):
+                raise UsageError("a corpus has its own labels, links and scores", hint="add them to its tables")
+            return corpus_in(X, self.embed, definition is None or definition.analysis.uses_corpus)
+        if definition and not definition.analysis.uses_corpus:
+            raise UsageError(
+                "this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables"
+            )
+        first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))]) if earlier else 0
+        tables, ids = arrays.contents(X, first)
+        tables["label"] = arrays.label_table(y, ids)
+        if links is not None:
+            tables["link"] = arrays.link_table(links, earlier or [], ids)
+        if hierarchy is not None:
+            tables["subcategory"] = arrays.hierarchy_table(hierarchy)
+        if scores is not None:
+            own = in_standard_order(set(distinct(tables["label"], 1)) - {""})
+            classes = own if earlier is None else self._kept.snapshot.labelled_classes
+            tables["score"] = arrays.score_table(scores, ids, list(classes))
+        return Corpus(tables, self.embed)
+
+
+def _is_corpus(X: Any) -> bool:
+    return isinstance(X, (str, os.PathLike, Corpus))
+
+
+def _narrowed(values: Sequence[Value | None]) -> Array:
+    """Numbers of one type keep it; anything else is an array of objects."""
+    return np.array(values, None if set(map(type, values)) in ({int}, {float}, {bool}) else object)

@@ -1,0 +1,201 @@
+"""Programs side by side, on the same splits of one corpus."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.classify import splits as splitting
+from pdatalog.classify.measures import measure
+from pdatalog.classify.splits import Split
+from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
+from pdatalog.classify.tuning import tuned
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.errors import DataError, UsageError, within_limits
+from pdatalog.language.sources import ProgramFile, shipped_programs
+from pdatalog.matrices import summed
+from pdatalog.options import parameters_of, settings_of
+from pdatalog.progress import notices, progress
+from pdatalog.reports import Report, report_of
+from pdatalog.store import Store
+from pdatalog.values import Number, Value, in_standard_order
+
+# A program, or one with its own parameters.
+Entry: TypeAlias = ProgramFile | tuple[ProgramFile, Mapping[str, Number]]
+
+_KNOWN, _SPLITS = 0.7, 5
+
+
+class Evaluation(NamedTuple):
+    """Percentages, averaged over the splits."""
+
+    method: str
+    programs: Report
+    classes: Report
+
+    def __str__(self) -> str:
+        return f"{self.method}\n\n{self.programs}"
+
+    __repr__ = __str__
+
+
+class Scored(NamedTuple):
+    measures: dict[str, float]
+    # For each class: its documents, those put into it, and those rightly so.
+    classes: dict[Value, Array]
+
+
+def frommholz_table() -> dict[str, Entry]:
+    """The nine experiments of Frommholz's Table 1, which leave the cross-links out."""
+    shipped = shipped_programs()
+    experiments: dict[str, tuple[Path, dict[str, Number]]] = {"IDF50": (shipped["frommholz_terms"], {})}
+    for down, up in ((1, 2), (2, 8), (7, 8)):
+        experiments[f"0{down}0{up}"] = shipped["frommholz"], {"down": down / 10, "up": up / 10}
+    table: dict[str, Entry] = {"OH": shipped["frommholz_flat"]}
+    for name, (program, params) in experiments.items():
+        table |= {name + " adapt" * adapt: (program, {**params, "adapt": adapt, "crosslinks": 0}) for adapt in (0, 1)}
+    return table
+
+
+def evaluate(
+    corpus: str | os.PathLike[str] | Corpus,
+    programs: Sequence[Entry] | Mapping[str, Entry] | None = None,
+    *,
+    params: Mapping[str, Number] | None = None,
+    embed: Embedder | None = None,
+    known: float | None = None,
+    splits: int | None = None,
+    seed: int = 0,
+    learn: Sequence[str] = (),
+    ranks: bool | None = None,
+) -> Evaluation:
+    """On the corpus's own split, or on seeded ones if it has none or `known` is given."""
+    seed = settings_of({"seed": seed}).seed
+    if splits is not None and (not isinstance(splits, Integral) or splits < 1):
+        raise UsageError(f"`splits` must be a whole number from 1, not {splits!r}")
+    with within_limits():
+        tasks = tasks_for(corpus, programs, params or {}, embed, seed)
+        first = next(iter(tasks.values()))
+        chosen, method = splits_for(first, known, splits, seed)
+        summary, by_class = [], []
+        for name, task in tasks.items():
+            own = [each for each in learn if each in task.definition.analysis.parameters]
+            results = []
+            for number, split in enumerate(chosen, 1):
+                progress.info("evaluating %s: split %d of %d", name, number, len(chosen))
+                trained = task.hiding(split.hidden)
+                results.append(score(task, tuned(trained, own) if own else trained, split.scored, ranks))
+            summary.append({"program": name, **_averaged(results)})
+            by_class += ({"program": name, **row} for row in _per_class(results))
+    for unknown in set(learn).difference(*[task.definition.analysis.parameters for task in tasks.values()]):
+        notices.warning("no program has the parameter `%s` to learn", unknown)
+    return Evaluation(method, report_of(summary), report_of(by_class))
+
+
+def tasks_for(
+    source: str | os.PathLike[str] | Corpus,
+    programs: Sequence[Entry] | Mapping[str, Entry] | None,
+    params: Mapping[str, Number],
+    embed: Embedder | None,
+    seed: int,
+) -> dict[str, Task]:
+    """Each of `params` is set in the programs that have it."""
+    corpus = None if programs else corpus_in(source, embed)
+    if not isinstance(programs, Mapping):
+        listed = [programs] if isinstance(programs, (str, os.PathLike)) and programs else programs
+        programs = {_name(entry): entry for entry in listed} if listed else {}
+    if corpus:
+        programs = {default_program(corpus).stem: default_program(corpus)}
+    definitions = {
+        name: definition_of(*(entry if isinstance(entry, tuple) else (entry, None))) for name, entry in programs.items()
+    }
+    for name, value in params.items():
+        having = [key for key, each in definitions.items() if name in each.analysis.parameters] or definitions
+        definitions |= {key: definitions[key].with_parameters(parameters_of({name: value})) for key in having}
+    corpus = corpus or corpus_in(source, embed, any(each.analysis.uses_corpus for each in definitions.values()))
+    store = Store(corpus)
+    return {name: Task(definition, store, corpus, seed=seed) for name, definition in definitions.items()}
+
+
+def splits_for(task: Task, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
+    if task.corpus.split and known is None and number is None:
+        split = splitting.published(task)
+        trained = len(splitting.labelled_in(task)) - len(split.hidden)
+        return [split], f"The corpus's split: trained on {trained:,} documents, and scored on {len(split.scored):,}."
+    labelled = splitting.labelled_in(task)
+    chosen = [
+        splitting.seeded(labelled, _KNOWN if known is None else known, seed + i) for i in range(number or _SPLITS)
+    ]
+    if not (scored := len(chosen[0].scored)):
+        raise DataError(f"of {len(labelled)} labelled documents, none is left to score", hint="lower `--known`")
+    sizes = f"trained on {len(labelled) - scored:,} documents, and scored on {scored:,}"
+    return chosen, f"The mean of {len(chosen)} seeded split{'s' * (len(chosen) > 1)}: {sizes}."
+
+
+def score(whole: Task, trained: Task, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
+    """`ranks` adds Frommholz's measures; by default a hierarchy gets them."""
+    verdicts = trained.verdicts
+    numbers = dict(zip(verdicts.documents, count()))
+    # A document that only its label mentions is missing once that is hidden, and gets no answer.
+    missing = [each for each in scored if each not in numbers]
+    numbers |= zip(missing, count(len(numbers)))
+    verdicts = verdicts._replace(rows=np.append(verdicts.rows, np.full(len(missing), -1)))
+    rows = np.sort(np.array([numbers[each] for each in scored]))
+    wanted = set(scored)
+    labels = [(numbers[document], name) for document, name in whole.labels if document in wanted]
+    taxonomy = whole.taxonomy_with([*verdicts.taxonomy.classes, *{name for _, name in labels}])
+    classes = dict(zip(taxonomy.classes, count()))
+    own, columns = np.array([(row, classes[name]) for row, name in set(labels)]).T
+    truths = summed(rows.searchsorted(own), columns, None, (len(rows), taxonomy.size), np.float32)
+    places = np.array([classes[name] for name in verdicts.taxonomy.classes], int)
+    found, guesses = measure(verdicts, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
+    covered = guesses >= 0
+    if trained.model and trained.model.predicate == trained.output:
+        covered &= np.append(trained.models.posterior(trained.output).material.covered(), np.zeros(len(missing), bool))[
+            rows
+        ]
+    right = np.zeros(len(rows), bool)
+    right[rows.searchsorted(own)[columns == guesses[rows.searchsorted(own)]]] = True
+    found |= {"coverage": covered.mean(), "accuracy_covered": right[covered].mean() if covered.any() else np.nan}
+    if trained.bounds():
+        notices.warning("some scores rest on sampled probabilities, so their measures are estimates")
+    tallies = np.array(
+        [np.bincount(each, minlength=taxonomy.size) for each in (columns, guesses[guesses >= 0], guesses[right])]
+    )
+    return Scored(found, {taxonomy.classes[each]: tallies[:, each] for each in np.flatnonzero(tallies.any(axis=0))})
+
+
+def _name(entry: Entry) -> str:
+    program, params = entry if isinstance(entry, tuple) else (entry, {})
+    name = os.fspath(program) if isinstance(program, (str, os.PathLike)) else getattr(program, "name", "<program>")
+    return " ".join([name, *(f"{key}={value}" for key, value in params.items())])
+
+
+def _averaged(results: list[Scored]) -> dict[str, float]:
+    found = {}
+    for name in results[0].measures:
+        values = np.array([result.measures.get(name, np.nan) for result in results], float)
+        values = values[~np.isnan(values)] * (1 if name == "calibration_error" else 100)
+        found[name] = round(float(values.mean()), 4 if name == "calibration_error" else 2) if len(values) else np.nan
+        if name == "accuracy" and len(results) > 1:
+            found["deviation"] = round(float(values.std()), 2)
+    return found
+
+
+def _per_class(results: list[Scored]) -> Iterator[dict[str, Any]]:
+    totals = defaultdict[Value, Array](lambda: np.zeros(3, int))
+    for result in results:
+        for name, tally in result.classes.items():
+            totals[name] += tally
+    for name in in_standard_order(totals):
+        documents, put, right = totals[name].tolist()
+        shares = {"precision": (right, put), "recall": (right, documents), "f1": (2 * right, documents + put)}
+        figures = {key: round(100 * part / whole, 2) if whole else np.nan for key, (part, whole) in shares.items()}
+        yield {"class": name, "documents": documents, **figures}

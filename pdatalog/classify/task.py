@@ -1,0 +1,226 @@
+"""A program over a corpus, and the relation that holds its verdicts."""
+
+import os
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import TABLES, read_folder
+from pdatalog.definition import Definition
+from pdatalog.errors import Place, ProgramError
+from pdatalog.grids import Grid, cells_of
+from pdatalog.infer.settings import Settings
+from pdatalog.language.chains import Segment
+from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
+from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
+from pdatalog.language.syntax import (
+    Aggregate,
+    Constant,
+    Expression,
+    Operation,
+    Predicate,
+    Prob,
+    Variable,
+    open_atom,
+    variables,
+)
+from pdatalog.matrices import rearranged, with_columns
+from pdatalog.models.compiling import pairs_of, taxonomy_of
+from pdatalog.models.fitting import Fitted, FittedModels
+from pdatalog.models.segments import Segments
+from pdatalog.models.taxonomy import Taxonomy
+from pdatalog.options import parameters_of
+from pdatalog.store import Store
+from pdatalog.values import Number, Value
+
+
+class Verdicts(NamedTuple):
+    """Probabilities or scores, with a row for each document and a column for each class of the taxonomy."""
+
+    documents: list[Value]
+    taxonomy: Taxonomy
+    grid: Grid
+    are_probabilities: bool
+    # Where the grid has each document, or -1, and where the taxonomy has each of its columns.
+    rows: Array
+    columns: Array
+
+    def values(self, rows: Array) -> Array:
+        """A class without a score has minus infinity."""
+        places = self.rows[rows]
+        wanted = np.unique(places[places >= 0])
+        block, omits_zeros = self.grid.block(wanted), self.grid.omits_zeros
+        block = rearranged(block, np.where(places < 0, -1, wanted.searchsorted(places)))
+        if (
+            isinstance(block, np.ndarray)
+            and len(self.columns) == self.taxonomy.size
+            and (np.diff(self.columns) > 0).all()
+        ):
+            return block if self.are_probabilities or not omits_zeros else np.where(block == 0, -np.inf, block)
+        values = np.full((len(rows), self.taxonomy.size), 0 if self.are_probabilities else -np.inf)
+        own, columns, numbers = cells_of(block, omits_zeros)
+        values[own, self.columns[columns]] = numbers
+        return values
+
+
+def definition_of(program: ProgramFile, params: Mapping[str, Number] | None) -> Definition:
+    definition = Definition(parameters_of(params)).extended(Reader([program]), keep_queries=False)
+    definition.refuse_unknown_parameters()
+    return definition
+
+
+def default_program(corpus: Corpus) -> Path:
+    return shipped_programs()["catalogue" if corpus.subcategories.size else "hypertext"]
+
+
+def corpus_in(source: str | os.PathLike[str] | Corpus, embed: Embedder | None, whole: bool = True) -> Corpus:
+    """A program without `@corpus` has its own idea of the folder's tables, and shares only the split."""
+    if isinstance(source, Corpus):
+        return source.embedded_by(embed)
+    return Corpus(read_folder(Path(source), TABLES if whole else ["split"]), embed, Path(source))
+
+
+class Task:
+    """The labels of the `hidden` documents are not there for any rule or model."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        store: Store,
+        corpus: Corpus,
+        hidden: Collection[Value] = (),
+        seed: int = 0,
+        fitted: Mapping[str, Fitted] | None = None,
+    ) -> None:
+        self.definition, self.hidden, self.seed, self._given = definition, hidden, seed, fitted
+        self.corpus = corpus.hiding(hidden) if hidden else corpus
+        self.store, self._whole = store.over(self.corpus), corpus
+        analysis = definition.analysis
+        data, self.warnings = self.store.checked(definition)
+        self.output, self._place = _output_of(definition)
+        self.models = FittedModels(analysis, data, seed, fitted)
+        own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
+        # Whether any labels come from elsewhere than the corpus.
+        self.hides_by_rules = bool(own_labels) or LABELS in analysis.stated
+        if self.hides_by_rules:
+            self.models = self.models.hiding(hidden)
+
+    def hiding(self, documents: Collection[Value], fitted: Mapping[str, Fitted] | None = None) -> "Task":
+        return Task(self.definition, self.store, self._whole, [*self.hidden, *documents], self.seed, fitted)
+
+    def with_parameters(self, values: Mapping[str, Number]) -> "Task":
+        definition = self.definition.with_parameters(parameters_of(values))
+        return Task(definition, self.store, self._whole, self.hidden, self.seed, self._given)
+
+    @cached_property
+    def model(self) -> Declaration | None:
+        """The one that the output is, or else the last that it is derived from."""
+        analysis = self.definition.analysis
+        models, below = analysis.models.by_predicate, analysis.models.below([self.output], analysis.book)
+        return models.get(self.output) or next((models[each] for each in reversed(models) if each in below), None)
+
+    @cached_property
+    def labels(self) -> list[tuple[Value, ...]]:
+        """The visible ones, in the order of their table."""
+        predicate = self.model.labels if self.model else LABELS
+        if not self.hides_by_rules:
+            return self.corpus.labels
+        values = self._segments.constants.values
+        columns = pairs_of(self._segments, predicate, self._place)
+        return list(zip(*[[values[code] for code in column.tolist()] for column in columns]))
+
+    def fit(self) -> None:
+        analysis = self.definition.analysis
+        for predicate in analysis.models.below([self.output], analysis.book) & analysis.models.by_predicate.keys():
+            self.models.posterior(predicate)
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        if self.model and self.model.predicate == self.output:
+            posterior = self.models.posterior(self.output)
+            material, grid = posterior.material, posterior.grid(self.output.arity == 2)
+            axes = np.arange(material.size), np.arange(material.taxonomy.size)
+            return Verdicts(list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes)
+        segments = self._segments
+        segments.corner = 0
+        grid = segments.grid(self._output_segment(), self._place)
+        documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
+        documents = documents or self.corpus.documents or segments.constants.ranks(segments.codes(grid.rows))[1]
+        taxonomy = self.taxonomy_with(list(grid.columns))
+        return self._laid_out(grid, documents, taxonomy)
+
+    def bounds(self) -> list[Verdicts]:
+        """The verdicts at both ends of the intervals, if they rest on any estimate."""
+        documents, taxonomy, *_ = self.verdicts
+        found = []
+        for corner in (1, 2) if "_segments" in vars(self) and self._segments.estimates else ():
+            self._segments.corner = corner
+            grid = self._segments.grid(self._output_segment(), self._place)
+            places = self._segments.positions(self._segments.codes(grid.columns), taxonomy.classes)
+            block = lambda rows, g=grid, p=places: with_columns(g.block(rows), p, taxonomy.size)  # noqa: E731
+            found.append(self._laid_out(grid._replace(columns=taxonomy.classes, block=block), documents, taxonomy))
+        return found
+
+    def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
+        """The model's hierarchy, or else the corpus's, and these classes."""
+        segments, analysis = self._segments, self.definition.analysis
+        edges = self.model.edges.get("@hierarchy") if self.model else None
+        edges = edges or (SUBCATEGORIES if analysis.uses_corpus else None)
+        codes = segments.constants.encode(list(classes))
+        return taxonomy_of(segments, codes, pairs_of(segments, edges, self._place), None)
+
+    @cached_property
+    def _segments(self) -> Segments:
+        segments = self.models.segments(Settings(seed=self.seed))
+        if not (self.model and self.model.predicate == self.output):
+            segments.session.observe(())
+        return segments
+
+    def _laid_out(self, grid: Grid, documents: list[Value], taxonomy: Taxonomy) -> Verdicts:
+        segments = self._segments
+        rows = segments.positions(segments.codes(documents), grid.rows)
+        columns = segments.positions(segments.codes(grid.columns), taxonomy.classes)
+        return Verdicts(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
+
+    def _output_segment(self) -> Segment:
+        """A sum of products, such as Frommholz's equation 1, is a product of matrices."""
+        atom, analysis = open_atom(self.output, self._place), self.definition.analysis
+        document, name, *score = variables(atom)
+        if not score:
+            return Segment(document, (name,), (Prob(Variable("#p"), atom, self._place),), (Variable("#p"),))
+        if self.output in analysis.book.undecided:
+            hint = "leave the score out to read its probabilities, or bind them with `prob`"
+            raise ProgramError(f"the scores of `{self.output.name}` are uncertain", self._place, hint)
+        rule, *others = analysis.book.rules.get(self.output, [None])
+        if rule and not others and not any(facts.predicate == self.output for facts in analysis.facts):
+            first, second, total = rule.head.arguments
+            if isinstance(total, Aggregate) and total.function == "sum" and len(keys := variables(first, second)) == 2:
+                return Segment(keys[0], keys[1:], rule.body, _factors(total.arguments[0]))
+        return Segment(document, (name,), (atom,), tuple(score))
+
+
+def _factors(expression: Expression) -> tuple[Expression, ...]:
+    if not isinstance(expression, Operation) or expression.operator not in ("*", "/"):
+        return (expression,)
+    left, right = expression.arguments
+    if expression.operator == "*":
+        return (*_factors(left), *_factors(right))
+    return (*_factors(left), Operation("/", (Constant(1), right), expression.place))
+
+
+def _output_of(definition: Definition) -> tuple[Predicate, Place]:
+    models = definition.analysis.models
+    if models.output:
+        return models.output
+    if len(models.by_predicate) == 1:
+        (model,) = models.by_predicate.values()
+        return model.predicate, model.place
+    if models.by_predicate:
+        raise ProgramError("this program has several models", hint="name the one to read: `@output topic(Doc, Class).`")
+    raise ProgramError("this program classifies nothing", hint="declare `@model topic(Doc, Class) from label.`")

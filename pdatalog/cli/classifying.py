@@ -1,0 +1,60 @@
+"""`pdatalog classify` and `pdatalog evaluate`."""
+
+import argparse
+import sys
+from typing import Any
+
+import pdatalog
+from pdatalog.cli.console import Console
+from pdatalog.export import format_for
+from pdatalog.files import check_folder_of
+from pdatalog.values import from_cell
+
+
+def classify(options: argparse.Namespace, console: Console) -> int:
+    format = (
+        None if options.explain else format_for(options.output, options.format or (None if options.output else "tsv"))
+    )
+    check_folder_of(options.output)
+    check_folder_of(options.save)
+    new: dict[str, Any] = {}
+    if options.model:
+        if options.program or options.set or options.learn or options.known is not None:
+            raise pdatalog.UsageError("a saved model is used as it is", hint="leave out `--model` to fit another")
+        classifier = pdatalog.Classifier.load(options.model, embed=options.embed)
+        new = {"X": options.folder, "radius": options.radius}
+    elif options.radius is not None:
+        raise pdatalog.UsageError("`--radius` is for new documents", hint="name a saved model with `--model`")
+    else:
+        chosen = {"params": dict(options.set), "embed": options.embed, "seed": options.seed, "learn": options.learn}
+        classifier = pdatalog.Classifier(options.program, **chosen).fit(options.folder, known=options.known)
+        console.warn(classifier.warnings_)
+    if options.save:
+        classifier.save(options.save)
+    if options.explain:
+        console.emit_result(str(classifier.explain(from_cell(options.explain), **new)), options.output)
+        return 0
+    found = classifier.classify(top=options.top, sure=options.sure, **new)
+    if not len(found):
+        console.say("note: every document has a label; `--known 0.7` hides some, and `pdatalog evaluate` measures")
+    console.clear()
+    found.write(options.output or sys.stdout, format)
+    return 0
+
+
+def evaluate(options: argparse.Namespace, console: Console) -> int:
+    format = format_for(options.output, options.format)
+    check_folder_of(options.output)
+    programs: Any = {name: name for name in options.program or ()}
+    programs = pdatalog.frommholz_table() | programs if options.table1 else programs
+    chosen = {name: getattr(options, name) for name in ("embed", "known", "seed")} | {"params": dict(options.set)}
+    if options.plots:
+        for path in pdatalog.draw_figures(options.folder, options.plots, programs, **chosen):
+            console.say(f"note: drew {path}")
+    ranks = options.table1 or None
+    found = pdatalog.evaluate(
+        options.folder, programs, splits=options.splits, learn=options.learn, ranks=ranks, **chosen
+    )
+    console.say(f"note: {found.method}")
+    (found.classes if options.per_class else found.programs).write(options.output or sys.stdout, format)
+    return 0

@@ -1,0 +1,1 @@
+"""Documents with their words, links and labels, from tables, pages or arrays."""

@@ -1,0 +1,160 @@
+"""A corpus, and the relations that `@corpus` supplies from it."""
+
+import copy
+import os
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from pdatalog.arrays import Array, mask_of
+from pdatalog.corpus import words
+from pdatalog.corpus.columns import appended, distinct, is_among, numbers_in, rows_of, table_of, table_of_rows, where
+from pdatalog.corpus.documents import Documents
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import BY_DOCUMENT, TABLES, empty_table, labelled, read_folder
+from pdatalog.grids import Grid, held
+from pdatalog.language.models import CORPUS_EXTRAS, DOCUMENTS, LABELS
+from pdatalog.language.syntax import Facts, Predicate
+from pdatalog.tables.data import Data
+from pdatalog.values import Value, canonical, from_cell, in_standard_order, plain
+
+
+class Corpus:
+    """Documents with their links, labels and categories. It never changes; `read_corpus` makes one."""
+
+    def __init__(
+        self,
+        tables: Mapping[str, Facts],
+        embed: Embedder | None = None,
+        folder: Path | None = None,
+        vectors: dict[str, Array] | None = None,
+    ) -> None:
+        self.tables = {name: tables.get(name) or empty_table(name) for name in TABLES}
+        self.embed, self.folder, self.vectors = embed, folder, {} if vectors is None else vectors
+        self._documents = Documents(self.tables, embed, self.vectors)
+        self._labels = labelled(self.tables["label"])
+
+    @property
+    def documents(self) -> list[Value]:
+        return self._documents.ids
+
+    @property
+    def labels(self) -> list[tuple[Value, ...]]:
+        return rows_of(self._labels)
+
+    @cached_property
+    def split(self) -> dict[Value, list[Value]]:
+        """The documents of `train`, `valid` and `test`, if the corpus has a split."""
+        parts: dict[Value, list[Value]] = {}
+        for document, part in rows_of(self.tables["split"]):
+            parts.setdefault(part, []).append(document)
+        return parts
+
+    def hiding(self, documents: Collection[Value]) -> "Corpus":
+        """The same corpus, in which these documents have no label."""
+        other = copy.copy(self)
+        other._labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
+        other.tables = self.tables | {"label": other._labels}
+        for name in ("subcategories", "_names", "_name_terms"):
+            vars(other).pop(name, None)
+        return other
+
+    def embedded_by(self, embed: Embedder | None) -> "Corpus":
+        return self if embed in (None, self.embed) else Corpus(self.whole_tables(), embed, self.folder)
+
+    def whole_tables(self) -> dict[str, Facts]:
+        """Tables that list every document, even one that only a hidden label or a link has mentioned."""
+        ids, labels = self.documents, self._labels
+        unlabelled = np.flatnonzero(~mask_of(numbers_in(labels, 0, self._documents.numbers), len(ids)))
+        blanks = table_of("label", (unlabelled, ids), (np.zeros(len(unlabelled)), [""]))
+        return self.tables | {"label": appended(labels, blanks)}
+
+    def joined(self, new: "Corpus") -> "Corpus":
+        """With the documents and links of another, which replace those of the same id, and have no label."""
+        tables, added = self.whole_tables(), new.hiding(new.documents).whole_tables()
+        for name in BY_DOCUMENT:
+            tables[name] = appended(
+                where(tables[name], ~is_among(tables[name], 0, new._documents.numbers)), added[name]
+            )
+        tables["link"], tables["subcategory"] = appended(tables["link"], added["link"]), self.subcategories
+        return Corpus(tables, self.embed, new.folder, dict(self.vectors))
+
+    def around(self, documents: Collection[Value], radius: int) -> "Corpus":
+        """The part within `radius` links of these documents, in either direction."""
+        links, tables = self.tables["link"], self.whole_tables()
+        near = set(documents)
+        for _ in range(radius):
+            touching = where(links, is_among(links, 0, near) | is_among(links, 1, near))
+            near.update(distinct(touching, 0), distinct(touching, 1))
+        tables |= {name: where(tables[name], is_among(tables[name], 0, near)) for name in BY_DOCUMENT}
+        tables["link"] = where(links, is_among(links, 0, near) & is_among(links, 1, near))
+        return Corpus(tables | {"subcategory": self.subcategories}, self.embed, self.folder, self.vectors)
+
+    @cached_property
+    def subcategories(self) -> Facts:
+        """The table's edges, and those that a label such as `a/b/c` implies if the table does not place it."""
+        table = self.tables["subcategory"]
+        placed, edges = {*distinct(table, 0), *distinct(table, 1)}, []
+        for category in in_standard_order(set(distinct(self._labels, 1))):
+            while category not in placed and (above := plain(category).rpartition("/")[0]).strip("/"):
+                placed.add(category)
+                edges.append((from_cell(above), category))
+                category = edges[-1][0]
+        return appended(table, table_of_rows("subcategory", 2, edges))
+
+    def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Data:
+        """`own` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
+        documents = self._documents
+        values = documents.links[0].values + self._labels.values
+        columns = (
+            numbers_in(self._labels, 0, documents.numbers),
+            self._labels.columns[1] + len(documents.links[0].values),
+        )
+        tables = [*documents.links, Facts(LABELS, self._labels.size, values, columns, None)]
+        tables += [self.subcategories, self.tables["crosslink"]]
+        described = [facts for facts in own_facts if facts.predicate in (LABELS, Predicate("term", 3))]
+        tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]
+        grids: dict[Predicate, Callable[[], Grid]] = {
+            Predicate("term", 3): lambda: documents.terms,
+            Predicate("category_term", 3): lambda: self._name_terms,
+            Predicate("vector", 3): lambda: documents.vectors,
+            Predicate("category_vector", 3): lambda: documents.vectors_of(
+                list(self._names), list(self._names.values())
+            ),
+            Predicate("score", 3): lambda: documents.scores,
+            Predicate("word_pair", 3): lambda: documents.word_pairs,
+            Predicate("stem", 2): partial(self._word_parts, words.stems, own_facts),
+            Predicate("subword", 3): partial(self._word_parts, words.pieces, own_facts),
+        }
+        tables += [_as_facts(name, grid()) for name, grid in grids.items() if name in own and name not in CORPUS_EXTRAS]
+        return Data(tables, {name: cache(grid) for name, grid in grids.items() if name not in own})
+
+    @cached_property
+    def _names(self) -> dict[Value, str]:
+        edges = self.subcategories
+        categories = in_standard_order({*distinct(edges, 0), *distinct(edges, 1), *distinct(self._labels, 1)})
+        names = {category: plain(category).rpartition("/")[2].replace("_", " ") for category in categories}
+        return names | {category: str(name) for category, name in rows_of(self.tables["category"]) if name}
+
+    @cached_property
+    def _name_terms(self) -> Grid:
+        found, size = words.tokenised(list(self._names.values())), len(self._names)
+        return held(list(self._names), found.vocabulary, found.counts(np.arange(size), size))
+
+    def _word_parts(self, split: Callable[[list[Value]], Grid], own_facts: Collection[Facts]) -> Grid:
+        own = [term for facts in own_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)]
+        return split(list(dict.fromkeys([*self._documents.terms.columns, *self._name_terms.columns, *own])))
+
+
+def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None) -> Corpus:
+    """The corpus in a folder of tables or of HTML pages."""
+    return Corpus(read_folder(Path(folder)), embed, Path(folder))
+
+
+def _as_facts(predicate: Predicate, grid: Grid) -> Facts:
+    rows, columns, values = grid.cells(np.arange(len(grid.rows)))
+    numbers, positions = np.unique(values, return_inverse=True)
+    amounts = positions, list(map(canonical, numbers.tolist()))
+    return table_of(predicate.name, (rows, grid.rows), (columns, grid.columns), amounts)

@@ -1,0 +1,115 @@
+"""All of a corpus that does not depend on its labels. Each part is worked out when it is first needed."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain, count
+
+import numpy as np
+
+from pdatalog.arrays import Array, concatenate, mask_of
+from pdatalog.corpus.columns import distinct, numbers_in, rows_of
+from pdatalog.corpus.embedding import Embedder, embedded
+from pdatalog.corpus.folder import BY_DOCUMENT
+from pdatalog.corpus.words import Words, ranked, tokenised
+from pdatalog.errors import UsageError
+from pdatalog.grids import Grid, cells_of, held
+from pdatalog.language.syntax import Facts, Predicate
+from pdatalog.matrices import summed
+from pdatalog.values import Value, canonical, in_standard_order
+
+
+class Documents:
+    def __init__(self, tables: Mapping[str, Facts], embed: Embedder | None, vectors: dict[str, Array]) -> None:
+        """`vectors` remembers the embedding of each text."""
+        self._tables, self._embed, self._vectors = tables, embed, vectors
+
+    @cached_property
+    def ids(self) -> list[Value]:
+        """A link's end is a document only if nothing else says what the documents are."""
+        tables = self._tables
+        found = [distinct(tables[name], 0) for name in BY_DOCUMENT]
+        if not (tables["document"].size or tables["term"].size or tables["score"].size):
+            found += [distinct(tables["link"], end) for end in (0, 1)]
+        return in_standard_order(dict.fromkeys(chain(*found)))
+
+    @cached_property
+    def numbers(self) -> dict[Value, int]:
+        return dict(zip(self.ids, count()))
+
+    @cached_property
+    def links(self) -> list[Facts]:
+        """`doc`, `link` and `link_at`, over one list of values, which the engine then encodes only once."""
+        table, values = self._tables["link"], list(self.ids)
+        ends = [numbers_in(table, end, self.numbers) for end in (0, 1)]
+        for end, codes in zip(ends, table.columns):
+            outside, positions = np.unique(codes[end < 0], return_inverse=True)
+            end[end < 0] = len(values) + positions
+            values += [table.values[code] for code in outside.tolist()]
+        places = np.zeros(0) if table.weights is None else table.weights
+        placed = np.flatnonzero(~np.isnan(places))
+        numbers, positions = np.unique(places[placed], return_inverse=True)
+        at = (ends[0][placed], ends[1][placed], (len(values) + positions).astype(np.int32))
+        values += map(canonical, numbers.tolist())
+        return [
+            Facts(Predicate("doc", 1), len(self.ids), values, (np.arange(len(self.ids), dtype=np.int32),), None),
+            Facts(Predicate("link", 2), table.size, values, tuple(ends), None),
+            Facts(Predicate("link_at", 3), len(placed), values, at, None),
+        ]
+
+    @cached_property
+    def terms(self) -> Grid:
+        """A document's counted terms, or else the words of its text."""
+        table, (rows, words) = self._tables["term"], self._words
+        if not table.size:
+            return held(self.ids, words.vocabulary, words.counts(rows, len(self.ids)))
+        own = distinct(table, 1)
+        ranks, vocabulary = ranked([*own, *words.vocabulary])
+        cells = [(numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(own, ranks))), table.weights)]
+        if len(words.codes):
+            owners, columns, counts = cells_of(words.counts(rows, len(self.ids)))
+            cells.append((owners, ranks[len(own) :][columns], counts))
+        owners, columns, counts = (concatenate(parts) for parts in zip(*cells))
+        matrix = summed(owners, columns, counts, (len(self.ids), len(vocabulary)))
+        matrix.eliminate_zeros()
+        return held(self.ids, vocabulary, matrix)
+
+    @cached_property
+    def word_pairs(self) -> Grid:
+        rows, words = self._words
+        return held(self.ids, *words.pairs(rows, len(self.ids)))
+
+    @cached_property
+    def scores(self) -> Grid:
+        table = self._tables["score"]
+        classes = in_standard_order(set(distinct(table, 1)))
+        cells = numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(classes, count())))
+        return held(self.ids, classes, summed(*cells, table.weights, (len(self.ids), len(classes))))
+
+    @cached_property
+    def vectors(self) -> Grid:
+        texts: dict[Value, str] = {}
+        for document, text in rows_of(self._tables["document"]) if self._embed else ():
+            texts[document] = f"{texts[document]} {text}" if document in texts else str(text)
+        if self._embed and not any(texts.values()):
+            raise UsageError("embedding needs the documents' text", hint="add a `document` table, or do not embed")
+        return self.vectors_of(list(texts), list(texts.values()))
+
+    def vectors_of(self, names: Sequence[Value], texts: Sequence[str]) -> Grid:
+        if not (self._embed and names):
+            return held([], [], np.zeros((0, 0)))
+        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
+        self._vectors.update(zip(new, embedded(new, self._embed) if new else ()))
+        if len({len(vector) for vector in self._vectors.values()}) > 1:
+            raise UsageError("these embeddings differ in length from the earlier ones", hint="use the same `embed`")
+        matrix = np.array([self._vectors[text] for text in texts])
+        return held(names, range(matrix.shape[1]), matrix)
+
+    @cached_property
+    def _words(self) -> tuple[Array, Words]:
+        """The texts of the documents without counted terms, and the number of each one's document."""
+        table = self._tables["document"]
+        rows = numbers_in(table, 0, self.numbers)
+        kept = np.ones(len(rows), bool)
+        if table.size and self._tables["term"].size:
+            kept = ~mask_of(numbers_in(self._tables["term"], 0, self.numbers), len(self.ids))[rows]
+        return rows[kept], tokenised([str(table.values[code]) for code in table.columns[1][kept].tolist()])

@@ -1,0 +1,106 @@
+"""Reading a corpus's tables from its folder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pdatalog.corpus.columns import is_among, table_of_rows, where
+from pdatalog.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
+from pdatalog.language.syntax import Column, Facts, Input, Predicate
+from pdatalog.progress import notices
+from pdatalog.tables import inputs
+
+_NOWHERE = Place(Source("@corpus", "@corpus."), 0, 7)
+_DOC, _CLASS = Column("doc"), Column("class", may_be_empty=True)
+# Each table's columns, and the one that holds its amounts.
+_LAYOUTS: dict[str, tuple[tuple[Column, Column], str | None]] = {
+    "document": ((_DOC, Column("text", "text", may_be_empty=True)), None),
+    "term": ((_DOC, Column("term")), "count"),
+    "label": ((_DOC, _CLASS), None),
+    "link": ((Column("source"), Column("target")), "position"),
+    "subcategory": ((Column("parent"), Column("child")), None),
+    "crosslink": ((Column("source"), Column("target")), None),
+    "category": ((Column("category"), Column("name", "text", may_be_empty=True)), None),
+    "score": ((_DOC, Column("class")), "score"),
+    "split": ((_DOC, Column("split", "text")), None),
+}
+TABLES = tuple(_LAYOUTS)
+# The tables whose first column is a document.
+BY_DOCUMENT = tuple(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC)
+_SPLITS = {
+    "train": "train",
+    "valid": "valid",
+    "test": "test",
+    "training": "train",
+    "validation": "valid",
+    "val": "valid",
+}
+
+
+def empty_table(name: str) -> Facts:
+    return table_of_rows(name, 2, [])
+
+
+def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]:
+    tables = {name: table for name in names if (table := _read_table(folder, name))}
+    if "document" in names and "document" not in tables and "term" not in tables:
+        from pdatalog.corpus.pages import read_pages
+
+        tables = read_pages(folder) | tables
+    if "document" in names and not tables:
+        hint = "a corpus has document.tsv (doc, text) or term.tsv (doc, term, count), and label.tsv (doc, class)"
+        raise DataError(f"{folder} holds no corpus: none of its tables, and no HTML pages", hint=hint)
+    if terms := tables.get("term"):
+        check_counts(terms)
+    if splits := tables.get("split"):
+        tables["split"] = _normalised(splits)
+    return tables
+
+
+def check_counts(terms: Facts) -> None:
+    if terms.weights is not None and (negative := terms.weights < 0).any():
+        row = int(negative.argmax())
+        place = terms.locate(row, "count") if terms.locate else None
+        raise DataError(f"the count {terms.weights[row]:g} is negative", place, "pass embeddings with `embed`")
+
+
+def labelled(labels: Facts) -> Facts:
+    """Without the rows whose class is left empty."""
+    return where(labels, ~is_among(labels, 1, {""})) if "" in labels.values else labels
+
+
+def _read_table(folder: Path, name: str) -> Facts | None:
+    columns, amount = _LAYOUTS[name]
+    table = Input(Predicate(name, 2), columns, _NOWHERE, weight=amount, weight_is_amount=True)
+    try:
+        path = inputs.find_file(table, folder)
+    except DataError as fault:
+        raise DataError(fault.message, hint="remove one" if fault.place else fault.hint) from None
+    if path is None:
+        return None
+    warnings: list[ProgramWarning] = []
+    try:
+        try:
+            facts = inputs.read_file(path, table, warnings)
+        except MissingColumn as fault:
+            if fault.column != "position":
+                raise
+            facts = inputs.read_file(path, replace(table, weight=None), warnings)
+    except MissingColumn as fault:
+        names = ", ".join(filter(None, [*(column.name for column in columns), amount if name != "link" else None]))
+        raise DataError(fault.message, fault.place, f"name its columns in the first row: {names}") from None
+    for warning in warnings:
+        notices.warning("%s: %s", warning.place, warning.message)
+    return facts
+
+
+def _normalised(splits: Facts) -> Facts:
+    values = list(splits.values)
+    for code in set(splits.columns[1].tolist()):
+        if (word := _SPLITS.get(str(values[code]).lower())) is None:
+            place = (
+                splits.locate(int((splits.columns[1] == code).argmax()), "split") if splits.locate else Cell("split")
+            )
+            raise DataError(f"`{values[code]}` is not a split", place, "write train, valid or test")
+        values[code] = word
+    return splits._replace(values=values)

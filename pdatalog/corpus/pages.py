@@ -1,0 +1,71 @@
+"""A folder of HTML pages as tables. A page's id is its path, and its class is its folder."""
+
+import os
+import posixpath
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+from selectolax.lexbor import LexborHTMLParser
+
+from pdatalog.arrays import Numbering, offsets, owners
+from pdatalog.corpus.columns import table_of, table_of_rows
+from pdatalog.errors import Cell, DataError
+from pdatalog.kernels import in_parallel
+from pdatalog.language.syntax import Facts
+from pdatalog.values import composed, from_cell
+
+_SUFFIXES = (".html", ".htm", ".xhtml")
+_NOT_CONTENT = ["script", "style", "template", "noscript", "nav"]
+
+
+def read_pages(folder: Path) -> dict[str, Facts]:
+    paths = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        pages = (Path(parent, name) for name in sorted(files) if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+        paths += [page for page in pages if page.is_file()]
+    if not paths:
+        return {}
+    ids = [composed(path.relative_to(folder).as_posix()) for path in paths]
+    texts, links = zip(*in_parallel(lambda pair: _read(*pair), zip(paths, ids)))
+    numbering, known = Numbering[str](), set(ids)
+    targets = numbering(chain.from_iterable(links))
+    names = [
+        index if (index := posixpath.normpath(f"{name}/index.html")) in known else name for name in numbering.items
+    ]
+    starts = offsets(np.array(list(map(len, links))))
+    sources = owners(starts)
+    positions = np.arange(1.0, len(sources) + 1) - starts[sources]
+    labels = [(page, from_cell(posixpath.dirname(page))) for page in ids if "/" in page]
+    return {
+        "document": table_of_rows("document", 2, list(zip(ids, texts))),
+        "label": table_of_rows("label", 2, labels),
+        "link": table_of("link", (sources, ids), (targets, names), amounts=positions),
+    }
+
+
+def _read(path: Path, page: str) -> tuple[str, list[str]]:
+    try:
+        tree = LexborHTMLParser(path.read_bytes(), encoding=True)
+    except OSError as fault:
+        raise DataError(f"this file cannot be read: {fault.strerror}", Cell(str(path))) from None
+    folder = posixpath.dirname(page)
+    targets = [_target(folder, anchor.attrs.get("href") or "") for anchor in tree.css("a[href]")]
+    tree.strip_tags(_NOT_CONTENT, recursive=True)
+    return tree.text(separator=" "), list(filter(None, targets))
+
+
+@lru_cache(1 << 14)
+def _target(folder: str, reference: str) -> str | None:
+    """A path from the top folder, or the address of something outside; None for a place on the page itself."""
+    try:
+        address = urlsplit(reference.strip())
+    except ValueError:
+        return None
+    if address.scheme or address.netloc:
+        return address._replace(fragment="").geturl()
+    path = composed(unquote(address.path))
+    return posixpath.normpath(posixpath.join(folder, path)).lstrip("/") or "." if path else None

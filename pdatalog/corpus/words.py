@@ -1,0 +1,86 @@
+"""Texts as words, and words as pairs, stems and pieces."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array, Numbering, concatenate, offsets, owners
+from pdatalog.grids import Grid, Lazy, Matrix, held
+from pdatalog.matrices import summed
+from pdatalog.progress import progress
+from pdatalog.splitting import share_out
+from pdatalog.values import Value, composed, from_cell, in_standard_order, plain
+
+_WORD = re.compile(r"[^\W_]+")
+_CHARACTERS_PER_TASK = 4_000_000
+_STEM_LENGTH = 5
+_PIECE_LENGTH = 4
+
+
+class Words(NamedTuple):
+    """Text `t` has the words `vocabulary[code]` for the codes in `codes[starts[t]:starts[t + 1]]`."""
+
+    starts: Array
+    codes: Array
+    vocabulary: list[Value]
+
+    def counts(self, rows: Array, size: int) -> Matrix:
+        """Each text adds to its row among `size`."""
+        return summed(rows[owners(self.starts)], self.codes, None, (size, len(self.vocabulary)))
+
+    def pairs(self, rows: Array, size: int) -> tuple[Sequence[Value], Matrix]:
+        """The words that follow each other, and their counts."""
+        texts, width, vocabulary = owners(self.starts), len(self.vocabulary), self.vocabulary
+        together = (texts[1:] == texts[:-1]).nonzero()[0]
+        keys, columns = np.unique(
+            self.codes[together] * np.int64(width) + self.codes[together + 1], return_inverse=True
+        )
+        names = Lazy[Value](len(keys), lambda i: " ".join(plain(vocabulary[code]) for code in divmod(keys[i], width)))
+        return names, summed(rows[texts[together]], columns, None, (size, len(keys)))
+
+
+def tokenised(texts: Sequence[str]) -> Words:
+    ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() // _CHARACTERS_PER_TASK
+    cuts = [*np.unique(ends, return_index=True)[1].tolist(), len(texts)]
+    lengths, codes, numbering = [], [], Numbering[str]()
+    for own_lengths, own_codes, words in share_out(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
+        lengths.append(own_lengths)
+        codes.append(numbering(words)[own_codes])
+        progress.info("counting words: %d%%", 100 * len(codes) // (len(cuts) - 1))
+    ranks, vocabulary = ranked(list(map(from_cell, numbering.items)))
+    return Words(offsets(concatenate(lengths)), ranks[concatenate(codes)], vocabulary)
+
+
+def _tokenise(texts: Sequence[str]) -> tuple[Array, Array, list[str]]:
+    words, numbering = [_WORD.findall(composed(text.lower())) for text in texts], Numbering[str]()
+    return np.fromiter(map(len, words), np.int32), numbering(chain.from_iterable(words)), numbering.items
+
+
+def ranked(values: Sequence[Value]) -> tuple[Array, list[Value]]:
+    """Each value's index among the distinct ones, and those, in the standard order."""
+    distinct, numbering = in_standard_order(dict.fromkeys(values)), Numbering[Value]()
+    numbering(distinct)
+    return numbering(values), distinct
+
+
+def stems(vocabulary: Sequence[Value]) -> Grid:
+    return _parts(vocabulary, lambda word: [word[:_STEM_LENGTH]])
+
+
+def pieces(vocabulary: Sequence[Value]) -> Grid:
+    def split(word: str) -> list[str]:
+        marked = f"<{word}>"
+        return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
+
+    return _parts(vocabulary, split)
+
+
+def _parts(vocabulary: Sequence[Value], split: Callable[[str], Iterable[str]]) -> Grid:
+    parts, numbering = [list(split(plain(word))) for word in vocabulary], Numbering[str]()
+    codes = numbering(chain.from_iterable(parts))
+    ranks, names = ranked(list(map(from_cell, numbering.items)))
+    rows = owners(offsets(np.fromiter(map(len, parts), np.int32)))
+    return held(vocabulary, names, summed(rows, ranks[codes], None, (len(vocabulary), len(names))))

@@ -1,0 +1,49 @@
+"""The rows of a grid, as far as they are asked for."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog import limits
+from pdatalog.arrays import Array, mask_of
+from pdatalog.errors import BudgetError
+from pdatalog.grids import Grid, cells_of, in_blocks
+from pdatalog.ground.constants import Constants
+
+
+class Rows(NamedTuple):
+    """Columns of codes. Rows with weights exclude the others of their first column."""
+
+    columns: list[Array]
+    weights: Array | None
+
+
+class GridLoader:
+    def __init__(self, grid: Grid, arity: int, constants: Constants) -> None:
+        self._grid, self._arity, self._constants = grid, arity, constants
+        self._rows, self._columns = constants.encode_once(grid.rows), constants.encode_once(grid.columns)
+        self._loaded = 0
+
+    def rows(self, firsts: Array | None, seconds: Array | None) -> Iterator[Rows]:
+        """Those with one of these codes in the first and in the second argument; None stands for any."""
+        grid, wanted = self._grid, self._among(self._rows, firsts).nonzero()[0]
+        is_wanted = self._among(self._columns, seconds)
+        if grid.known is not None:
+            own, columns, _ = cells_of(grid.known[wanted])
+            yield Rows([self._rows[wanted[own]], self._columns[columns]], None)
+            wanted = np.delete(wanted, own)
+        for block in in_blocks(wanted, min(len(self._columns), 1 << 12)):
+            rows, columns, values = grid.cells(block)
+            kept = is_wanted[columns]
+            self._loaded += int(kept.sum())
+            if self._loaded > limits.TUPLES:
+                hint = "ask about fewer documents or one class; `pdatalog classify` lists the best classes of all"
+                raise BudgetError(f"this needs more than {limits.TUPLES:,} rows of a model or corpus", hint=hint)
+            codes, values = [self._rows[rows[kept]], self._columns[columns[kept]]], values[kept].astype(float)
+            if self._arity == 3:
+                codes.append(self._constants.encode_numbers(values))
+            yield Rows(codes, None if grid.known is None else values)
+
+    def _among(self, axis: Array, codes: Array | None) -> Array:
+        return np.ones(len(axis), bool) if codes is None else mask_of(codes, len(self._constants))[axis]

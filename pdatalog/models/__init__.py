@@ -1,0 +1,1 @@
+"""Classifiers: feature rules as matrices, views of them, and relaxation labelling."""

@@ -1,0 +1,255 @@
+"""A model's rules as the material to learn from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count, pairwise, repeat
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from pdatalog import limits
+from pdatalog.arrays import Array, concatenate, mask_of
+from pdatalog.errors import DataError, Place, ProgramError
+from pdatalog.grids import Grid, Lazy, Matrix
+from pdatalog.ground.relation import Relation
+from pdatalog.language.chains import Segment
+from pdatalog.language.models import DOCUMENTS, Declaration, FeatureRule
+from pdatalog.language.syntax import Constant, Predicate, Variable, open_atom, variables
+from pdatalog.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
+from pdatalog.models.material import Feature, Material, Reading, Scale, Spread, scale_for
+from pdatalog.models.segments import Coded, Segments, Tuples
+from pdatalog.models.taxonomy import Taxonomy
+from pdatalog.progress import notices, progress
+from pdatalog.values import Value
+
+Token: TypeAlias = tuple[Value, ...]
+# Single precision holds no more, once a count is squared.
+_LARGEST_COUNT = 1e15
+
+
+class Frame(NamedTuple):
+    """What the material of a fold, or of new documents, must share with what was learned."""
+
+    taxonomy: Taxonomy
+    tokens: Mapping[str, Sequence[Token]]
+    signed: frozenset[str]
+    spreads: bool
+    scale: Scale
+
+
+class _Part(NamedTuple):
+    """One rule. `grid` leads to its tokens, from the documents or, after any `steps` to neighbours, from classes."""
+
+    rule: FeatureRule
+    grid: Grid
+    tokens: Sequence[Token]
+    steps: tuple[Grid, ...] = ()
+
+
+def frame_of(material: Material) -> Frame:
+    features = material.features
+    tokens = {name: feature.tokens for name, feature in features.items()}
+    signed = frozenset(name for name, feature in features.items() if feature.is_signed)
+    return Frame(material.taxonomy, tokens, signed, material.spread is not None, material.scale)
+
+
+def pairs_of(segments: Segments, predicate: Predicate | None, place: Place) -> tuple[Array, Array]:
+    """The codes in the first and last column of a relation."""
+    if predicate is None:
+        return np.zeros(0, np.int32), np.zeros(0, np.int32)
+    atom = open_atom(predicate, place)
+    first, *others = variables(atom)
+    found = segments.tuples(Segment(first, tuple(others), (atom,), ()), place)
+    return found.starts, (found.ends or [found.starts])[-1]
+
+
+def taxonomy_of(segments: Segments, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
+    names = segments.constants.ranks(np.concatenate([classes, *edges]))[1]
+    return Taxonomy(names, segments.positions(edges[0], names), segments.positions(edges[1], names), place)
+
+
+class Compilation:
+    def __init__(self, model: Declaration, segments: Segments, frame: Frame | None) -> None:
+        self._model, self._segments, self._frame = model, segments, frame
+        self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
+        self._labels = pairs_of(segments, model.labels, model.place)
+        if frame is None and not len(self._labels[0]):
+            hint = "name the corpus with `--facts` or `facts=`, and label some of its documents"
+            raise DataError(f"`{model.predicate.name}` has no `{model.labels.name}` to learn from", model.place, hint)
+        if frame is None:
+            edges = pairs_of(segments, model.edges.get("@hierarchy"), model.place)
+            self._taxonomy = taxonomy_of(segments, self._labels[1], edges, model.places.get("@hierarchy"))
+        else:
+            self._taxonomy = frame.taxonomy
+
+    def material(self, uses_corpus: bool) -> Material:
+        model, segments, frame = self._model, self._segments, self._frame
+        parts = {name: self._parts(name) for name in model.features if frame is None or name in frame.tokens}
+        edges = pairs_of(segments, model.edges.get("@spread"), model.place)
+        listed = pairs_of(segments, DOCUMENTS if uses_corpus else None, model.place)[0]
+        labelled = self._labels[0]
+        if not len(listed) or (len(labelled) and not mask_of(listed, len(segments.constants))[labelled].any()):
+            firsts = [(*part.steps, part.grid)[0] for part in chain(*parts.values()) if not part.rule.describes_classes]
+            listed = concatenate([*edges, *(segments.codes(grid.rows) for grid in firsts)])
+        documents = segments.constants.ranks(np.concatenate([listed, labelled]))[1]
+        scale = frame.scale if frame else scale_for(len(documents), self._taxonomy.size)
+        features = {name: self._feature(name, own, documents) for name, own in parts.items()}
+        if frame is None:
+            features = {name: feature for name, feature in features.items() if feature.is_used}
+        labels = self._relation(self._labels, documents, self._taxonomy.classes)
+        return Material(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
+
+    def refreshed(self, whole: Material, names: Sequence[str]) -> Material:
+        """With these features, or `@spread`, derived from the labels that are visible here."""
+        documents, model = whole.documents, self._model
+        fresh = {name: self._feature(name, self._parts(name), documents) for name in names if name in whole.features}
+        spread = whole.spread
+        if spread and "@spread" in names:
+            spread = self._spread(pairs_of(self._segments, model.edges["@spread"], model.place), documents, whole.scale)
+        labels = self._relation(self._labels, documents, self._taxonomy.classes)
+        return Material(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
+
+    def _relation(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
+        first, second = self._segments.positions(pairs[0], rows), self._segments.positions(pairs[1], columns)
+        kept = (first >= 0) & (second >= 0)
+        return summed(first[kept], second[kept], None, (len(rows), len(columns)), self._dtype)
+
+    def _spread(self, edges: tuple[Array, Array], documents: Sequence[Value], scale: Scale) -> Spread | None:
+        if not (self._frame.spreads if self._frame else len(edges[0])):
+            return None
+        spread = Spread(self._relation(edges, documents, documents), scale)
+        return None if spread.is_empty and not self._frame else spread
+
+    def _parts(self, name: str) -> list[_Part]:
+        progress.info("counting the feature %s", name)
+        return [part for rule in self._model.features[name].rules for part in self._parts_of(rule)]
+
+    def _parts_of(self, rule: FeatureRule) -> Iterator[_Part]:
+        segments, (path, _, tail, apart), place = self._segments, rule.chain, rule.rule.place
+        literal = path._replace(goals=path.goals + apart)
+        if tail is None:
+            try:
+                grid = segments.grid(path, place)
+            except ProgramError:
+                # Arithmetic in one half may have its guard in the other.
+                grid = segments.tabulated(segments.tuples(literal, place))
+            yield _Part(rule, grid, _Tokens(rule, path.ends, grid.columns, {}))
+            return
+        grid = segments.tabulated(segments.tuples(tail, place, self._taxonomy.classes))
+        if len(path.ends) == 1:
+            try:
+                steps = tuple(segments.grid(half, place) for half in segments.halves(path))
+            except ProgramError:
+                steps = (segments.tabulated(segments.tuples(literal, place)),)
+            yield _Part(rule, grid, _Tokens(rule, tail.ends, grid.columns, {}), steps)
+            return
+        starts, (neighbours, *tags), amounts = segments.tuples(literal, place)
+        distinct = Relation(len(tags))
+        groups = distinct.insert(tags, len(starts))
+        if distinct.size > limits.FEATURE_TAGS:
+            message = f"this feature pairs classes with more than {limits.FEATURE_TAGS:,} other values"
+            raise ProgramError(message, place, "leave documents and words out of its head")
+        for group in range(distinct.size):
+            rows, values = np.flatnonzero(groups == group), segments.constants.values
+            tag = {variable: values[column[rows[0]]] for variable, column in zip(path.ends[1:], tags)}
+            step = segments.tabulated(
+                Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
+            )
+            yield _Part(rule, grid, _Tokens(rule, tail.ends, grid.columns, tag), (step,))
+
+    def _feature(self, name: str, parts: list[_Part], documents: Sequence[Value]) -> Feature:
+        frame, segments, classes = self._frame, self._segments, self._taxonomy.classes
+        parts = [part for part in parts if len(part.tokens)]
+        tokens, places = _vocabulary([part.tokens for part in parts], frame.tokens[name] if frame else None)
+        feature = Feature(name, self._model.features[name].variant, tokens)
+        for (rule, grid, _, steps), own in zip(parts, places):
+            rows = classes if steps or rule.describes_classes else documents
+            matrix = self._checked(with_columns(segments.matrix(grid, rows), own, len(tokens)), rule, signs=not steps)
+            if not (steps or frame or matrix.size) and grid.block(np.arange(len(grid.rows))).size:
+                notices.warning("a rule of the feature `%s` counts nothing for any %s", name, _subject(rule))
+            if steps:
+                feature.readings += self._reading(steps, matrix, documents, rule)
+            elif rule.describes_classes:
+                feature.descriptions = _added(feature.descriptions, matrix)
+            else:
+                feature.counts = _added(feature.counts, matrix)
+        if feature.counts is None and not feature.readings:
+            feature.counts = sparse.csr_array((len(documents), len(tokens)), dtype=self._dtype)
+        signs = [each for each in (feature.counts, feature.descriptions) if each is not None]
+        feature.is_signed = name in frame.signed if frame else any(each.size and each.min() < 0 for each in signs)
+        if feature.is_signed and feature.readings:
+            raise ProgramError(f"`{name}` reads its model, and cannot count less than 0", parts[0].rule.rule.place)
+        # Coordinates are centred, which leaves no zeros; counts are sparse however they were made.
+        is_dense = feature.is_signed and len(tokens) <= limits.COORDINATES
+        layout = dense if is_dense else sparse.csr_array
+        feature.counts, feature.descriptions = (
+            m if m is None else layout(m) for m in (feature.counts, feature.descriptions)
+        )
+        return feature
+
+    def _reading(
+        self, grids: Sequence[Grid], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
+    ) -> list[Reading]:
+        axes = [documents, *(grid.rows for grid in grids[1:]), documents]
+        matrices = [self._segments.matrix(grid, *pair) for grid, pair in zip(grids, pairwise(axes))]
+        steps = tuple(sparse.csr_array(self._checked(matrix, rule, signs=False)) for matrix in matrices)
+        if len(steps) == 1:
+            reading = Reading((_off_diagonal(steps[0]),), np.zeros(0), tail)
+        else:
+            reading = Reading(steps, row_sums(steps[0] * transposed(steps[1])), tail)
+        return [reading] if reading.of_neighbours(np.ones((len(documents), 1), self._dtype)).any() else []
+
+    def _checked(self, matrix: Matrix, rule: FeatureRule, signs: bool) -> Matrix:
+        values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+        least, most = values.min(initial=0), values.max(initial=0)
+        if not -_LARGEST_COUNT * signs <= least <= most <= _LARGEST_COUNT:
+            limit = f"{-_LARGEST_COUNT * signs + 0:g} to {_LARGEST_COUNT:g}"
+            raise ProgramError(f"this feature's counts must lie from {limit}", rule.rule.place, "scale them")
+        return without_zeros(matrix.astype(self._dtype, copy=False))
+
+
+class _Tokens(Lazy[Token]):
+    """The rest of a feature's head, for each column of its grid."""
+
+    def __init__(self, rule: FeatureRule, ends: Sequence[Variable], columns: Sequence[Any], tag: Mapping[Any, Value]):
+        terms = rule.rule.head.arguments[1:]
+        # Each argument's place among the ends, or else its value.
+        self.shape = [
+            (ends.index(term), None)
+            if term in ends
+            else (None, term.value if isinstance(term, Constant) else tag[term])
+            for term in terms
+        ]
+        self.columns, self.is_single = columns, len(ends) == 1
+
+        def token(position: int) -> Token:
+            values = (columns[position],) if self.is_single else columns[position]
+            return tuple([value if end is None else values[end] for end, value in self.shape])  # type: ignore[misc]
+
+        super().__init__(len(columns), token)
+
+
+def _vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Sequence[Token], list[Array]]:
+    """The tokens of all parts, and each one's place there. Those of one grid are in order, and stay unread."""
+    first: Any = parts[0] if given is None and parts else given
+    from_a_grid = isinstance(first, _Tokens) and not isinstance(first.columns, Coded) and first.is_single
+    if from_a_grid and all(part.columns is first.columns and part.shape == first.shape for part in parts):
+        return first, [np.arange(len(first))] * len(parts)
+    own = list(map(list, parts))
+    if given is None:
+        given = sorted(set(chain(*own)), key=lambda token: [(isinstance(value, str), value) for value in token])
+    numbers = dict(zip(given, count()))
+    return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in own]
+
+
+def _off_diagonal(matrix: Matrix) -> Matrix:
+    rows = np.arange(matrix.shape[0], dtype=np.int32).repeat(np.diff(matrix.indptr))
+    return without_zeros(mapped(matrix, lambda values: values * (rows != matrix.indices)))
+
+
+def _added(total: Matrix | None, matrix: Matrix) -> Matrix:
+    return matrix if total is None else total + matrix
+
+
+def _subject(rule: FeatureRule) -> str:
+    return "class" if rule.describes_classes else "document; for a class's own words, write `with of = class`"

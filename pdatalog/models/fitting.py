@@ -1,0 +1,124 @@
+"""A program's models over some data. Each is fitted when it is first read."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from pdatalog.arrays import Array, mask_of
+from pdatalog.corpus.columns import is_among, where
+from pdatalog.estimates import ProbReader
+from pdatalog.grids import Grid
+from pdatalog.ground.grounder import Tracing
+from pdatalog.infer.settings import Settings
+from pdatalog.language.analysis import Analysis
+from pdatalog.language.models import LABELS, Declaration
+from pdatalog.language.syntax import Facts, Predicate
+from pdatalog.matrices import rows_scaled, without_zeros
+from pdatalog.models import published, stacked
+from pdatalog.models.compiling import Compilation, Frame, frame_of, pairs_of
+from pdatalog.models.material import Material
+from pdatalog.models.relaxation import Posterior, relax
+from pdatalog.models.segments import Segments
+from pdatalog.models.views import Stage
+from pdatalog.session import Session
+from pdatalog.tables.data import Data
+from pdatalog.values import Value
+
+_EXACTLY = Settings("exact")
+
+
+class Fitted(NamedTuple):
+    """All that a model has learned."""
+
+    frame: Frame
+    stages: list[Stage]
+
+
+class FittedModels:
+    def __init__(
+        self, analysis: Analysis, data: Data, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
+    ) -> None:
+        """The models that `fitted` names are applied as they are."""
+        self.analysis, self._data, self._seed, self._given = analysis, data, seed, fitted or {}
+        self.fitted = dict(self._given)
+        self._posteriors: dict[Predicate, Posterior] = {}
+        self._models = analysis.models.by_predicate
+        own: dict[Predicate, Callable[[], Grid]] = {model: partial(self._grid, model) for model in self._models}
+        self.data = replace(data, grids={**data.grids, **own})
+
+    def posterior(self, predicate: Predicate) -> Posterior:
+        if predicate not in self._posteriors:
+            self._posteriors[predicate] = self._fit(self._models[predicate])
+        return self._posteriors[predicate]
+
+    def segments(self, settings: Settings = _EXACTLY) -> Segments:
+        """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
+        reader = ProbReader(settings._replace(method="exact"))
+        return Segments(Session(self.analysis, self.data, reader, Tracing.NONE), settings)
+
+    def hiding(self, documents: Collection[Value]) -> "FittedModels":
+        """The same program, in which no relation of labels has these documents."""
+        hidden, models = set(documents), self
+        for predicate in self._label_relations if hidden else ():
+            data, analysis = models._data, self.analysis
+            tables = [table for table in data.tables if table.predicate == predicate]
+            if predicate in analysis.book.rules:
+                segments, place = models.segments(), analysis.book.rules[predicate][0].place
+                columns = pairs_of(segments, predicate, place)
+                tables = [Facts(predicate, len(columns[0]), segments.constants.values, columns, None)]
+            elif predicate not in data.replaced:
+                tables += [facts for facts in analysis.facts if facts.predicate == predicate]
+            visible = [where(table, ~is_among(table, 0, hidden)) for table in tables]
+            others = [table for table in data.tables if table.predicate != predicate]
+            data = Data([*others, *visible], data.grids, data.replaced | {predicate})
+            models = FittedModels(analysis, data, self._seed, self._given)
+        return models
+
+    @cached_property
+    def _label_relations(self) -> list[Predicate]:
+        """The `from` relations, and those that their rules copy; sources first."""
+        found = [model.labels for model in self._models.values()]
+        for predicate in found:
+            for rule in self.analysis.book.rules.get(predicate, ()):
+                copied = [atom.predicate for _, atom in rule.calls() if atom.arguments == rule.head.arguments]
+                found += [source for source in copied if source not in found]
+        found += [LABELS] * (LABELS in self.analysis.defined and (self.analysis.uses_corpus or not found))
+        below = partial(self.analysis.models.below, book=self.analysis.book)
+        return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
+
+    def _grid(self, predicate: Predicate) -> Grid:
+        return self.posterior(predicate).grid(self._models[predicate].is_probabilistic)
+
+    def _compilation(self, model: Declaration, frame: Frame | None) -> Compilation:
+        segments = self.segments()
+        segments.session.ignore_evidence()
+        return Compilation(model, segments, frame)
+
+    def _fit(self, model: Declaration) -> Posterior:
+        name, variant = model.predicate.name, model.variant
+        given = self._given.get(name)
+        material = self._compilation(model, given and given.frame).material(self.analysis.uses_corpus)
+        if given:
+            return relax(material, given.stages, variant)
+        if variant.method == "fitted":
+            stages, scorer = stacked.fit(material, partial(self._fold, model, material), variant.rounds, self._seed)
+            posterior = Posterior(scorer, stages[-1], variant)
+        else:
+            stages = published.fit(material, variant, self._seed)
+            posterior = relax(material, stages, variant)
+        self.fitted[name] = Fitted(frame_of(material), stages)
+        return posterior
+
+    def _fold(self, model: Declaration, whole: Material, held: Array) -> Material:
+        reads = {
+            name: [atom.predicate for each in view.rules for atom in each.others]
+            for name, view in model.features.items()
+        }
+        reads |= {"@spread": [model.edges["@spread"]]} if "@spread" in model.edges else {}
+        below = partial(self.analysis.models.below, book=self.analysis.book)
+        stale = [name for name, own in reads.items() if not below(own).isdisjoint(self._label_relations)]
+        if not stale:
+            return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))
+        hidden = self.hiding([whole.documents[row] for row in held.tolist()])
+        return hidden._compilation(model, frame_of(whole)).refreshed(whole, stale)

@@ -1,0 +1,72 @@
+"""Relaxation labelling: each stage scores the documents by what the stage before believes of their neighbours."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.errors import BudgetError
+from pdatalog.grids import Grid
+from pdatalog.language.variants import ModelVariant
+from pdatalog.matrices import rows_scaled, softmax
+from pdatalog.models.configurations import over_best_configurations
+from pdatalog.models.material import Material
+from pdatalog.models.views import Scorer, Stage
+
+_SETTLED = 1e-9
+_MOST_BELIEFS = 200_000_000
+
+
+class Posterior:
+    """What the last stage says of each document, labelled or not. Rows are worked out when they are asked for."""
+
+    def __init__(self, scorer: Scorer, stage: Stage, variant: ModelVariant) -> None:
+        self.scorer, self.stage, self.material, self._variant = scorer, stage, scorer.material, variant
+
+    def scores(self, rows: Array) -> Array:
+        needs_all = any(view.spreads for view in self.stage.views) or self._sums_configurations
+        return self.all_scores[rows] if needs_all else self.scorer.scores(self.stage, rows)
+
+    def probabilities(self, rows: Array) -> Array:
+        scores = self.scores(rows)
+        chances = softmax(rows_scaled(scores, self.stage.sharpness_of(scores))).astype(float, copy=False)
+        # Single precision sums to 1 too roughly for exclusive events.
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+    def grid(self, probabilistic: bool) -> Grid:
+        documents, classes = self.material.documents, self.material.taxonomy.classes
+        if probabilistic:
+            return Grid(documents, classes, self.probabilities, omits_zeros=True, known=self.material.labels)
+        return Grid(documents, classes, self.scores, omits_zeros=self._variant.method == "megadocument")
+
+    @cached_property
+    def all_scores(self) -> Array:
+        if self._sums_configurations:
+            return over_best_configurations(self.scorer, self.stage, self._variant.configurations)
+        return self.scorer.scores(self.stage)
+
+    @property
+    def _sums_configurations(self) -> bool:
+        reads = any(
+            feature.readings for view in self.stage.views if (feature := self.material.features.get(view.feature))
+        )
+        return reads and self._variant.relax == "best"
+
+
+def relax(material: Material, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:
+    """Every document is updated at once. A stage that repeats is left when the beliefs have settled."""
+    posterior = Posterior(Scorer(material, material.known), stages[0], variant)
+    if len(stages) > 1 and material.size * material.taxonomy.size > _MOST_BELIEFS:
+        hint = "read the known labels in place of the model, or use the default method"
+        raise BudgetError(f"relaxation holds at most {_MOST_BELIEFS:,} pairs of document and class", hint=hint)
+    for stage in stages[1:]:
+        beliefs = softmax(posterior.all_scores)
+        if variant.relax == "hard":
+            beliefs = (np.arange(beliefs.shape[1]) == beliefs.argmax(axis=1)[:, None]).astype(beliefs.dtype)
+        beliefs = material.clamped(beliefs)
+        if stage is posterior.stage and np.abs(beliefs - posterior.scorer.beliefs).max() < _SETTLED:
+            break
+        posterior = Posterior(Scorer(material, beliefs), stage, variant)
+    return posterior

@@ -1,0 +1,90 @@
+"""The classes of a model, and what lies above each."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from pdatalog import limits
+from pdatalog.arrays import Array
+from pdatalog.errors import Cell, DataError, Place
+from pdatalog.grids import Matrix
+from pdatalog.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
+from pdatalog.values import Value, spell
+
+_LONGEST_CYCLE_SHOWN = 12
+
+
+class Taxonomy:
+    """`parents` has a row for each class. Without any edge, the classes are a flat list."""
+
+    def __init__(self, classes: Sequence[Value], parents: Array, children: Array, place: Place | Cell | None = None):
+        self.classes, self.size = classes, len(classes)
+        self.parents = mapped(summed(children, parents, None, (self.size, self.size), np.float32), np.sign)
+        self.is_flat = not self.parents.nnz
+        self.depths = self._depths(place)
+
+    @cached_property
+    def paths(self) -> Matrix:
+        """The share of each class's ways up that pass each ancestor, or itself. A single root tells nothing apart."""
+        step = shares(self.parents)
+        total = reached = sparse.eye_array(self.size, dtype=np.float32, format="csr")
+        while (reached := reached @ step).nnz:
+            total = total + reached
+        if self.root is not None:
+            total.data[(total.indices == self.root) & (np.arange(total.nnz) != total.indptr[self.root])] = 0
+            total.eliminate_zeros()
+        return total
+
+    @cached_property
+    def mean_paths(self) -> Matrix:
+        return rows_scaled(self.paths, inverse(row_sums(self.paths)))
+
+    @cached_property
+    def ancestors(self) -> Matrix:
+        """For each class, itself and all above it."""
+        lineage = mapped(self.paths, np.sign)
+        if self.root is None:
+            return lineage
+        everyone = np.arange(self.size)
+        return mapped(
+            lineage + summed(everyone, np.full(self.size, self.root), None, lineage.shape, np.float32), np.sign
+        )
+
+    @cached_property
+    def root(self) -> int | None:
+        """The class above all others, if there is one."""
+        roots = np.flatnonzero(self.depths == 0)
+        return int(roots[0]) if len(roots) == 1 and not self.is_flat else None
+
+    @cached_property
+    def top_level(self) -> Matrix:
+        """For each class, its ancestors just below the single root, or among several roots."""
+        tops = self.depths == 0
+        if self.root is not None:
+            tops |= self.parents[:, [self.root]].toarray()[:, 0] > 0
+        return mapped(self.paths, np.sign)[:, np.flatnonzero(tops)]
+
+    def _depths(self, place: Place | Cell | None) -> Array:
+        """The length of the longest way up."""
+        depths, below = np.zeros(self.size, np.int32), np.ones(self.size, bool)
+        while (lower := self.parents @ below > 0).any():
+            if (lower == below).all():
+                raise self._cycle_error(below, place)
+            depths[below := lower] += 1
+            if depths.max() > limits.HIERARCHY_DEPTH:
+                raise DataError(f"the hierarchy is more than {limits.HIERARCHY_DEPTH} levels deep", place)
+        return depths
+
+    def _cycle_error(self, stuck: Array, place: Place | Cell | None) -> DataError:
+        seen, node = dict[int, int](), int(stuck.argmax())
+        while node not in seen:
+            seen[node] = len(seen)
+            above = self.parents.indices[self.parents.indptr[node] : self.parents.indptr[node + 1]]
+            node = int(above[stuck[above]][0])
+        names = [spell(self.classes[each]) for each in reversed(list(seen)[seen[node] :])]
+        if len(names) > _LONGEST_CYCLE_SHOWN:
+            names[_LONGEST_CYCLE_SHOWN // 2 : -_LONGEST_CYCLE_SHOWN // 2] = ["..."]
+        hint = "remove one of these edges, or make it a cross-link"
+        return DataError(f"the subcategories form a cycle: {' -> '.join([*names, names[0]])}", place, hint)

@@ -1,0 +1,194 @@
+"""A view turns a feature into a score for each document and class. A stage adds views up. All of it is plain data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.grids import Matrix
+from pdatalog.matrices import (
+    add_product,
+    columns_scaled,
+    dense,
+    largest_per_row,
+    mapped,
+    row_sums,
+    rows_scaled,
+    softmax,
+    unit_rows,
+)
+from pdatalog.models.material import Material
+
+# Features that every model has: a 1 for each document, and the labels as `@spread` carries them.
+BIAS, NEARNESS = "@prior", "@spread"
+# What a probability of 0 from outside is taken to be.
+_LEAST_GIVEN = 1e-4
+
+
+class Weighting(NamedTuple):
+    """What a document's counts become before they are scored. `factors` has a number for each token."""
+
+    kind: str = "counts"
+    factors: Array | None = None
+    most: int = 0
+
+    def __call__(self, counts: Matrix) -> Matrix:
+        kind, factors, most = self
+        if kind == "centred":
+            return unit_rows(rows_scaled(counts - factors, counts.any(axis=1)))
+        if kind == "damped":
+            return rows_scaled(counts, 1 / np.sqrt(np.maximum(row_sums(counts), 1)))
+        if kind == "logarithm":
+            return mapped(counts, lambda chances: np.log1p(chances / _LEAST_GIVEN))
+        if most and factors is not None:
+            counts = largest_per_row(counts, factors, most)
+        if kind in ("presence", "tfidf"):
+            counts = mapped(counts, np.log1p if kind == "tfidf" else np.sign)
+        counts = counts if factors is None else columns_scaled(counts, factors)
+        return unit_rows(counts) if kind in ("tfidf", "unit") else counts
+
+
+class Table(NamedTuple):
+    """Scores are `(tokens @ weights) ** power`, summed along any `paths`, plus `per_token` for each token."""
+
+    weights: Matrix | None = None
+    per_token: Array | None = None
+    offset: Array | None = None
+    paths: Matrix | None = None
+    power: float = 1
+
+
+class Descent(NamedTuple):
+    """A choice at each inner node, and the best path. Edges are sorted by their parent, from the top down."""
+
+    # These have a column for each edge, and `selected` has one for each choice.
+    table: Table
+    selected: Matrix
+    choice_starts: Array
+    # Nodes from `classes` on are the top, and the inner categories on the way through them.
+    parents: Array
+    children: Array
+    level_starts: Array
+    classes: int
+
+    def scores(self, tokens: Matrix) -> Array:
+        starts, lengths = self.choice_starts[:-1], np.diff(self.choice_starts)
+        weights, per_token, offset, *_ = self.table
+        edges = dense(tokens @ self.selected).repeat(lengths, axis=1) * per_token + offset
+        add_product(edges, tokens, weights)
+        edges -= np.maximum.reduceat(edges, starts, axis=1).repeat(lengths, axis=1)
+        edges -= np.log(np.add.reduceat(np.exp(edges), starts, axis=1)).repeat(lengths, axis=1)
+        best = np.full((2 * self.classes + 1, len(edges)), -np.inf)
+        best[-1] = 0
+        for level in map(slice, self.level_starts[:-1], self.level_starts[1:]):
+            children, reached = self.children[level], best[self.parents[level]] + edges[:, level].T
+            while len(children):
+                firsts = np.unique(children, return_index=True)[1]
+                best[children[firsts]] = np.maximum(best[children[firsts]], reached[firsts])
+                children, reached = np.delete(children, firsts), np.delete(reached, firsts, axis=0)
+        return best[: self.classes].T
+
+
+class View(NamedTuple):
+    feature: str
+    name: str
+    weighting: Weighting
+    parts: tuple[Table | Descent, ...]
+    # The weight that it has, at unit spread, until the labels say otherwise; and whether it may be negative.
+    prior: float = 0
+    signed: bool = False
+    spreads: bool = False
+
+
+class Stage(NamedTuple):
+    views: tuple[View, ...]
+    weights: Array
+    offset: Array
+    # What a document's scores are multiplied by, from wholly unsure of its best class to wholly sure.
+    sharpness: Sequence[float] = (1, 1)
+
+    def sharpness_of(self, scores: Array) -> Array:
+        unsure, sure = self.sharpness
+        return np.ones(len(scores)) if unsure == sure == 1 else unsure + (sure - unsure) * softmax(scores).max(axis=1)
+
+
+def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Array:
+    """Add each view's scores of its weighted tokens, times its weight. Tables on the same paths take them together."""
+    along: dict[int, tuple[Matrix, Array]] = {}
+    for tokens, view, weight in terms:
+        for part in view.parts:
+            if isinstance(part, Descent):
+                total += weight * part.scores(tokens)
+                continue
+            if part.paths is not None and id(part.paths) not in along:
+                along[id(part.paths)] = part.paths, np.zeros_like(total)
+            target = total if part.paths is None else along[id(part.paths)][1]
+            if part.weights is not None and part.power != 1:
+                target += dense(mapped(tokens @ part.weights, lambda values: weight * values**part.power))  # noqa: B023
+            elif part.weights is not None:
+                add_product(target, tokens, part.weights, weight)
+            if part.per_token is not None:
+                total += np.outer(row_sums(tokens), (weight * part.per_token).astype(total.dtype))
+            if part.offset is not None:
+                total += (weight * part.offset).astype(total.dtype)
+    for paths, nodes in along.values():
+        total += (paths @ np.ascontiguousarray(nodes.T)).T
+    return total
+
+
+class Scorer:
+    """Scores documents under some beliefs about the classes of all."""
+
+    def __init__(self, material: Material, beliefs: Matrix) -> None:
+        self.material, self.beliefs = material, beliefs
+        self._memo: dict[object, Matrix] = {}
+
+    def counts(self, name: str) -> Matrix:
+        material = self.material
+        if name not in self._memo:
+            if name in (BIAS, NEARNESS):
+                own = np.ones((material.size, 1), material.labels.dtype) if name == BIAS else material.nearness
+            else:
+                own = material.features[name].given(self.beliefs)
+            self._memo[name] = own
+        return self._memo[name]
+
+    def tokens(self, name: str, weighting: Weighting, rows: Array | None = None) -> Matrix:
+        feature = self.material.features.get(name)
+        memo, key = feature.memo if feature and not feature.readings else self._memo, (name, id(weighting))
+        if key not in memo:
+            if rows is not None:
+                return weighting(self.counts(name)[rows])
+            # Holding the weighting keeps its identity from being reused.
+            memo[key] = weighting, weighting(self.counts(name))
+        return memo[key][1] if rows is None else memo[key][1][rows]
+
+    def scores(self, stage: Stage, rows: Array | None = None) -> Array:
+        """A stage with views that spread can only score all rows."""
+        used = [(view, float(weight)) for view, weight in zip(stage.views, stage.weights) if weight]
+        total, spread = self._zeros(rows), self.material.spread
+        if spreading := self._terms([each for each in used if each[0].spreads], rows):
+            assert spread
+            total = spread.walk(add_scores(total, spreading))
+        total += stage.offset.astype(total.dtype)
+        return add_scores(total, self._terms([each for each in used if not each[0].spreads], rows))
+
+    def separately(self, views: Sequence[View], rows: Array) -> list[Array]:
+        """Each view's scores of these rows."""
+        local = iter(self._terms([(view, 1) for view in views if not view.spreads], rows))
+        walked = iter(list[Array]())
+        if spreading := self._terms([(view, 1) for view in views if view.spreads], None):
+            assert self.material.spread
+            together = np.hstack([add_scores(self._zeros(None), [term]) for term in spreading])
+            walked = iter(np.hsplit(self.material.spread.walk(together)[rows], len(spreading)))
+        return [next(walked) if view.spreads else add_scores(self._zeros(rows), [next(local)]) for view in views]
+
+    def _terms(self, views: Sequence[tuple[View, float]], rows: Array | None) -> list[tuple[Matrix, View, float]]:
+        distinct = {(view.feature, id(view.weighting)): view for view, _ in views}
+        tokens = {key: self.tokens(view.feature, view.weighting, rows) for key, view in distinct.items()}
+        return [(tokens[view.feature, id(view.weighting)], view, weight) for view, weight in views]
+
+    def _zeros(self, rows: Array | None) -> Array:
+        material = self.material
+        return np.zeros((material.size if rows is None else len(rows), material.taxonomy.size), material.labels.dtype)

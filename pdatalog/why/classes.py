@@ -1,0 +1,37 @@
+"""Explains the class that a model gives a document."""
+
+import numpy as np
+
+from pdatalog.answers import Answer
+from pdatalog.models.reasons import Contest
+from pdatalog.models.relaxation import Posterior
+from pdatalog.values import Value, spell
+from pdatalog.why.explanation import Explanation, Step
+
+_PARTS_SHOWN = 5
+
+
+def explain_class(
+    posterior: Posterior, answer: Answer, document: Value, name: Value, probabilistic: bool
+) -> Explanation:
+    material, explanation = posterior.material, Explanation(answer)
+    classes = material.taxonomy.classes
+    if document not in material.documents or name not in classes:
+        missing = f"document {spell(document)}" if document not in material.documents else f"class {spell(name)}"
+        explanation.reasons = [Step(0, f"the model has no {missing}")]
+        return explanation
+    rows = np.array([material.documents.index(document)])
+    if probabilistic and len(known := material.labels[rows].indices):
+        explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
+        return explanation
+    contest = Contest(posterior, rows[0], classes.index(name))
+    value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, contest.rival]
+    steps = []
+    for reason in contest.reasons(_PARTS_SHOWN):
+        steps.append(Step(0, f"{reason.lead:+.3f}  {reason.text}"))
+        steps += [Step(1, f"{part.lead:+.3f}  {part.text}") for part in reason.parts]
+    title = (
+        f"Its lead over {spell(classes[contest.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
+    )
+    explanation.decision = title, steps
+    return explanation
