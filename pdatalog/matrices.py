@@ -138,7 +138,7 @@ def add_product(total: Array, left: Matrix, right: Matrix, factor: float = 1) ->
             values = (left.data * factor).astype(total.dtype), right.data.astype(total.dtype, copy=False)
             _add_product.compiled(*parts[0], values[0], *parts[1], values[1], total)
             return
-    elif sparse.issparse(left) and right.size < total.size:
+    elif factor != 1 and sparse.issparse(left) and right.size < total.size:
         right, factor = right * total.dtype.type(factor), 1
     product = dense(left @ right)
     total += product if factor == 1 else product * total.dtype.type(factor)

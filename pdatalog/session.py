@@ -63,7 +63,7 @@ class Session:
             lambda predicate, rows: prob_values(self, predicate, rows),
             tracing,
         )
-        self._analysis = analysis
+        self.analysis = analysis
         self._known: set[Predicate] = set()
         self._own_evidence: list[_Observation] | None = None
         self._evidence: list[_Observation] = []
@@ -131,8 +131,8 @@ class Session:
         self._evidence = [each for each in (*self._own_evidence, *given) if each]
 
     def _program_evidence(self) -> Iterator[_Observation]:
-        sources = [(rule.head.predicate, rule.place) for rule in self._analysis.rules]
-        sources += [(facts.predicate, facts.place) for facts in self._analysis.facts if facts.place]
+        sources = [(rule.head.predicate, rule.place) for rule in self.analysis.rules]
+        sources += [(facts.predicate, facts.place) for facts in self.analysis.facts if facts.place]
         for listing, place in dict(reversed(sources)).items():
             if subject := subject_of(listing):
                 atom, asked = open_atom(subject[0], place), open_atom(listing, place)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pdatalog.arrays import Array, Numbering
+from pdatalog.arrays import Numbering
 from pdatalog.corpus.columns import table_of, table_of_rows
 from pdatalog.corpus.folder import check_counts
 from pdatalog.errors import DataError
@@ -85,7 +85,7 @@ def _matrix(values: Any, complaint: str) -> Any:
         matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values, float)
     except (TypeError, ValueError):
         raise DataError(complaint) from None
-    numbers: Array = matrix.data if sparse.issparse(matrix) else matrix
+    numbers: Any = matrix.data if sparse.issparse(matrix) else matrix
     if matrix.ndim != 2 or not np.isfinite(numbers).all():
         raise DataError(complaint, hint="it has two dimensions, and no NaN or infinity")
     return matrix

@@ -113,7 +113,7 @@ class Classifier:
         task, rows = self._asked(X, **context)
         found = predictions(task.verdicts, (), rows, 1, None).column("class")
         if X is None:
-            labels = dict(reversed(task.labels))  # type: ignore[arg-type]
+            labels = {row[0]: row[1] for row in reversed(task.labels)}
             found[:] = [labels.get(document, guess) for document, guess in zip(task.verdicts.documents, found)]
         return _narrowed([None if guess == "" else guess for guess in found])
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.arrays import Array, mask_of
 from pdatalog.classify import splits as splitting
 from pdatalog.classify.measures import measure
 from pdatalog.classify.splits import Split
@@ -40,10 +40,8 @@ class Evaluation(NamedTuple):
     programs: Report
     classes: Report
 
-    def __str__(self) -> str:
-        return f"{self.method}\n\n{self.programs}"
-
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return f"{self.method}\n{self.programs}"
 
 
 class Scored(NamedTuple):
@@ -84,7 +82,7 @@ def evaluate(
         tasks = tasks_for(corpus, programs, params or {}, embed, seed)
         first = next(iter(tasks.values()))
         chosen, method = splits_for(first, known, splits, seed)
-        summary, by_class = [], []
+        summary, by_class = [], list[dict[str, Any]]()
         for name, task in tasks.items():
             own = [each for each in learn if each in task.definition.analysis.parameters]
             results = []
@@ -152,24 +150,21 @@ def score(whole: Task, trained: Task, scored: Sequence[Value], ranks: bool | Non
     labels = [(numbers[document], name) for document, name in whole.labels if document in wanted]
     taxonomy = whole.taxonomy_with([*verdicts.taxonomy.classes, *{name for _, name in labels}])
     classes = dict(zip(taxonomy.classes, count()))
-    own, columns = np.array([(row, classes[name]) for row, name in set(labels)]).T
-    truths = summed(rows.searchsorted(own), columns, None, (len(rows), taxonomy.size), np.float32)
+    cells = np.array([(row, classes[name]) for row, name in set(labels)])
+    own, columns = rows.searchsorted(cells[:, 0]), cells[:, 1]
+    truths = summed(own, columns, None, (len(rows), taxonomy.size), np.float32)
     places = np.array([classes[name] for name in verdicts.taxonomy.classes], int)
     found, guesses = measure(verdicts, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
-    covered = guesses >= 0
+    covered, right = guesses >= 0, mask_of(own[columns == guesses[own]], len(rows))
     if trained.model and trained.model.predicate == trained.output:
-        covered &= np.append(trained.models.posterior(trained.output).material.covered(), np.zeros(len(missing), bool))[
-            rows
-        ]
-    right = np.zeros(len(rows), bool)
-    right[rows.searchsorted(own)[columns == guesses[rows.searchsorted(own)]]] = True
+        has_features = trained.models.posterior(trained.output).material.covered()
+        covered &= np.append(has_features, np.zeros(len(missing), bool))[rows]
     found |= {"coverage": covered.mean(), "accuracy_covered": right[covered].mean() if covered.any() else np.nan}
     if trained.bounds():
         notices.warning("some scores rest on sampled probabilities, so their measures are estimates")
-    tallies = np.array(
-        [np.bincount(each, minlength=taxonomy.size) for each in (columns, guesses[guesses >= 0], guesses[right])]
-    )
-    return Scored(found, {taxonomy.classes[each]: tallies[:, each] for each in np.flatnonzero(tallies.any(axis=0))})
+    groups = columns, guesses[guesses >= 0], guesses[right]
+    tallies = np.column_stack([np.bincount(each, minlength=taxonomy.size) for each in groups])
+    return Scored(found, {name: tally for name, tally in zip(taxonomy.classes, tallies) if tally.any()})
 
 
 def _name(entry: Entry) -> str:

@@ -23,12 +23,11 @@ _SCORED_SHARE, _MOST_GROUPS = 0.05, 8
 def errors_by_feature_set(task: Task, view: str) -> bayes.Curve:
     """Figure 3, for the first feature of a model."""
     material = task.models.posterior(task.output).material
-    for feature in material.features.values():
-        rows = material.labelled
-        return bayes.validation_curve(
-            feature.counts[rows], material.labels[rows], feature.variant._replace(view=view), task.seed
-        )  # type: ignore[index]
-    return bayes.Curve(np.zeros(0), np.zeros(0))
+    feature = next(iter(material.features.values()), None)
+    if feature is None or feature.counts is None:
+        return bayes.Curve(np.zeros(0), np.zeros(0))
+    counts, labels = feature.counts[material.labelled], material.labels[material.labelled]
+    return bayes.validation_curve(counts, labels, feature.variant._replace(view=view), task.seed)
 
 
 def errors_by_revealed_share(task: Task, split: Split, shares: Sequence[float] = SHARES) -> list[float]:

@@ -10,7 +10,7 @@ from pdatalog.arrays import Array
 from pdatalog.classify.predictions import best_classes
 from pdatalog.classify.task import Verdicts
 from pdatalog.grids import Matrix, in_blocks
-from pdatalog.matrices import dense, mapped, row_sums, transposed
+from pdatalog.matrices import dense, mapped, row_sums, rows_scaled, transposed
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.splitting import share_out
 
@@ -90,7 +90,7 @@ def _outcome(
 ) -> Outcome:
     values = verdicts.values(rows[block])
     if len(places) < taxonomy.size:
-        scores = np.full((len(block), taxonomy.size), 0 if verdicts.are_probabilities else -np.inf)
+        scores = np.full((len(block), taxonomy.size), 0.0 if verdicts.are_probabilities else -np.inf)
         scores[:, places] = values
         values = scores
     classes, best = values.argmax(axis=1), values.max(axis=1)
@@ -99,10 +99,11 @@ def _outcome(
         return outcome
     # Sums that are equal on paper differ in their last digits.
     scores, true_tops = values.astype(np.float32), truths[block] @ taxonomy.top_level
+    below_root = rows_scaled(taxonomy.top_level, np.arange(taxonomy.size) != taxonomy.root)
     kinds = {
         "": (scores, dense(truths[block]) > 0),
         "top_": (scores, dense(true_tops @ transposed(taxonomy.top_level)) > 0),
-        "knn_": (nearest_top_level(scores, taxonomy.top_level), dense(true_tops) > 0),
+        "knn_": (nearest_top_level(scores, below_root), dense(true_tops) > 0),
     }
     taken, ordered = block % step == 0, {}
     for name, (own, relevant) in kinds.items():

@@ -63,7 +63,7 @@ class Verdicts(NamedTuple):
             and (np.diff(self.columns) > 0).all()
         ):
             return block if self.are_probabilities or not omits_zeros else np.where(block == 0, -np.inf, block)
-        values = np.full((len(rows), self.taxonomy.size), 0 if self.are_probabilities else -np.inf)
+        values = np.full((len(rows), self.taxonomy.size), 0.0 if self.are_probabilities else -np.inf)
         own, columns, numbers = cells_of(block, omits_zeros)
         values[own, self.columns[columns]] = numbers
         return values
@@ -151,7 +151,7 @@ class Task:
         segments.corner = 0
         grid = segments.grid(self._output_segment(), self._place)
         documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
-        documents = documents or self.corpus.documents or segments.constants.ranks(segments.codes(grid.rows))[1]
+        documents = documents or self.corpus.documents or segments.constants.in_order(segments.codes(grid.rows))
         taxonomy = self.taxonomy_with(list(grid.columns))
         return self._laid_out(grid, documents, taxonomy)
 

@@ -47,7 +47,7 @@ def evaluate(options: argparse.Namespace, console: Console) -> int:
     check_folder_of(options.output)
     programs: Any = {name: name for name in options.program or ()}
     programs = pdatalog.frommholz_table() | programs if options.table1 else programs
-    chosen = {name: getattr(options, name) for name in ("embed", "known", "seed")} | {"params": dict(options.set)}
+    chosen: Any = {name: getattr(options, name) for name in ("embed", "known", "seed")} | {"params": dict(options.set)}
     if options.plots:
         for path in pdatalog.draw_figures(options.folder, options.plots, programs, **chosen):
             console.say(f"note: drew {path}")

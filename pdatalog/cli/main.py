@@ -14,6 +14,7 @@ from pdatalog.cli.console import Console, unforeseen
 from pdatalog.errors import printable, suggestion
 from pdatalog.export import format_for
 from pdatalog.files import check_folder_of
+from pdatalog.memory import reuse_freed_memory
 
 _FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -44,6 +45,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Our many small objects live to the end, so frequent collections would only walk them again and again.
     gc.set_threshold(1_000_000)
+    reuse_freed_memory()
     try:
         status = run_command()
     except Exception as fault:

@@ -41,7 +41,9 @@ def numbers_in(table: Facts, position: int, numbers: Mapping[Value, int]) -> Arr
 
 
 def is_among(table: Facts, position: int, values: Collection[Value]) -> Array:
-    return np.fromiter(map(values.__contains__, table.values), bool, len(table.values)).take(table.columns[position])
+    found = mask_of(table.columns[position], len(table.values))
+    found[found] = np.fromiter(map(values.__contains__, distinct(table, position)), bool)
+    return found.take(table.columns[position])
 
 
 def where(table: Facts, kept: Array) -> Facts:

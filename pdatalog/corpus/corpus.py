@@ -10,7 +10,17 @@ import numpy as np
 
 from pdatalog.arrays import Array, mask_of
 from pdatalog.corpus import words
-from pdatalog.corpus.columns import appended, distinct, is_among, numbers_in, rows_of, table_of, table_of_rows, where
+from pdatalog.corpus.columns import (
+    appended,
+    compacted,
+    distinct,
+    is_among,
+    numbers_in,
+    rows_of,
+    table_of,
+    table_of_rows,
+    where,
+)
 from pdatalog.corpus.documents import Documents
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import BY_DOCUMENT, TABLES, empty_table, labelled, read_folder
@@ -47,10 +57,9 @@ class Corpus:
     @cached_property
     def split(self) -> dict[Value, list[Value]]:
         """The documents of `train`, `valid` and `test`, if the corpus has a split."""
-        parts: dict[Value, list[Value]] = {}
-        for document, part in rows_of(self.tables["split"]):
-            parts.setdefault(part, []).append(document)
-        return parts
+        table = self.tables["split"]
+        parts = {part: is_among(table, 1, {part}) for part in dict.fromkeys(distinct(table, 1))}
+        return {part: [table.values[code] for code in table.columns[0][rows].tolist()] for part, rows in parts.items()}
 
     def hiding(self, documents: Collection[Value]) -> "Corpus":
         """The same corpus, in which these documents have no label."""
@@ -107,12 +116,7 @@ class Corpus:
     def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Data:
         """`own` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
         documents = self._documents
-        values = documents.links[0].values + self._labels.values
-        columns = (
-            numbers_in(self._labels, 0, documents.numbers),
-            self._labels.columns[1] + len(documents.links[0].values),
-        )
-        tables = [*documents.links, Facts(LABELS, self._labels.size, values, columns, None)]
+        tables = [*documents.links, compacted(self._labels)]
         tables += [self.subcategories, self.tables["crosslink"]]
         described = [facts for facts in own_facts if facts.predicate in (LABELS, Predicate("term", 3))]
         tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pdatalog.corpus.columns import is_among, table_of_rows, where
 from pdatalog.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
+from pdatalog.kernels import in_parallel
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
 from pdatalog.progress import notices
 from pdatalog.tables import inputs
@@ -42,7 +44,9 @@ def empty_table(name: str) -> Facts:
 
 
 def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]:
-    tables = {name: table for name in names if (table := _read_table(folder, name))}
+    # Arrow reads and encodes on a thread of its own, while the csv module would only wait for the others.
+    each = in_parallel if any(folder.glob("*.parquet")) and not any(folder.glob("*.[ct]sv*")) else map
+    tables = {name: table for name, table in zip(names, each(partial(_read_table, folder), names)) if table}
     if "document" in names and "document" not in tables and "term" not in tables:
         from pdatalog.corpus.pages import read_pages
 

@@ -70,11 +70,15 @@ class Constants:
             return np.array([self.values[code] for code in codes.tolist()], object)
         return doubles
 
-    def ranks(self, codes: Array) -> tuple[Array, list[Value]]:
-        """The distinct values in the standard order, numbers before text, and each code's index there."""
+    def in_order(self, codes: Array) -> list[Value]:
+        """The distinct values in the standard order, numbers before text."""
         dense = len(codes) * 8 > len(self.values)
         distinct = mask_of(codes, len(self.values)).nonzero()[0] if dense else np.unique(codes)
-        ordered = in_standard_order([self.values[code] for code in distinct.tolist()])
+        return in_standard_order([self.values[code] for code in distinct.tolist()])
+
+    def ranks(self, codes: Array) -> tuple[Array, list[Value]]:
+        """Each code's index among the values in order, and those."""
+        ordered = self.in_order(codes)
         rank_of = np.empty(len(self.values), np.int32)
         rank_of[self.encode(ordered)] = np.arange(len(ordered))
         # Indexing converts its indices in small pieces, where `take` would copy them all.

@@ -10,7 +10,8 @@ from pdatalog.arrays import Array, ranges, run_starts, stable_order, with_room
 
 # A dict beats numpy on a few rows at a time, which is what deep recursion brings.
 _FEW_ROWS = 64
-_DICT_WORK = 20_000
+_SMALL_CALLS = 16
+_FIRST_DICT_WORK, _DICT_WORK = 1_000, 20_000
 # An untouched page of a direct-address table costs nothing, so it may be far larger than its contents.
 _DIRECT_SLOTS_PER_ROW = 512
 _MOST_DIRECT_SLOTS = 1 << 25
@@ -25,7 +26,7 @@ class Relation:
         self._columns = [np.zeros(4, np.int32) for _ in range(arity)]
         self._indexes: dict[tuple[int, ...], Index] = {}
         self._dict: dict[object, int] | None = {}
-        self._dict_work = 0
+        self._dict_work = self._small_calls = 0
         # A slot holds a row's number plus one. `_radices` is None when the slots are hashed.
         self._slots = np.zeros(0, np.int32)
         self._radices: list[int] | None = None
@@ -64,8 +65,14 @@ class Relation:
     def _dict_for(self, count: int) -> dict[object, int] | None:
         if count > _FEW_ROWS and self._dict is not None:
             self._dict_work += count
-            if self._dict_work > _DICT_WORK:
+            if self._dict_work > (_DICT_WORK if self._small_calls > _SMALL_CALLS else _FIRST_DICT_WORK):
                 self._dict = None
+        elif count <= _FEW_ROWS:
+            self._small_calls += 1
+            if self._small_calls == _SMALL_CALLS + 1 and self._dict is None and self.size <= _DICT_WORK:
+                stored = [self.column(position) for position in range(len(self._columns))]
+                self._dict, self._dict_work = dict(zip(_keys(stored, self.size), range(self.size))), 0
+                self._slots, self._radices = np.zeros(0, np.int32), None
         return self._dict
 
     def _in_range(self, columns: Sequence[Array]) -> bool:
@@ -84,7 +91,8 @@ class Relation:
         radices = [code + code // 4 + 1 for code in largest]
         rows = self.size + count
         slots = math.prod(radices)
-        direct = slots <= max(min(_DIRECT_SLOTS_PER_ROW * max(rows, _DICT_WORK), _MOST_DIRECT_SLOTS), 8 * rows)
+        spare = _DIRECT_SLOTS_PER_ROW * rows if rows >= _DICT_WORK else 8 * _DICT_WORK
+        direct = slots <= max(min(spare, _MOST_DIRECT_SLOTS), 8 * rows)
         self._radices = radices if direct else None
         self._slots = np.zeros(slots if direct else 1 << (3 * rows + 4).bit_length(), np.int32)
         tickets = np.arange(1, self.size + 1, dtype=np.int32)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -15,6 +16,9 @@ from pdatalog.values import composed
 ProgramFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 _SUFFIXES = ("", ".pdl", ".pl")
+# A library user may load one short program for each of many small jobs.
+_SHORT = 10_000
+_parse_again = lru_cache(16)(parse)
 
 
 def shipped_programs() -> dict[str, Path]:
@@ -87,7 +91,7 @@ class Reader:
             program = read_source(program)
         elif not isinstance(program, Source):
             program = decode(program.read(), str(getattr(program, "name", "<program>")))
-        statements, errors = parse(program)
+        statements, errors = (_parse_again if len(program.text) < _SHORT else parse)(program)
         self.errors += errors
         included = []
         for statement in statements:

@@ -292,7 +292,13 @@ def walk(*nodes: Goal | Expression | None) -> Iterator[Goal | Expression]:
 
 
 def occurrences(*nodes: Goal | Expression | None) -> list[Variable]:
-    return [node for node in walk(*nodes) if isinstance(node, Variable)]
+    found = []
+    for node in nodes:
+        if isinstance(node, Variable):
+            found.append(node)
+        elif node is not None:
+            found += occurrences(*children(node))
+    return found
 
 
 def variables(*nodes: Goal | Expression | None) -> tuple[Variable, ...]:

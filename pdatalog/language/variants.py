@@ -97,7 +97,7 @@ def _values(
             values[name] = number = evaluate_constant(expression, parameters, place)
             if 0 < number <= largest and (kind is float or isinstance(number, int)):
                 continue
-        numbers = {int: [f"a whole number from 1 to {largest:,.0f}"], float: ["a number above 0"], None: []}[kind]
+        numbers = [f"a whole number from 1 to {largest:,.0f}" if kind is int else "a number above 0"] * bool(kind)
         raise ProgramError(f"`{name}` cannot be this", place, f"it can be {', '.join([*words, *numbers])}")
     return values
 

@@ -14,7 +14,8 @@ from pdatalog.grids import Grid, Lazy, Matrix
 from pdatalog.ground.relation import Relation
 from pdatalog.language.chains import Segment
 from pdatalog.language.models import DOCUMENTS, Declaration, FeatureRule
-from pdatalog.language.syntax import Constant, Predicate, Variable, open_atom, variables
+from pdatalog.language.rules import Rule
+from pdatalog.language.syntax import Atom, Constant, Predicate, Variable, open_atom, variables
 from pdatalog.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
 from pdatalog.models.material import Feature, Material, Reading, Scale, Spread, scale_for
 from pdatalog.models.segments import Coded, Segments, Tuples
@@ -58,13 +59,17 @@ def pairs_of(segments: Segments, predicate: Predicate | None, place: Place) -> t
     if predicate is None:
         return np.zeros(0, np.int32), np.zeros(0, np.int32)
     atom = open_atom(predicate, place)
+    match segments.session.analysis.book.rules.get(predicate) if predicate.role else None:
+        # A directive that only names a relation need not copy it.
+        case [Rule(head, (Atom() as named,))] if named.arguments == head.arguments == variables(head):
+            atom = named
     first, *others = variables(atom)
     found = segments.tuples(Segment(first, tuple(others), (atom,), ()), place)
     return found.starts, (found.ends or [found.starts])[-1]
 
 
 def taxonomy_of(segments: Segments, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
-    names = segments.constants.ranks(np.concatenate([classes, *edges]))[1]
+    names = segments.constants.in_order(np.concatenate([classes, *edges]))
     return Taxonomy(names, segments.positions(edges[0], names), segments.positions(edges[1], names), place)
 
 
@@ -91,7 +96,7 @@ class Compilation:
         if not len(listed) or (len(labelled) and not mask_of(listed, len(segments.constants))[labelled].any()):
             firsts = [(*part.steps, part.grid)[0] for part in chain(*parts.values()) if not part.rule.describes_classes]
             listed = concatenate([*edges, *(segments.codes(grid.rows) for grid in firsts)])
-        documents = segments.constants.ranks(np.concatenate([listed, labelled]))[1]
+        documents = segments.constants.in_order(np.concatenate([listed, labelled]))
         scale = frame.scale if frame else scale_for(len(documents), self._taxonomy.size)
         features = {name: self._feature(name, own, documents) for name, own in parts.items()}
         if frame is None:

@@ -1,5 +1,6 @@
 """A program's models over some data. Each is fitted when it is first read."""
 
+import gc
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -99,11 +100,13 @@ class FittedModels:
         name, variant = model.predicate.name, model.variant
         given = self._given.get(name)
         material = self._compilation(model, given and given.frame).material(self.analysis.uses_corpus)
+        if material.scale.is_large:
+            # The grounder's relations are done with, but refer to each other.
+            gc.collect()
         if given:
             return relax(material, given.stages, variant)
         if variant.method == "fitted":
-            stages, scorer = stacked.fit(material, partial(self._fold, model, material), variant.rounds, self._seed)
-            posterior = Posterior(scorer, stages[-1], variant)
+            stages, posterior = stacked.fit(material, partial(self._fold, model, material), variant, self._seed)
         else:
             stages = published.fit(material, variant, self._seed)
             posterior = relax(material, stages, variant)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdatalog.arrays import Array
+from pdatalog.arrays import Array, mask_of
 from pdatalog.grids import Matrix
 from pdatalog.language.variants import FeatureVariant
-from pdatalog.matrices import columns_scaled, dense, mapped, row_sums, rows_scaled, transposed
+from pdatalog.matrices import by_rows, columns_scaled, dense, mapped, row_sums, rows_scaled, transposed
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.values import Value
 
@@ -34,13 +34,19 @@ def scale_for(documents: int, classes: int) -> Scale:
     return Scale(classes <= FEW_CLASSES or documents * classes <= _MOST_DENSE_CELLS, documents >= _LARGE)
 
 
-class Reading(NamedTuple):
+@dataclass(eq=False)
+class Reading:
     """A feature rule that reads the model. `steps` lead to the neighbours, and `tail` from classes to tokens."""
 
     steps: tuple[Matrix, ...]
     # How much of each document's product of steps leads back to itself.
     own: Array
     tail: Matrix
+
+    @cached_property
+    def keeps_classes(self) -> bool:
+        size, width = self.tail.shape
+        return size == width == self.tail.nnz and bool((self.tail.diagonal() == 1).all())
 
     def of_neighbours(self, values: Matrix) -> Matrix:
         """For each document, the sum of its neighbours' rows."""
@@ -51,8 +57,10 @@ class Reading(NamedTuple):
             return total
         # What rounding leaves of a document's own share must not count as a neighbour.
         own = rows_scaled(values, self.own)
-        rest = total - own
-        return rest * (abs(rest) > 8 * np.finfo(own.dtype).eps * abs(own))
+        total -= own
+        own *= 8 * np.finfo(own.dtype).eps
+        total *= total > own
+        return total
 
     def pairs(self, rows: Array) -> Matrix:
         """These documents' neighbours, listed."""
@@ -80,9 +88,8 @@ class Feature:
         """The counts that are expected if the documents have these classes."""
         total = self.counts
         for reading in self.readings:
-            classes = reading.of_neighbours(beliefs)
-            tail = reading.tail
-            counts = classes @ (tail.toarray() if isinstance(classes, np.ndarray) and tail.shape[0] < 200 else tail)
+            counts = reading.of_neighbours(beliefs)
+            counts = counts if reading.keeps_classes else by_rows(counts @ reading.tail)
             total = counts if total is None else total + counts
         return total
 
@@ -102,12 +109,21 @@ class Spread:
         self._steps = _STEPS_WHEN_LARGE if scale.is_large else _STEPS
         self.is_empty = graph.nnz == size
 
-    def walk(self, values: Array) -> Array:
+    def walk(self, values: Array, rows: Array | None = None) -> Array:
+        """For a few rows, the last steps are taken only in their neighbourhood."""
+        wanted: list[tuple[Array, Matrix]] = []
+        near = rows if rows is not None and len(values) >= _LARGE else None
+        while near is not None and len(near) < len(values) / 2 and len(wanted) < self._steps:
+            wanted.append((near, self.step[near]))
+            near = np.flatnonzero(mask_of(wanted[-1][1].indices, len(values)))
         reached, restart = values, values * values.dtype.type(1 - _ONWARD)
-        for _ in range(self._steps):
+        for _ in range(self._steps - len(wanted)):
             reached = self.step @ reached
             reached += restart
-        return reached
+        for own, step in reversed(wanted):
+            reached = reached.copy() if reached is values else reached
+            reached[own] = step @ reached + restart[own]
+        return reached if rows is None else reached[rows]
 
 
 @dataclass(eq=False)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from pdatalog.arrays import Array
 from pdatalog.errors import DataError
 from pdatalog.language.variants import ModelVariant
 from pdatalog.matrices import columns_scaled, holders, inverse, mapped, transposed, unit_rows
@@ -69,6 +70,10 @@ def _megadocuments(feature: Feature, material: Material) -> View:
     merged = transposed(labels) @ counts
     spread = holders(merged)
     rarity = np.log(np.maximum(np.count_nonzero(np.diff(merged.indptr)) * inverse(spread), 1))
-    weights = unit_rows(columns_scaled(mapped(merged, np.log1p), rarity))
+    weights = unit_rows(columns_scaled(mapped(merged, _damped), rarity))
     most = feature.variant.select if isinstance(feature.variant.select, int) else 0
     return View(feature.name, "megadocument", Weighting("tfidf", rarity, most), (Table(transposed(weights)),))
+
+
+def _damped(counts: Array) -> Array:
+    return np.minimum(counts, 1 + np.log(np.maximum(counts, 1)))

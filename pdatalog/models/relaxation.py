@@ -25,7 +25,7 @@ class Posterior:
         self.scorer, self.stage, self.material, self._variant = scorer, stage, scorer.material, variant
 
     def scores(self, rows: Array) -> Array:
-        needs_all = any(view.spreads for view in self.stage.views) or self._sums_configurations
+        needs_all = "all_scores" in vars(self) or self._sums_configurations or any(v.spreads for v in self.stage.views)
         return self.all_scores[rows] if needs_all else self.scorer.scores(self.stage, rows)
 
     def probabilities(self, rows: Array) -> Array:

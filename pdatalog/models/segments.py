@@ -177,7 +177,7 @@ class Segments:
         if key not in self._inferred:
             question = everything_in(goal.goal.predicate, goal.place)
             self._inferred[key] = self.session.answer([question], self._settings._replace(floor=floor))[0]
-            self.estimates += np.count_nonzero(self._inferred[key].result.method)
+            self.estimates += int(np.count_nonzero(self._inferred[key].result.method))
         bindings, result = self._inferred[key]
         kept = np.flatnonzero(result[self.corner] > floor * (1 - 1e-9))
         first, second = (bindings.columns[name][kept] for name in (("#0", "#1") if forward else ("#1", "#0")))

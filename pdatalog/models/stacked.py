@@ -7,9 +7,11 @@ import numpy as np
 from pdatalog.arrays import Array, mask_of
 from pdatalog.grids import cells_of, in_blocks
 from pdatalog.kernels import in_parallel
-from pdatalog.matrices import column_sums, softmax
+from pdatalog.language.variants import ModelVariant
+from pdatalog.matrices import column_sums, inverse, rows_scaled, softmax
 from pdatalog.models import centroids, topics
 from pdatalog.models.material import FEW_CLASSES, Material
+from pdatalog.models.relaxation import Posterior
 from pdatalog.models.stacking import Examples, examples_of, fit_sharpness, fit_weights, spreads_of
 from pdatalog.models.views import Scorer, Stage, View
 from pdatalog.progress import progress
@@ -17,21 +19,27 @@ from pdatalog.progress import progress
 _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
 # Small classes lose too much of themselves to a large fold.
 _FOLDS, _FOLDS_OF_SMALL_CLASSES = 3, 8
+# With fewer labels than this, halving them twice did better on validation data than three folds.
+_FEW_LABELS = 400
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 3000
 _ROWS_FOR_A_SPREAD = 200
 # Below this many counts, threads only wait for each other.
 _WORTH_THREADS = 150_000
 _NOISE = 1e-6
+# The classes' shares are estimated from at most so many documents, and start from as many as this like the labelled.
+_ENOUGH_FOR_SHARES, _INERTIA = 50_000, 50
 
 
-def fit(material: Material, without: Callable[[Array], Material], rounds: int, seed: int) -> tuple[list[Stage], Scorer]:
-    """The stage of each round, and the scorer for the last. `without` hides some documents' labels."""
+def fit(
+    material: Material, without: Callable[[Array], Material], variant: ModelVariant, seed: int
+) -> tuple[list[Stage], Posterior]:
+    """The stage of each round, and what the last one says. `without` hides some documents' labels."""
     few = material.taxonomy.size <= FEW_CLASSES
     lanes = [_Lane(without(fold), material, fold, seed) for fold in _folds(material, seed)]
     final = _Lane(material, material, material.labelled[:0], seed)
     has_unknowns = len(material.labelled) < material.size
     relaxes = material.scale.is_dense and bool(material.spread or material.reads_itself or (few and has_unknowns))
-    rounds = (rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)) if relaxes else 1
+    rounds = (variant.rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)) if relaxes else 1
     size = sum(feature.counts.size for feature in material.features.values() if feature.counts is not None)
     each = in_parallel if size > _WORTH_THREADS else lambda function, tasks: list(map(function, tasks))
     stages = []
@@ -46,21 +54,33 @@ def fit(material: Material, without: Callable[[Array], Material], rounds: int, s
             spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
         weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), material.taxonomy.size * few)
         offset = offset if few else np.zeros(material.taxonomy.size)
-        stages.append(Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1)))
-        if not is_last:
-            each(lambda lane: lane.believe(weights, offset), [*lanes, final])  # noqa: B023
-    return stages, final.scorer
+        stage = Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
+        if is_last:
+            break
+        stages.append(each(lambda lane: lane.believe(stage), [final, *lanes])[0])  # noqa: B023
+    if not few:
+        return [*stages, stage], Posterior(final.scorer, stage, variant)
+    stage, scores = final.concluded(stage)
+    posterior = Posterior(final.scorer, stage, variant)
+    posterior.all_scores = scores
+    return [*stages, stage], posterior
 
 
 def _folds(material: Material, seed: int) -> list[Array]:
-    """The labelled documents are dealt in the order of their classes, so that each fold has its share of each."""
-    labels, rows = material.labels, np.random.default_rng(seed).permutation(material.labelled)
+    random, few = np.random.default_rng(seed), material.taxonomy.size <= FEW_CLASSES
+    if few and len(material.labelled) < _FEW_LABELS:
+        return [*_dealt(material, 2, random), *_dealt(material, 2, random)]
+    return _dealt(material, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
+
+
+def _dealt(material: Material, count: int, random: np.random.Generator) -> list[Array]:
+    """As many of the folds as are needed. Dealing in the order of the classes gives each fold its share of each."""
+    labels, rows = material.labels, random.permutation(material.labelled)
     classes = labels.indices[labels.indptr[rows]]
     if material.taxonomy.is_flat:
         # Hiding a class's only example would teach that no view can be trusted.
         rows, classes = (each[column_sums(labels)[classes] > 1] for each in (rows, classes))
     rows = rows[classes.argsort(kind="stable")]
-    count = _FOLDS if material.taxonomy.size <= FEW_CLASSES else _FOLDS_OF_SMALL_CLASSES
     count = max(count, -(-len(rows) // _MOST_HELD_OUT))
     used = min(count, len(rows), -(-_ENOUGH_HELD_OUT * count // max(len(rows), 1)))
     return [np.sort(rows[start::count]) for start in range(used)] if len(rows) > 1 else []
@@ -79,7 +99,7 @@ class _Lane:
     def learn(self, is_first: bool, is_last: bool) -> list[Examples]:
         if is_first:
             self._fixed = list(_fixed_views(self.scorer))
-        believed = list(_believed_views(self.scorer, is_first, is_last))
+        believed = list(_views_of_a_round(self.scorer, is_last))
         self.views = [*self._fixed, *believed]
         positions, material = np.arange(len(self._rows)), self.scorer.material
         blocks = [positions] if material.scale.is_dense else in_blocks(positions, material.taxonomy.size)
@@ -92,10 +112,24 @@ class _Lane:
             parts.append(examples_of(scores, self._truths[block], self.views, self._seed + number))
         return parts
 
-    def believe(self, weights: Array, offset: Array) -> None:
-        material = self.scorer.material
-        scores = self.scorer.scores(Stage(tuple(self.views), weights, offset))
+    def believe(self, stage: Stage) -> Stage:
+        material, (stage, scores) = self.scorer.material, self.concluded(stage._replace(views=tuple(self.views)))
         self.scorer = Scorer(material, material.clamped(softmax(scores)))
+        return stage
+
+    def concluded(self, stage: Stage) -> tuple[Stage, Array]:
+        """The classes may have other shares among the unlabelled documents, and the offsets follow those."""
+        material, scores = self.scorer.material, self.scorer.scores(stage)
+        if material.taxonomy.size > FEW_CLASSES:
+            return stage, scores
+        unlabelled = scores[~mask_of(material.labelled, material.size)][:: 1 + material.size // _ENOUGH_FOR_SHARES]
+        filed = column_sums(material.labels)
+        believed = column_sums(softmax(rows_scaled(unlabelled, stage.sharpness_of(unlabelled))))
+        shift = np.log((believed * filed.sum() * inverse(filed) + _INERTIA) / (len(unlabelled) + _INERTIA)) * (
+            filed > 0
+        )
+        scores += shift.astype(scores.dtype)
+        return stage._replace(offset=stage.offset + shift), scores
 
     def own_spreads(self) -> Array:
         material = self.scorer.material
@@ -114,27 +148,30 @@ def _fixed_views(scorer: Scorer) -> Iterator[View]:
         yield topics.nearness_view(material)
     for feature in material.features.values():
         kind, views = feature.variant.view, []
-        if feature.readings or kind == "counts":
+        if feature.readings or kind in ("counts", "centroid"):
             continue
         if kind == "given":
             views = [topics.given_view(feature, material)]
-        elif kind == "centroid" or not (few and is_flat) or feature.is_signed:
+        elif not (few and is_flat) or feature.is_signed:
             views = centroids.centroid_views(feature, material)
         yield from views
         if kind == "auto" and few:
             yield from topics.text_views(feature, scorer)
-        elif material.spread and material.scale.is_dense and kind != "centroid":
+        elif material.spread and material.scale.is_dense:
             yield views[0]._replace(spreads=True, prior=0.3)
 
 
-def _believed_views(scorer: Scorer, is_first: bool, is_last: bool) -> Iterator[View]:
+def _views_of_a_round(scorer: Scorer, is_last: bool) -> Iterator[View]:
+    """Those that are learned afresh in a round. The costlier ones wait for the last, when the beliefs are good."""
     material = scorer.material
     for feature in material.features.values():
         if feature.readings:
-            if not material.spread or not is_first or is_last:
+            if is_last or not material.spread:
                 yield topics.same_class_view(feature, material)
                 yield topics.neighbour_view(feature, scorer)
+        elif feature.variant.view == "centroid":
+            yield from centroids.centroid_views(feature, material) if is_last else ()
         elif feature.variant.view == "counts":
             yield topics.count_view(feature, scorer)
         elif feature.variant.view == "auto" and material.taxonomy.size <= FEW_CLASSES:
-            yield from topics.believed_text_views(feature, scorer, is_first)
+            yield from topics.believed_text_views(feature, scorer, is_last)

@@ -74,9 +74,21 @@ def fit_sharpness(parts: Sequence[Examples], weights: Array, offset: Array) -> l
     totals = np.concatenate([np.tensordot(weights.astype(np.float32), part.scores, 1) for part in parts])
     truths, bias = (np.concatenate(each) for each in zip(*[part[1:3] for part in parts]))
     totals += offset.astype(np.float32) if offset.any() else 0
-    confidence = (softmax(totals + bias) / np.exp(bias)).max(axis=1, keepdims=True)
-    ends = np.stack([totals * (1 - confidence), totals * confidence])
-    return _minimise(ends, truths, bias, np.ones(2), np.full(2, _SHARPNESS_PENALTY), np.full(2, 0.2)).tolist()
+
+    def confidence(scores: Array) -> Array:
+        return (softmax(scores + bias) / np.exp(bias)).max(axis=1, keepdims=True)
+
+    ends = np.stack([totals * (1 - confidence(totals)), totals * confidence(totals)])
+    sharpness = _minimise(ends, truths, bias, np.ones(2), np.full(2, _SHARPNESS_PENALTY), np.full(2, 0.2))
+    # The likelihood attends to every class, and a user to the best one: that should be right as often as it claims.
+    totals = np.tensordot(sharpness.astype(np.float32), ends, 1)
+    right = np.count_nonzero(totals.argmax(axis=1) == truths)
+    target = (right + _SHARPNESS_PENALTY * confidence(totals).mean()) / (len(truths) + _SHARPNESS_PENALTY)
+    low, high = 0.6, 1.4
+    for _ in range(7):
+        middle = (low + high) / 2
+        low, high = (middle, high) if confidence(totals * middle).mean() < target else (low, middle)
+    return (sharpness * (low + high) / 2).tolist()
 
 
 def _minimise(scores: Array, truths: Array, bias: Array, priors: Array, penalties: Array, floors: Array) -> Array:

@@ -33,8 +33,9 @@ def learn(counts: Matrix, labels: Matrix, taxonomy: Taxonomy, variant: FeatureVa
             per_token[edges], offset[edges] = table.per_token, table.offset
             cells.append((tokens[rows], starts[number] + columns, values))
             selected.append((chosen, np.full(len(chosen), number)))
-    weights = summed(*map(np.concatenate, zip(*cells)), (counts.shape[1], starts[-1]))  # type: ignore[call-arg]
-    feature_sets = summed(*map(np.concatenate, zip(*selected)), None, (counts.shape[1], len(choices)))  # type: ignore[call-arg]
+    (rows, columns, values), (chosen, choosers) = (map(np.concatenate, zip(*parts)) for parts in (cells, selected))
+    weights = summed(rows, columns, values, (counts.shape[1], starts[-1]))
+    feature_sets = summed(chosen, choosers, None, (counts.shape[1], len(choices)))
     parents, depths = (np.array([choice[field] for choice in choices])[owners(starts)] for field in (0, 2))
     nodes, levels = np.concatenate([below for _, below, _ in choices]), run_starts([depths], len(depths))
     return Descent(Table(weights, per_token, offset), feature_sets, starts, parents, nodes, levels, size)

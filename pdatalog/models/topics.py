@@ -6,7 +6,7 @@ from scipy import sparse
 from pdatalog.arrays import Array
 from pdatalog.grids import Matrix, cells_of
 from pdatalog.matrices import by_rows, column_sums, dense, holders, inverse, mapped, row_sums, summed, transposed
-from pdatalog.models.material import Feature, Material
+from pdatalog.models.material import FEW_CLASSES, Feature, Material
 from pdatalog.models.views import NEARNESS, Scorer, Table, View, Weighting
 
 _RIDGE = 0.5
@@ -31,7 +31,7 @@ def text_views(feature: Feature, scorer: Scorer) -> list[View]:
     return views
 
 
-def believed_text_views(feature: Feature, scorer: Scorer, is_first: bool) -> list[View]:
+def believed_text_views(feature: Feature, scorer: Scorer, is_last: bool) -> list[View]:
     """Those that learn from the unlabelled documents too, by what is believed of them."""
     material, weighting, views = scorer.material, _weighting(feature), []
     tokens, beliefs = scorer.tokens(feature.name, weighting), scorer.beliefs
@@ -40,7 +40,7 @@ def believed_text_views(feature: Feature, scorer: Scorer, is_first: bool) -> lis
         complement = Table(-_log_shares(np.maximum(row_sums(sums)[:, None] - sums, 0), 1))
         for spreads in (False, True) if material.spread else (False,):
             views.append(View(feature.name, "complement", weighting, (complement,), 0.5, spreads=spreads))
-    if material.spread and not is_first:
+    if material.spread and is_last:
         if len(rows := _thinned(np.arange(material.size))) < material.size:
             tokens, beliefs = tokens[rows], beliefs[rows]
         ridge = Table(_regressed(tokens, beliefs))
@@ -65,13 +65,15 @@ def neighbour_view(feature: Feature, scorer: Scorer) -> View:
 
 def same_class_view(feature: Feature, material: Material) -> View:
     """With too few labels to learn how classes link, neighbours are taken to be alike."""
-    tails = sum(reading.tail for reading in feature.readings)
-    return View(feature.name, "same class", _DAMPED, (Table(transposed(tails)),), 0 if material.spread else 0.5)
+    if "same class" not in feature.memo:
+        tails = transposed(sum(reading.tail for reading in feature.readings))
+        feature.memo["same class"] = Table(dense(tails) if material.taxonomy.size <= FEW_CLASSES else tails)
+    return View(feature.name, "same class", _DAMPED, (feature.memo["same class"],), 0 if material.spread else 0.5)
 
 
 def nearness_view(material: Material) -> View:
     size, dtype = material.taxonomy.size, material.labels.dtype
-    identity = np.eye(size, dtype=dtype) if size < 200 else sparse.eye_array(size, dtype=dtype, format="csr")
+    identity = np.eye(size, dtype=dtype) if size <= FEW_CLASSES else sparse.eye_array(size, dtype=dtype, format="csr")
     return View(NEARNESS, "labels", _PLAIN, (Table(identity),), 0.5)
 
 

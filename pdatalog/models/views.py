@@ -114,8 +114,9 @@ class Stage(NamedTuple):
 
 
 def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Array:
-    """Add each view's scores of its weighted tokens, times its weight. Tables on the same paths take them together."""
+    """Add each view's scores of its weighted tokens, times its weight. Tables that can be applied as one are."""
     along: dict[int, tuple[Matrix, Array]] = {}
+    merged: dict[int, tuple[Matrix, Array]] = {}
     for tokens, view, weight in terms:
         for part in view.parts:
             if isinstance(part, Descent):
@@ -126,12 +127,16 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
             target = total if part.paths is None else along[id(part.paths)][1]
             if part.weights is not None and part.power != 1:
                 target += dense(mapped(tokens @ part.weights, lambda values: weight * values**part.power))  # noqa: B023
+            elif isinstance(part.weights, np.ndarray) and part.paths is None and len(terms) > 1:
+                merged[id(tokens)] = tokens, weight * part.weights + merged.get(id(tokens), (None, 0))[1]
             elif part.weights is not None:
                 add_product(target, tokens, part.weights, weight)
             if part.per_token is not None:
                 total += np.outer(row_sums(tokens), (weight * part.per_token).astype(total.dtype))
             if part.offset is not None:
                 total += (weight * part.offset).astype(total.dtype)
+    for tokens, weights in merged.values():
+        add_product(total, tokens, weights)
     for paths, nodes in along.values():
         total += (paths @ np.ascontiguousarray(nodes.T)).T
     return total
@@ -181,7 +186,7 @@ class Scorer:
         if spreading := self._terms([(view, 1) for view in views if view.spreads], None):
             assert self.material.spread
             together = np.hstack([add_scores(self._zeros(None), [term]) for term in spreading])
-            walked = iter(np.hsplit(self.material.spread.walk(together)[rows], len(spreading)))
+            walked = iter(np.hsplit(self.material.spread.walk(together, rows), len(spreading)))
         return [next(walked) if view.spreads else add_scores(self._zeros(rows), [next(local)]) for view in views]
 
     def _terms(self, views: Sequence[tuple[View, float]], rows: Array | None) -> list[tuple[Matrix, View, float]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdatalog import limits
-from pdatalog.arrays import Numbering, factorised
+from pdatalog.arrays import Array, Numbering, concatenate, factorised
 from pdatalog.errors import Cell, DataError
 from pdatalog.language.syntax import Column, Facts, Input
 from pdatalog.tables.columns import SPELLED, Cells, find_columns, to_facts
@@ -110,12 +110,9 @@ def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
         import pyarrow
 
         arrow = pyarrow.chunked_array(column if hasattr(column, "__arrow_c_stream__") else [column])
-        if pyarrow.types.is_dictionary(arrow.type):
-            plain = pyarrow.large_string() if arrow.type.value_type == "string_view" else arrow.type.value_type
-            arrow = pyarrow.chunked_array([own.dictionary.cast(plain).take(own.indices) for own in arrow.chunks], plain)
-        if (not pyarrow.types.is_integer(arrow.type) and not pyarrow.types.is_floating(arrow.type)) or arrow.null_count:
-            encoded = arrow.combine_chunks().dictionary_encode(null_encoding="encode")
-            return Cells(name, encoded.dictionary.to_pylist(), encoded.indices.to_numpy(), kind)
+        is_numeric = pyarrow.types.is_integer(arrow.type) or pyarrow.types.is_floating(arrow.type)
+        if not is_numeric or arrow.null_count:
+            return Cells(name, *_encoded(arrow), kind)
         column = arrow.to_numpy()
     if isinstance(column, (str, bytes)) or getattr(column, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is not a column")
@@ -126,3 +123,15 @@ def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
     numbering = Numbering[Any]()
     codes = numbering(column)
     return Cells(name, numbering.items, codes, kind)
+
+
+def _encoded(column: Any) -> tuple[list[Any], Array]:
+    """An Arrow column's distinct cells, and each row's index there."""
+    import pyarrow
+
+    if pyarrow.types.is_dictionary(column.type):
+        plain = pyarrow.large_string() if column.type.value_type == "string_view" else column.type.value_type
+        column = pyarrow.chunked_array([own.dictionary.cast(plain).take(own.indices) for own in column.chunks], plain)
+    chunks = column.dictionary_encode(null_encoding="encode").chunks
+    # The chunks share the last one's dictionary.
+    return chunks[-1].dictionary.to_pylist() if chunks else [], concatenate([own.indices.to_numpy() for own in chunks])

@@ -42,7 +42,9 @@ def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            return read_frame(table.predicate.name, file.read(), None, table, str(path))
+            facts = read_frame(table.predicate.name, file.read(), None, table, str(path))
+        pyarrow.default_memory_pool().release_unused()
+        return facts
     except (OSError, pyarrow.ArrowException) as fault:
         raise DataError(f"this is not a readable Parquet file: {fault}", Cell(str(path))) from None
 
