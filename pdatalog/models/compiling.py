@@ -78,14 +78,21 @@ class Compilation:
         self._model, self._segments, self._frame = model, segments, frame
         self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
         self._labels = pairs_of(segments, model.labels, model.place)
-        if frame is None and not len(self._labels[0]):
+        self._taxonomy = frame.taxonomy if frame else self._classes()
+
+    def _classes(self) -> Taxonomy:
+        model, segments, classes = self._model, self._segments, [self._labels[1]]
+        # Scores from outside stand as they are in the place of megadocuments, whatever has been labelled.
+        for name, view in model.features.items():
+            if view.variant.view == "given" and model.variant.method == "megadocument":
+                classes += [
+                    segments.constants.encode([token[0] for token in part.tokens]) for part in self._parts(name)
+                ]
+        if not sum(map(len, classes)):
             hint = "name the corpus with `--facts` or `facts=`, and label some of its documents"
             raise DataError(f"`{model.predicate.name}` has no `{model.labels.name}` to learn from", model.place, hint)
-        if frame is None:
-            edges = pairs_of(segments, model.edges.get("@hierarchy"), model.place)
-            self._taxonomy = taxonomy_of(segments, self._labels[1], edges, model.places.get("@hierarchy"))
-        else:
-            self._taxonomy = frame.taxonomy
+        edges = pairs_of(segments, model.edges.get("@hierarchy"), model.place)
+        return taxonomy_of(segments, np.concatenate(classes), edges, model.places.get("@hierarchy"))
 
     def material(self, uses_corpus: bool) -> Material:
         model, segments, frame = self._model, self._segments, self._frame
