@@ -1,5 +1,13 @@
-"""`python -m pdatalog`."""
+"""The entry point of `pdatalog` and of `python -m pdatalog`."""
 
-from pdatalog.cli.main import main
 
-main()
+def main() -> None:
+    try:
+        from pdatalog.cli.main import main as run
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    run()
+
+
+if __name__ == "__main__":
+    main()

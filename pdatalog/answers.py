@@ -1,16 +1,16 @@
 """The answers to one query, as columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from pdatalog.arrays import Array, factorised, row_order, sorted_rows
+from pdatalog.arrays import Array, Numbering, factorised, row_order, sorted_rows
 from pdatalog.errors import UsageError, printable, suggestion
 from pdatalog.extras import optional_module
 from pdatalog.infer.problem import METHOD_NAMES
 from pdatalog.infer.solver import Result
-from pdatalog.values import Value, plain, spell
+from pdatalog.values import Value, in_standard_order, plain, spell
 
 # Doubles carry noise in their last digits; without it, equal answers tie.
 _SIGNIFICANT_DIGITS = 14
@@ -56,9 +56,8 @@ class Answers(Sequence[Answer]):
         """`template` is the goal's text, with a variable's name at each odd position."""
         self.template = template
         self.bindings = bindings
+        self.result = result
         self.probabilities, self.lower, self.upper, self._methods = result
-        for column in (*result, *(binding.codes for binding in bindings.values())):
-            column.flags.writeable = False
 
     @property
     def query(self) -> str:
@@ -75,6 +74,11 @@ class Answers(Sequence[Answer]):
     @property
     def is_exact(self) -> bool:
         return not self._methods.any()
+
+    @property
+    def estimates(self) -> int:
+        """How many answers are not exact."""
+        return int(np.count_nonzero(self._methods))
 
     def column(self, variable: str) -> Array:
         """Integers or floats if the values allow it, and otherwise Python objects."""
@@ -125,8 +129,7 @@ class Answers(Sequence[Answer]):
             row = range(len(self))[index]
             return next(iter(self[row : row + 1]))
         bindings = {name: Binding(codes[index], values).compacted() for name, (codes, values) in self.bindings.items()}
-        columns = self.probabilities, self.lower, self.upper, self._methods
-        return Answers(self.template, bindings, Result(*[column[index] for column in columns]))
+        return Answers(self.template, bindings, self.result.take(index))
 
     def _repr_html_(self) -> str:
         import html
@@ -163,7 +166,33 @@ def rounded(probabilities: Array) -> Array:
     return result
 
 
-def ranked(template: list[str], bindings: dict[str, Binding], result: Result, top: int | None) -> Answers:
+def merged(parts: list[Answers]) -> Answers:
+    """It empties the list, so that each part is freed once it has been copied."""
+    if len(parts) == 1:
+        return parts.pop()
+    template, exact, size = parts[0].template, all(part.is_exact for part in parts), sum(map(len, parts))
+    numberings = {name: Numbering[Value]() for name in parts[0].bindings}
+    for name, numbering in numberings.items():
+        numbering(in_standard_order({value for part in parts for value in part.bindings[name].values}))
+    bindings = {name: Binding(np.empty(size, np.int32), own.items) for name, own in numberings.items()}
+    certain = exact and all(part.probabilities.min(initial=1) == 1 for part in parts)
+    chances = np.broadcast_to(1.0, size) if certain else np.empty(size)
+    lower, upper = (chances, chances) if exact else np.empty((2, size))
+    result = Result(chances, lower, upper, np.zeros(size, np.int8))
+    while parts:
+        part = parts.pop()
+        rows, size = slice(size - len(part), size), size - len(part)
+        for name, (codes, values) in part.bindings.items():
+            bindings[name].codes[rows] = numberings[name](values)[codes]
+        for column, own in zip(result[: 0 if certain else 1 if exact else None], part.result):
+            column[rows] = own
+    return Answers(template, bindings, result)
+
+
+def ranked(parts: Iterable[Answers], top: int | None) -> Answers:
+    """It uses up the parts."""
+    whole = merged(list(parts))
+    template, bindings, result = whole.template, whole.bindings, whole.result
     ranks, descending = _ranks(result.probability)
     columns = [ranks, *(binding.codes for binding in bindings.values())]
     radices = [len(descending), *(len(binding.values) for binding in bindings.values())]
@@ -178,7 +207,10 @@ def ranked(template: list[str], bindings: dict[str, Binding], result: Result, to
         lower = np.where(method, np.minimum(lower, probability).clip(0), probability)
         result = Result(probability, lower, np.where(method, upper.clip(probability, 1), probability), method)
     ordered = {name: Binding(codes, own.values) for (name, own), codes in zip(bindings.items(), columns)}
-    return Answers(template, ordered, result)
+    answers = Answers(template, ordered, result)
+    for column in (*result, *columns):
+        column.flags.writeable = False
+    return answers
 
 
 def _ranks(probabilities: Array) -> tuple[Array, Array]:

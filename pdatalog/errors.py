@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from pdatalog.memory import memory_limit
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED_CONTEXT = 70
 
@@ -120,6 +122,10 @@ class BudgetError(Error):
     """Work that needs more time or memory than it may take."""
 
 
+class ClusterError(Error):
+    """A scheduler or its workers that cannot be used."""
+
+
 class ProgramWarning(Error):
     """Something legal that is probably a mistake. It is reported, never raised."""
 
@@ -131,12 +137,17 @@ def raise_first(errors: Sequence[Error]) -> None:
         raise errors[0]
 
 
+def out_of_memory() -> BudgetError:
+    hint = "ask a narrower query, set `--min-probability`, or write the answers in parts with `--output FOLDER/`"
+    return BudgetError(f"there is not enough memory: this process may have {memory_limit() / 2**30:.2g} GB", hint=hint)
+
+
 @contextmanager
 def within_limits() -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        raise BudgetError("there is not enough memory", hint="ask a narrower query") from None
+        raise out_of_memory() from None
     except RecursionError:
         hint = "let fewer predicates in a row depend on their callers for their bindings"
         raise ProgramError("this program is nested too deeply", hint=hint) from None

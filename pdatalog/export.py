@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from pdatalog.answers import Answers
 from pdatalog.arrays import Array
 from pdatalog.errors import UsageError, printable
 from pdatalog.files import replacing
+from pdatalog.parquet import MEASURES, write_file
 from pdatalog.progress import notices
-from pdatalog.tables.columns import SPELLED
-from pdatalog.tables.frames import TYPES_KEY
-from pdatalog.values import Value, plain, spell
+from pdatalog.values import Value, plain
 
 FORMATS = ("table", "csv", "tsv", "jsonl", "parquet")
-_MEASURES = ["probability", "lower", "upper", "method"]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEEDS_QUOTES = {",": re.compile(r'[",\n\r]'), "\t": re.compile(r'^"')}
 _WIDEST_PADDING = 100
@@ -33,14 +31,14 @@ def write_answers(
     """Write to a stream, or to a file that is replaced only once complete. Its name implies the format."""
     tables = [answers] if isinstance(answers, Answers) else list(answers)
     format = format_for(destination if isinstance(destination, (str, os.PathLike)) else None, format)
-    write_to(destination, format, partial(_lines, tables), partial(_write_parquet, tables))
+    write_to(destination, format, partial(_lines, tables), partial(write_file, tables))
 
 
 def write_to(
     destination: str | os.PathLike[str] | IO[str],
     format: str,
     lines: Callable[[str, bool], Iterator[list[str]]],
-    write_parquet: Callable[[Path], None],
+    write_parquet: Callable[[Path], object],
 ) -> None:
     """`lines` gives them in blocks, for a format and for a terminal or not."""
     if not isinstance(destination, (str, os.PathLike)):
@@ -121,7 +119,7 @@ def _jsonl(answers: Answers) -> Iterator[list[str]]:
 
 
 def _delimited(tables: list[Answers], delimited: "Delimited") -> Iterator[list[str]]:
-    names, joined = [*_variables(tables), *_MEASURES], delimited.separator.join
+    names, joined = [*_variables(tables), *MEASURES], delimited.separator.join
     yield [joined(["answer", *names])]
     for answers in tables:
         for texts, columns in _columns(answers, delimited.cell):
@@ -153,49 +151,3 @@ class Delimited:
 
 def _variables(tables: list[Answers]) -> list[str]:
     return list(dict.fromkeys(name for answers in tables for name in answers.variables))
-
-
-def _write_parquet(tables: list[Answers], path: Path) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
-    kinds, fields = {}, [("answer", pyarrow.string())]
-    for name in _variables(tables):
-        values = [value for answers in tables if name in answers.bindings for value in answers.bindings[name].values]
-        kinds[name], arrow_type = stored_as(values)
-        fields.append((name, arrow_type))
-    schema = pyarrow.schema([*fields, *zip(_MEASURES, ["float64"] * 3 + ["string"])], {TYPES_KEY: json.dumps(kinds)})
-    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-        for answers in tables:
-            stored = {
-                name: arrow_values(own.values, kinds[name], schema.field(name).type)
-                for name, own in answers.bindings.items()
-            }
-            measures = answers.probabilities, answers.lower, answers.upper, answers.methods
-            for block, texts in zip(answers.blocks(), answers.texts()):
-                columns = [
-                    stored[name].take(answers.bindings[name].codes[block]) if name in stored else [None] * len(texts)
-                    for name in kinds
-                ]
-                writer.write_batch(
-                    pyarrow.record_batch([texts, *columns, *(each[block] for each in measures)], schema=schema)
-                )
-
-
-def arrow_values(values: list[Value], kind: str, arrow_type: Any) -> Any:
-    import pyarrow
-
-    return pyarrow.array(list(map(spell, values)) if kind == SPELLED else values, arrow_type)
-
-
-def stored_as(values: list[Value]) -> tuple[str, str]:
-    """A column's type for our reader and for Arrow. Mixed values are spelled as in a program."""
-    numbers = [value for value in values if not isinstance(value, str)]
-    if not numbers:
-        return "text", "string"
-    if len(numbers) == len(values):
-        if all(isinstance(number, int) and abs(number) < 2**63 for number in numbers):
-            return "number", "int64"
-        if all(isinstance(number, float) or abs(number) <= 2**53 for number in numbers):
-            return "number", "float64"
-    return SPELLED, "string"

@@ -1,8 +1,7 @@
 """Hot loops, written once: interpreted while the inputs are small, compiled when that pays."""
 
-import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -11,15 +10,12 @@ from pdatalog.progress import notices
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Task = TypeVar("Task")
 
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
 _WORTH_LOADING_NUMBA = 300_000
 _WORTH_LOADING_A_KERNEL = 3_000
 # A call this large is never alone, so waiting for the total would only waste time.
 _LARGE_CALL = 40_000
-
-PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Kernel(Generic[Arguments, Result]):
@@ -84,17 +80,3 @@ class Kernel(Generic[Arguments, Result]):
             compiled.compile(tuple(map(numba.typeof, arguments)))
         Kernel._numba_loaded = True
         return compiled
-
-
-def in_parallel(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
-    """Map on every processor. A failure or Ctrl-C cancels the tasks that have not begun."""
-    tasks = list(tasks)
-    if len(tasks) < 2 or PROCESSORS < 2 or threading.current_thread().name.startswith("pdatalog"):
-        return [function(task) for task in tasks]
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(PROCESSORS, "pdatalog")
-    try:
-        return list(pool.map(function, tasks))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

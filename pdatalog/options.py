@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     budget: float | None
     min_probability: float | None
     top: int | None
+    client: Any
 
 
 # For each numeric option: its field in the settings, its type, its range, and that range in words.
@@ -39,8 +40,10 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
                 hint = suggestion(str(value), METHODS) or f"the methods are {', '.join(METHODS)}"
                 raise UsageError(f"there is no method `{value}`", hint=hint)
             fields[name] = value
+        elif name == "client":
+            continue
         elif name not in _NUMERIC:
-            raise UsageError(f"there is no option `{name}`", hint=suggestion(name, ["method", *_NUMERIC]))
+            raise UsageError(f"there is no option `{name}`", hint=suggestion(name, ["method", "client", *_NUMERIC]))
         elif value is not None:
             field, kind, least, most, words = _NUMERIC[name]
             number: Any = value

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
-from pdatalog.answers import Answers
+from pdatalog.answers import Answers, ranked
 from pdatalog.checking import findings
+from pdatalog.cluster import using
 from pdatalog.definition import Definition
 from pdatalog.engine import Engine
 from pdatalog.errors import BudgetError, Error, UsageError, within_limits
@@ -21,6 +22,7 @@ from pdatalog.language.questions import Question
 from pdatalog.language.sources import ProgramFile, Reader, source_of
 from pdatalog.language.syntax import Input, Junction, Query
 from pdatalog.options import Options, parameters_of, settings_of
+from pdatalog.parquet import Written, write_parts
 from pdatalog.store import Folder, Store
 from pdatalog.tables.frames import read_frame
 from pdatalog.values import Number, Value
@@ -80,7 +82,7 @@ class Program:
     def execute(self, text: str, *, name: str = "<input>", **options: Unpack[Options]) -> list[Answers]:
         """Add the text's clauses and directives, and answer its queries without keeping them. All or nothing."""
         settings = settings_of(options)
-        with self._locked():
+        with self._locked(), using(options.get("client")):
             before, reader = self._definition, self._read(text, name)
             if (extended := before.extended(reader, keep_queries=False)) is not before:
                 self._adopt(extended)
@@ -95,7 +97,7 @@ class Program:
     def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
         settings = settings_of(options)
-        with self._working() as engine:
+        with self._working() as engine, using(options.get("client")):
             key = goal, evidence, settings
             if key not in self._answers:
                 answers = engine.answer([self._question(goal, evidence)], settings)[0]
@@ -122,10 +124,19 @@ class Program:
     def run(self, goals: Sequence[str] | None = None, **options: Unpack[Options]) -> list[Answers]:
         """The answers to the program's own queries, or to these instead, solved together."""
         settings = settings_of(options)
-        with self._working() as engine:
-            if goals is None:
-                return self._answer(engine.analysis.all(Query), settings)
-            return engine.answer(list(map(self._question, [goals] if isinstance(goals, str) else goals)), settings)
+        with self._working() as engine, using(options.get("client")):
+            return engine.answer(self._asked(goals), settings)
+
+    def write_parts(
+        self, folder: str | os.PathLike[str], goals: Sequence[str] | None = None, **options: Unpack[Options]
+    ) -> Written:
+        """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
+        settings = settings_of(options)
+        with self._working() as engine, using(options.get("client")):
+            found = engine.in_parts(self._asked(goals), settings)
+            if settings.top is not None:
+                return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
+            return write_parts(Path(folder), [(ranked([part], None) for part in parts) for parts in found])
 
     def explain(
         self, goal: str, *, evidence: str | None = None, proofs: int = 3, **options: Unpack[Options]
@@ -135,7 +146,7 @@ class Program:
 
         if not isinstance(proofs, int) or proofs < 0:
             raise UsageError(f"`proofs` must be a whole number from 0, not {proofs!r}")
-        with self._working() as engine:
+        with self._working() as engine, using(options.get("client")):
             return explain(engine, _query(goal, evidence), proofs, settings_of(options))
 
     def formula(
@@ -229,6 +240,11 @@ class Program:
     def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
         with self._working() as engine:
             return engine.answer(list(map(engine.analysis.question, queries)), settings)
+
+    def _asked(self, goals: Sequence[str] | None) -> list[Question]:
+        if goals is None:
+            return list(map(self._definition.analysis.question, self._definition.analysis.all(Query)))
+        return list(map(self._question, [goals] if isinstance(goals, str) else goals))
 
     def _question(self, goal: str, evidence: str | None = None) -> Question:
         if (goal, evidence) not in self._questions:

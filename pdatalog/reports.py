@@ -11,8 +11,9 @@ import numpy as np
 from pdatalog.answers import Binding
 from pdatalog.arrays import Array
 from pdatalog.errors import UsageError, printable, suggestion
-from pdatalog.export import Delimited, arrow_values, format_for, numbers_as_text, stored_as, write_to
+from pdatalog.export import Delimited, format_for, numbers_as_text, write_to
 from pdatalog.extras import optional_module
+from pdatalog.parquet import arrow_values, stored_as
 from pdatalog.tables.frames import TYPES_KEY
 from pdatalog.values import Value, plain
 

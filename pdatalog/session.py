@@ -13,12 +13,15 @@ from pdatalog.ground.derivations import UNDERIVED, Assembly
 from pdatalog.ground.grounder import Grounder, Matches, Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
+from pdatalog.infer.routes import Solved
 from pdatalog.infer.separation import copy_cones
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result, solve
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
+from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Not, Predicate, open_atom, subject_of
+from pdatalog.memory import memory_limit
 from pdatalog.tables.data import Data
 from pdatalog.values import spell
 
@@ -48,7 +51,10 @@ ProbValues = Callable[["Session", Predicate, Array], Array]
 class Session:
     """It keeps what it has grounded. After an exception its state is undefined, so drop it."""
 
-    def __init__(self, analysis: Analysis, data: Data, prob_values: ProbValues, tracing: Tracing) -> None:
+    def __init__(
+        self, analysis: Analysis, data: Data, prob_values: ProbValues, tracing: Tracing, rules: Sequence[Rule] = ()
+    ) -> None:
+        """`rules` are added as they are, to stand for a predicate that the data replaces."""
         stored_as = analysis.normaliser.stored_as
         written = [block for block in analysis.facts if block.predicate not in data.replaced]
         facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
@@ -63,20 +69,23 @@ class Session:
             lambda predicate, rows: prob_values(self, predicate, rows),
             tracing,
         )
+        self.grounder.extend(list(rules), [], as_written=True)
         self.analysis = analysis
+        # Sessions that answer the parts of one query share this.
+        self.solved: Solved | None = None
         self._known: set[Predicate] = set()
         self._own_evidence: list[_Observation] | None = None
         self._evidence: list[_Observation] = []
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Found]:
         """The questions must share their evidence."""
-        matches = self._match(questions)
+        matches = self.ground(questions)
         undecided = [match for match in matches if match.predicate in self.grounder.book.undecided]
         result = self.infer([(match.predicate, match.rows) for match in undecided], settings)
         found, done = [], 0
         for predicate, rows, bindings in matches:
             if predicate in self.grounder.book.undecided:
-                own = Result(*[column[done : done + len(rows)] for column in result])
+                own = result.take(slice(done, done + len(rows)))
                 done += len(rows)
             else:
                 truths = (rows >= 0).astype(float) if rows.min(initial=0) < 0 else np.broadcast_to(1.0, len(rows))
@@ -93,11 +102,11 @@ class Session:
         if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.ledger.forget_assembly()
         with self.explaining(assembly, settings):
-            return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings)
+            return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings, self.solved)
 
     def problem(self, questions: Sequence[Question]) -> tuple[Assembly, Problem]:
         """For a traced session: the questions' candidates, one each if they are ground, and their evidence."""
-        matches = self._match(questions)
+        matches = self.ground(questions)
         assembly = self.grounder.ledger.assembly([m.predicate for m in matches] + [e.predicate for e in self._evidence])
         queries = concatenate([assembly.atoms(match.predicate, match.rows) for match in matches])
         with self.explaining(assembly, Settings()):
@@ -105,13 +114,13 @@ class Session:
 
     def check_negation(self, question: Question) -> None:
         """Raises if an atom that the question needs depends on its own negation."""
-        predicate, rows, _ = self._match([question])[0]
+        predicate, rows, _ = self.ground([question])[0]
         assembly = self.grounder.ledger.assembly([predicate])
         copies = copy_cones(assembly.program, assembly.atoms(predicate, rows), np.array([0, len(rows)]))
         with self.explaining(assembly, Settings()):
             refuse_negative_cycles(copies.program, copies.originals)
 
-    def _match(self, questions: Sequence[Question]) -> list[Matches]:
+    def ground(self, questions: Sequence[Question]) -> list[Matches]:
         for question in questions:
             heads = {rule.head.predicate for rule in question.rules}
             if not heads <= self._known:
@@ -119,6 +128,10 @@ class Session:
                 self.grounder.extend(question.rules, [])
         self.observe(questions[0].evidence)
         return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
+
+    def close(self) -> None:
+        """Free its memory now, and not when Python next looks for cycles."""
+        vars(self.grounder).clear()
 
     def ignore_evidence(self) -> None:
         self._own_evidence = []
@@ -180,7 +193,8 @@ class Session:
                 hint = f"raise `--tolerance`, {hint}"
             elif not self.grounder.traced:
                 hint = f"use `--method auto` for estimates with intervals, {hint}"
-            message = f"this is over the budget of {settings.seconds:g} s and 4 GB: it would need {fault}"
+            gigabytes = min(memory_limit() / 2**30, 4)
+            message = f"this is over the budget of {settings.seconds:g} s and {gigabytes:.2g} GB: it would need {fault}"
             raise BudgetError(message, hint=hint) from None
 
     def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:

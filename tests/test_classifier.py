@@ -82,7 +82,8 @@ def test_a_saved_model_classifies_new_documents(cli, tmp_path, program, links):
 
 
 def test_a_program_over_its_own_tables(cli, tmp_path):
-    text = "@input word(item, word). @input tag(item, tag). @model kind(I, T) from tag. @feature kind: w(I, W) :- word(I, W)."
+    text = """@input word(item, word). @input tag(item, tag).
+    @model kind(I, T) from tag. @feature kind: w(I, W) :- word(I, W)."""
     (tmp_path / "own.pdl").write_text(text)
     old = {"word": ["item\tword", "ax", "by", "cx"], "tag": ["item\ttag", "ap", "bq"]}
     new = {"word": ["item\tword", "dy"], "tag": ["item\ttag", "dp"]}

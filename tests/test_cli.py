@@ -132,7 +132,7 @@ def test_an_include_is_read_once(cli, write):
 
 
 def test_programs(cli):
-    assert cli("programs")[1].startswith("implication")
+    assert cli("programs")[1].startswith("catalogue")
     assert "@param down" in cli("programs", "implication")[1]
 
 

@@ -250,7 +250,8 @@ def test_the_relations_of_a_corpus(tmp_path):
 
 def test_html_pages(tmp_path):
     pages = {
-        "index.html": '<title>Home</title><script>no</script><a href="pets/">x</a><a href="#top"></a><a href="a%20b.htm#s">',
+        "index.html": '<title>Home</title><script>no</script><a href="pets/">x</a>'
+        '<a href="#top"></a><a href="a%20b.htm#s">',
         "a b.htm": '<meta charset="latin-1"><p>caf\xe9</p><p>two</p><a href="http://example.invalid/p#s"></a>',
         "pets/index.html": '<a href="/index.html?q"></a><a href="../../outside.html"></a><a href="http://[">',
     }

@@ -4,8 +4,7 @@ import random
 
 import oracle
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import pdatalog
 from pdatalog import kernels

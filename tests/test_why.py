@@ -9,8 +9,7 @@ from pathlib import Path
 import oracle
 import pytest
 import sympy
-from hypothesis import given, reject
-from hypothesis import strategies as st
+from hypothesis import given, reject, strategies as st
 
 import pdatalog
 from pdatalog.why import calculus

@@ -1,13 +1,9 @@
 """Programs far beyond the oracle, against answers that other methods found."""
 
-import runpy
-from pathlib import Path
-
 import pytest
+from workloads import generate
 
 import pdatalog
-
-generate = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "workloads.py"))["generate"]
 
 
 def assert_answers(text, expected):

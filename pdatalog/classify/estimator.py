@@ -1,11 +1,11 @@
 """A classifier in the style of scikit-learn, which it does not need."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, wraps
 from itertools import count
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pdatalog.classify import arrays, saving, snapshots, splits
 from pdatalog.classify.predictions import check_choice, predictions
 from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
 from pdatalog.classify.tuning import tuned
+from pdatalog.cluster import using
 from pdatalog.corpus.columns import distinct
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
@@ -31,7 +32,9 @@ from pdatalog.values import Number, Value, in_standard_order, spell
 from pdatalog.why.classes import explain_class
 from pdatalog.why.explanation import Explanation
 
-_OPTIONS = ("program", "params", "embed", "seed", "learn")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_OPTIONS = ("program", "params", "embed", "seed", "learn", "client")
 
 
 class _Asked(NamedTuple):
@@ -43,6 +46,15 @@ class _Kept(NamedTuple):
     snapshot: saving.Snapshot
     definition: Definition
     corpus: Corpus
+
+
+def _working(method: Method) -> Method:
+    @wraps(method)
+    def wrapped(self: "Classifier", *arguments: Any, **options: Any) -> Any:
+        with within_limits(), using(self.client):
+            return method(self, *arguments, **options)
+
+    return cast(Method, wrapped)
 
 
 class Classifier:
@@ -59,10 +71,12 @@ class Classifier:
         embed: Embedder | None = None,
         seed: int = 0,
         learn: Sequence[str] = (),
+        client: Any = None,
     ) -> None:
         self.program, self.params, self.embed, self.seed, self.learn = program, params, embed, seed, learn
+        self.client = client
 
-    @within_limits()
+    @_working
     def fit(
         self,
         X: Any,
@@ -97,7 +111,7 @@ class Classifier:
         self.warnings_: list[Error] = [*lint.warnings(task.definition.analysis), *task.warnings]
         return self
 
-    @within_limits()
+    @_working
     def classify(self, X: Any = None, *, top: int = 1, sure: float | None = None, **context: Any) -> Report:
         """The `top` classes of each document without a label, or the deepest category that it is `sure` of."""
         check_choice(top, sure)
@@ -107,7 +121,7 @@ class Classifier:
             rows = rows[[document not in labelled for document in task.verdicts.documents]]
         return predictions(task.verdicts, task.bounds(), rows, top, sure)
 
-    @within_limits()
+    @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
         """A document that has a label keeps it."""
         task, rows = self._asked(X, **context)
@@ -117,7 +131,7 @@ class Classifier:
             found[:] = [labels.get(document, guess) for document, guess in zip(task.verdicts.documents, found)]
         return _narrowed([None if guess == "" else guess for guess in found])
 
-    @within_limits()
+    @_working
     def predict_proba(self, X: Any = None, **context: Any) -> Array:
         """A column for each of `classes_`. A known label has the probability 1."""
         task, rows = self._asked(X, **context)
@@ -143,7 +157,7 @@ class Classifier:
         pairs = [(row, truths.values[code]) for row, code in zip(*truths.columns) if truths.values[code] != ""]
         return len({row for row, name in pairs if guesses[row] == name}) / max(len({row for row, _ in pairs}), 1)
 
-    @within_limits()
+    @_working
     def explain(self, document: Value, X: Any = None, *, against: Value | None = None, **context: Any) -> Explanation:
         """The words and neighbours that decided a document's best class, or the class `against`.
 
@@ -171,16 +185,16 @@ class Classifier:
         answer = Answer(text, {}, *[chance if probabilistic else 1.0] * 3, "exact")  # type: ignore[call-arg, arg-type]
         return explain_class(posterior, answer, document, classes[chosen], probabilistic)
 
-    @within_limits()
+    @_working
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, whole or not at all."""
         saving.save(self._kept.snapshot, path)
 
     @classmethod
     @within_limits()
-    def load(cls, path: str | os.PathLike[str], *, embed: Embedder | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, embed: Embedder | None = None, client: Any = None) -> Self:
         """A function that embedded the training documents has to be passed again."""
-        snapshot, classifier = saving.load(path), cls(embed=embed)
+        snapshot, classifier = saving.load(path), cls(embed=embed, client=client)
         definition = snapshots.definition_in(snapshot)
         classifier._task, classifier._width, classifier.warnings_ = None, snapshot.width, []
         classifier._kept = _Kept(snapshot, definition, snapshots.corpus_of(snapshot, embed))

@@ -16,6 +16,7 @@ from pdatalog.classify.measures import measure
 from pdatalog.classify.splits import Split
 from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
 from pdatalog.classify.tuning import tuned
+from pdatalog.cluster import using
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.errors import DataError, UsageError, within_limits
@@ -73,12 +74,13 @@ def evaluate(
     seed: int = 0,
     learn: Sequence[str] = (),
     ranks: bool | None = None,
+    client: Any = None,
 ) -> Evaluation:
     """On the corpus's own split, or on seeded ones if it has none or `known` is given."""
     seed = settings_of({"seed": seed}).seed
     if splits is not None and (not isinstance(splits, Integral) or splits < 1):
         raise UsageError(f"`splits` must be a whole number from 1, not {splits!r}")
-    with within_limits():
+    with within_limits(), using(client):
         tasks = tasks_for(corpus, programs, params or {}, embed, seed)
         first = next(iter(tasks.values()))
         chosen, method = splits_for(first, known, splits, seed)

@@ -12,7 +12,6 @@ from pdatalog.classify.task import Verdicts
 from pdatalog.grids import Matrix, in_blocks
 from pdatalog.matrices import dense, mapped, row_sums, rows_scaled, transposed
 from pdatalog.models.taxonomy import Taxonomy
-from pdatalog.splitting import share_out
 
 RECALL_POINTS = 100
 # The k of equation 6, which the paper leaves open.
@@ -70,7 +69,7 @@ def measure(
     """The measures, and each document's best class. `places` says where the taxonomy has the verdicts' classes."""
     step = -(-len(rows) * taxonomy.size // _LONGEST_RANKING) if ranks else 0
     blocks = in_blocks(np.arange(len(rows)), taxonomy.size)
-    parts = list(share_out(_outcome, blocks, verdicts, rows, taxonomy, truths, places, step))
+    parts = list(verdicts.in_tasks(_outcome, blocks, verdicts, rows, taxonomy, truths, places, step))
     classes, values = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
     answered = np.flatnonzero(classes >= 0)
     correct = np.zeros(len(rows), bool)

@@ -10,12 +10,9 @@ from pdatalog.arrays import Array, concatenate
 from pdatalog.classify.task import Verdicts
 from pdatalog.errors import UsageError
 from pdatalog.grids import in_blocks
+from pdatalog.presenting import THRESHOLD_SLACK
 from pdatalog.progress import notices, progress
 from pdatalog.reports import Report
-from pdatalog.splitting import share_out
-
-# Rounding must not cost a category that is exactly sure enough.
-_SLACK = 1 - 1e-9
 
 
 def check_choice(top: int, sure: float | None) -> None:
@@ -32,7 +29,7 @@ def predictions(verdicts: Verdicts, bounds: Sequence[Verdicts], rows: Array, top
     if sure is not None and not verdicts.are_probabilities:
         raise UsageError("`sure` needs probabilities, and this program gives scores")
     blocks, parts = in_blocks(rows, verdicts.taxonomy.size), []
-    for part in share_out(_chosen, blocks, (verdicts, *bounds), top, sure):
+    for part in verdicts.in_tasks(_chosen, blocks, (verdicts, *bounds), top, sure):
         parts.append(part)
         progress.info("classifying: %d%%", 100 * len(parts) // len(blocks))
     documents, classes, *values = (concatenate([part[field] for part in parts]) for field in range(3 + len(bounds)))
@@ -70,8 +67,10 @@ def _chosen(versions: Sequence[Verdicts], top: int, sure: float | None, rows: Ar
         offered = np.take_along_axis(tables[0], columns, 1) > (0 if versions[0].are_probabilities else -np.inf)
     else:
         tables = [np.minimum(table @ taxonomy.ancestors, 1) for table in tables]
-        columns = np.where(tables[0] >= sure * _SLACK, 2 * taxonomy.depths + tables[0], -1).argmax(axis=1)[:, None]
-        offered = np.take_along_axis(tables[0], columns, 1) >= sure * _SLACK
+        columns = np.where(tables[0] >= sure * THRESHOLD_SLACK, 2 * taxonomy.depths + tables[0], -1).argmax(axis=1)[
+            :, None
+        ]
+        offered = np.take_along_axis(tables[0], columns, 1) >= sure * THRESHOLD_SLACK
     own, places = (offered | (np.arange(columns.shape[1]) == 0)).nonzero()
     columns, offered = columns[own, places], offered[own, places]
     values = [np.where(offered & np.isfinite(table[own, columns]), table[own, columns], 0) for table in tables]

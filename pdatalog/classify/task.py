@@ -1,10 +1,11 @@
 """A program over a corpus, and the relation that holds its verdicts."""
 
 import os
-from collections.abc import Collection, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,8 +37,13 @@ from pdatalog.models.fitting import Fitted, FittedModels
 from pdatalog.models.segments import Segments
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.options import parameters_of
+from pdatalog.splitting import has_cluster, in_threads, share_out
 from pdatalog.store import Store
 from pdatalog.values import Number, Value
+
+Result = TypeVar("Result")
+
+_BLOCKS_PER_TASK = 8
 
 
 class Verdicts(NamedTuple):
@@ -50,6 +56,15 @@ class Verdicts(NamedTuple):
     # Where the grid has each document, or -1, and where the taxonomy has each of its columns.
     rows: Array
     columns: Array
+    # Whether the values are all worked out, so that sending them to a cluster would only cost time.
+    are_ready: bool = False
+
+    def in_tasks(self, function: Callable[..., Result], blocks: list[Array], *shared: Any) -> Iterator[Result]:
+        """`function(*shared, block)` for each block. Blocks are small, so a task has several."""
+        groups = [blocks[start : start + _BLOCKS_PER_TASK] for start in range(0, len(blocks), _BLOCKS_PER_TASK)]
+        if self.are_ready or not has_cluster():
+            return in_threads(partial(function, *shared), blocks)
+        return chain.from_iterable(share_out(_each, groups, function, shared))
 
     def values(self, rows: Array) -> Array:
         """A class without a score has minus infinity."""
@@ -67,6 +82,10 @@ class Verdicts(NamedTuple):
         own, columns, numbers = cells_of(block, omits_zeros)
         values[own, self.columns[columns]] = numbers
         return values
+
+
+def _each(function: Callable[..., Result], shared: tuple[Any, ...], blocks: list[Array]) -> list[Result]:
+    return [function(*shared, block) for block in blocks]
 
 
 def definition_of(program: ProgramFile, params: Mapping[str, Number] | None) -> Definition:
@@ -146,7 +165,9 @@ class Task:
             posterior = self.models.posterior(self.output)
             material, grid = posterior.material, posterior.grid(self.output.arity == 2)
             axes = np.arange(material.size), np.arange(material.taxonomy.size)
-            return Verdicts(list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes)
+            return Verdicts(
+                list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
+            )
         segments = self._segments
         segments.corner = 0
         grid = segments.grid(self._output_segment(), self._place)

@@ -41,7 +41,10 @@ def parser() -> argparse.ArgumentParser:
             add("--seed", type=int, metavar="N", help="the seed for sampling (default 0)")
         if name in ("run", "explain", "formula", "learn"):
             add("--budget", type=float, metavar="SECONDS", help="the time that exact inference may take (default 30)")
-            add("--output", metavar="FILE", help="write to this file, whole or not at all")
+            parts = "; FOLDER/ gets Parquet parts" * (name == "run")
+            add("--output", metavar="FILE", help=f"write to this file, whole or not at all{parts}")
+        if name in ("run", "classify", "evaluate"):
+            add("--cluster", metavar="ADDRESS", help="split the work among a Dask scheduler's workers, or `local` ones")
         return add
 
     add = add_command("run", "answer a program's queries")

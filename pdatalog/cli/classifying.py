@@ -21,13 +21,15 @@ def classify(options: argparse.Namespace, console: Console) -> int:
     if options.model:
         if options.program or options.set or options.learn or options.known is not None:
             raise pdatalog.UsageError("a saved model is used as it is", hint="leave out `--model` to fit another")
-        classifier = pdatalog.Classifier.load(options.model, embed=options.embed)
+        classifier = pdatalog.Classifier.load(options.model, embed=options.embed, client=options.client)
         new = {"X": options.folder, "radius": options.radius}
     elif options.radius is not None:
         raise pdatalog.UsageError("`--radius` is for new documents", hint="name a saved model with `--model`")
     else:
         chosen = {"params": dict(options.set), "embed": options.embed, "seed": options.seed, "learn": options.learn}
-        classifier = pdatalog.Classifier(options.program, **chosen).fit(options.folder, known=options.known)
+        classifier = pdatalog.Classifier(options.program, **chosen, client=options.client).fit(
+            options.folder, known=options.known
+        )
         console.warn(classifier.warnings_)
     if options.save:
         classifier.save(options.save)
@@ -53,7 +55,13 @@ def evaluate(options: argparse.Namespace, console: Console) -> int:
             console.say(f"note: drew {path}")
     ranks = options.table1 or None
     found = pdatalog.evaluate(
-        options.folder, programs, splits=options.splits, learn=options.learn, ranks=ranks, **chosen
+        options.folder,
+        programs,
+        splits=options.splits,
+        learn=options.learn,
+        ranks=ranks,
+        client=options.client,
+        **chosen,
     )
     console.say(f"note: {found.method}")
     (found.classes if options.per_class else found.programs).write(options.output or sys.stdout, format)

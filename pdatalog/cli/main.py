@@ -3,18 +3,20 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import pdatalog
 from pdatalog.cli import classifying
 from pdatalog.cli.arguments import parser
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.errors import printable, suggestion
+from pdatalog.errors import out_of_memory, printable, suggestion, within_limits
 from pdatalog.export import format_for
-from pdatalog.files import check_folder_of
-from pdatalog.memory import reuse_freed_memory
+from pdatalog.files import check_folder_of, remove_unfinished
+from pdatalog.memory import reuse_freed_memory, watch_memory
 
 _FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -24,8 +26,10 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     console = Console()
     try:
         options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["repl"])
-        status = _COMMANDS[options.command](options, console)
-        sys.stdout.flush()
+        cluster = getattr(options, "cluster", None)
+        with within_limits(), pdatalog.connect(cluster) if cluster else nullcontext() as options.client:
+            status = _COMMANDS[options.command](options, console)
+            sys.stdout.flush()
     except pdatalog.Error as error:
         console.report(error)
         statuses = {pdatalog.UsageError: _USAGE, pdatalog.BudgetError: _OVER_BUDGET}
@@ -45,35 +49,48 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Our many small objects live to the end, so frequent collections would only walk them again and again.
     gc.set_threshold(1_000_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     reuse_freed_memory()
+    watch_memory(lambda: _leave(_OVER_BUDGET, f"error: {out_of_memory()}"))
     try:
-        status = run_command()
+        _leave(run_command())
     except Exception as fault:
-        status = _FAULT
-        print(unforeseen(fault), file=sys.stderr)
-    sys.stderr.flush()
-    # Leave without waiting for worker threads, or freeing a large heap object by object.
+        _leave(_FAULT, unforeseen(fault))
+
+
+def _leave(status: int, message: str | None = None) -> None:
+    """Without waiting for worker threads, or freeing a large heap object by object."""
+    remove_unfinished()
+    with suppress(OSError):
+        print(message or "", end="\n" * bool(message), file=sys.stderr, flush=True)
     os._exit(status)
 
 
 def _run(options: argparse.Namespace, console: Console) -> int:
-    format = format_for(options.output, options.format)
+    in_parts = options.output and (options.output.endswith(("/", os.sep)) or os.path.isdir(options.output))
+    if in_parts and options.format not in (None, "parquet"):
+        raise pdatalog.UsageError("a folder takes Parquet parts only", hint="name a file for the other formats")
+    format = "parquet" if in_parts else format_for(options.output, options.format)
     check_folder_of(options.output)
-    program = _load(options)
+    program, tables = _load(options), None
     try:
-        tables = program.run(options.query, **_chosen(options))
+        if in_parts:
+            count, estimated = program.write_parts(options.output, options.query, **_chosen(options))
+        else:
+            tables = program.run(options.query, **_chosen(options))
+            count, estimated = sum(map(len, tables)), sum(answers.estimates for answers in tables)
     finally:
         console.warn([] if sys.exc_info()[0] is KeyboardInterrupt else program.warnings)
-    if not tables:
+    if tables == []:
         console.say("note: the program has no query; add one such as `?- p(X).`, or pass it with -q")
-    estimated = sum(int((answers.methods != "exact").sum()) for answers in tables if not answers.is_exact)
     if estimated and options.method == "auto":
         console.say(
-            f"note: {estimated:,} of {sum(map(len, tables)):,} answers are estimates, as exact inference is over the "
-            "budget; each is marked and has an interval"
+            f"note: {estimated:,} of {count:,} answers are estimates, as exact inference is over the budget; "
+            "each is marked and has an interval"
         )
     console.clear()
-    pdatalog.write_answers(tables, options.output or sys.stdout, format)
+    if tables is not None:
+        pdatalog.write_answers(tables, options.output or sys.stdout, format)
     return 0
 
 
@@ -118,7 +135,7 @@ def _load(options: argparse.Namespace) -> pdatalog.Program:
 
 
 def _chosen(options: argparse.Namespace) -> Any:
-    names = ("method", "tolerance", "seed", "budget", "min_probability", "top")
+    names = ("method", "tolerance", "seed", "budget", "min_probability", "top", "client")
     return {name: getattr(options, name) for name in names if name in options}
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pdatalog.corpus.columns import is_among, table_of_rows, where
 from pdatalog.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
-from pdatalog.kernels import in_parallel
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
 from pdatalog.progress import notices
+from pdatalog.splitting import in_parallel
 from pdatalog.tables import inputs
 
 _NOWHERE = Place(Source("@corpus", "@corpus."), 0, 7)

@@ -13,8 +13,8 @@ from selectolax.lexbor import LexborHTMLParser
 from pdatalog.arrays import Numbering, offsets, owners
 from pdatalog.corpus.columns import table_of, table_of_rows
 from pdatalog.errors import Cell, DataError
-from pdatalog.kernels import in_parallel
 from pdatalog.language.syntax import Facts
+from pdatalog.splitting import in_parallel
 from pdatalog.values import composed, from_cell
 
 _SUFFIXES = (".html", ".htm", ".xhtml")

@@ -172,3 +172,41 @@ def _at(atom: Atom, positions: Sequence[int]) -> tuple[Expression, ...]:
 def _put(atom: Atom, positions: Sequence[int], terms: Sequence[Expression]) -> Atom:
     changes = dict(zip(positions, terms))
     return replace(atom, arguments=tuple(changes.get(i, term) for i, term in enumerate(atom.arguments)))
+
+
+class Walk(NamedTuple):
+    """A closure as paths along `edge`, from the nodes that `starts` gives. Its steps go only to pairs in `near`."""
+
+    edge: Predicate
+    near: Predicate
+    rules: list[Rule]
+
+
+def as_walk(rules: list[Rule]) -> Walk | None:
+    """`rules` are all that a predicate of two arguments has, and it is recursive with no other."""
+    head = rules[0].head
+    source, middle, target = (Variable(f"#{name}") for name in ("source", "middle", "target"))
+    edge = helper_atom(head.predicate, "edge", (middle, target), head.place)
+    near = helper_atom(head.predicate, "near", (source, target), head.place)
+    starts = [rule for rule in rules if not _self_calls(rule)]
+    recursive = [rule for rule in rules if _self_calls(rule)]
+    if not recursive or not all(map(_is_plain, recursive)) or any(rule.choice or rule.aggregates for rule in starts):
+        return None
+    shapes = {_shape(rule) for rule in recursive}
+    if len(recursive) == 1 and _linearised(recursive, edge) and not any(rule.is_random for rule in starts):
+        steps = starts
+    elif shapes in ({((0,), (1,))}, {((1,), (0,))}):
+        fixed, moving = _shape(recursive[0]) or ((), ())
+        steps = [_step(rule, fixed, moving) for rule in recursive]
+        stands_still = fixed == (0,) and all(len(set(rule.head.arguments)) == 1 for rule in starts)
+        if not stands_still and set(map(_signature, steps)) != set(map(_signature, starts)):
+            return None
+    else:
+        return None
+    edges = [rule._replace(head=replace(rule.head, predicate=edge.predicate)) for rule in steps]
+    onward = (replace(head, arguments=(source, middle)), edge, near)
+    return Walk(
+        edge.predicate,
+        near.predicate,
+        [*starts, *edges, Rule(replace(head, arguments=(source, target)), onward, head.place)],
+    )

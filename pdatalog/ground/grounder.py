@@ -87,9 +87,9 @@ class Grounder:
         self.book.add_weighted([*exclusive, *written.random.intersection(grids)])
         self.extend(rules, facts)
 
-    def extend(self, rules: list[Rule], facts: list[Facts]) -> None:
+    def extend(self, rules: list[Rule], facts: list[Facts], as_written: bool = False) -> None:
         """Add predicates that the present ones do not call."""
-        rules, facts, reversals = rewrite(rules, facts, self._written, self._as_written)
+        rules, facts, reversals = rewrite(rules, facts, self._written, self._as_written or as_written)
         self._reversals |= reversals
         for block in facts:
             self._facts[block.predicate].append(block)
@@ -128,6 +128,9 @@ class Grounder:
             for facts in self._facts.get(predicate, ()):
                 self._load(facts)
         return self._relations[predicate]
+
+    def row_count(self) -> int:
+        return sum(relation.size for relation in self._relations.values())
 
     def is_complete(self, predicate: Predicate) -> bool:
         return predicate in self._complete or not (predicate in self._strata or predicate in self.grids)

@@ -15,6 +15,7 @@ _FIRST_DICT_WORK, _DICT_WORK = 1_000, 20_000
 # An untouched page of a direct-address table costs nothing, so it may be far larger than its contents.
 _DIRECT_SLOTS_PER_ROW = 512
 _MOST_DIRECT_SLOTS = 1 << 25
+_SLOTS_TOUCHED_FREELY = 1 << 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -91,7 +92,11 @@ class Relation:
         radices = [code + code // 4 + 1 for code in largest]
         rows = self.size + count
         slots = math.prod(radices)
-        spare = _DIRECT_SLOTS_PER_ROW * rows if rows >= _DICT_WORK else 8 * _DICT_WORK
+        spare = _DIRECT_SLOTS_PER_ROW * rows
+        if rows < _DICT_WORK and coming:
+            # Few rows are worth only few pages, and the first column decides which are touched.
+            firsts = len(np.unique(np.append(stored[0], coming[0])))
+            spare = _SLOTS_TOUCHED_FREELY * radices[0] // max(firsts, 1)
         direct = slots <= max(min(spare, _MOST_DIRECT_SLOTS), 8 * rows)
         self._radices = radices if direct else None
         self._slots = np.zeros(slots if direct else 1 << (3 * rows + 4).bit_length(), np.int32)

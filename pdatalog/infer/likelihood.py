@@ -9,7 +9,7 @@ from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem
 from pdatalog.infer.separation import relevant
 from pdatalog.infer.settings import Accuracy, Budget
 from pdatalog.infer.simplify import simplified
-from pdatalog.kernels import PROCESSORS, in_parallel
+from pdatalog.splitting import PROCESSORS, in_parallel
 
 _ACCURACY = Accuracy(absolute=1e-7, true=False)
 _CELLS_PER_BATCH = 1e7

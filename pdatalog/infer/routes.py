@@ -19,6 +19,8 @@ from pdatalog.infer.settings import Accuracy, Budget, Settings
 
 # Simplifies a part of a core afresh, and solves what is left by the given routes.
 Resolve: TypeAlias = Callable[[Problem, "Routes"], Marginals]
+# The answers to cores, and the scale that any samples were drawn for, by a digest of the core.
+Solved: TypeAlias = dict[bytes, tuple[float, Marginals]]
 
 # The method of inner routes, which leave what they cannot answer exactly to their caller.
 _GIVE_UP = "give up"
@@ -33,24 +35,33 @@ _WASTED_SECONDS = 1.5
 _COPIED_RULES_PER_SECOND = 2e6
 _RULES_WORTH_REMEMBERING = 40
 _CONES_PROBED = 8
+_LEAST_SCALE = 0.25
+_MOST_REMEMBERED = 4000
 
 
 class Routes:
     """Without `resolve` no core is split."""
 
-    def __init__(self, settings: Settings, budget: Budget, accuracy: Accuracy, resolve: Resolve | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        budget: Budget,
+        accuracy: Accuracy,
+        resolve: Resolve | None,
+        solved: Solved | None = None,
+    ) -> None:
         self.settings, self._budget, self._accuracy, self._resolve = settings, budget, accuracy, resolve
         # Set when the answers are not wanted any more.
         self.cancelled = False
-        self._solved: dict[bytes, tuple[float, Marginals]] = {}
+        self._solved = {} if solved is None else solved
         self._failures: list[tuple[int, float, str]] = []
 
     def solve(self, cores: Cores) -> Marginals:
         """A row for each query, and a column for each distinct core."""
         count, rules = cores.fires.shape[1], cores.problem.program.rule_count
-        scale = float(cores.scales[0].max())
+        scale = max(float(cores.scales[0].max()), _LEAST_SCALE)
         key = hashlib.sha256(cores.shape + cores.fires.tobytes() + cores.fails.tobytes()).digest()
-        if (known := self._solved.get(key)) and (known[0] >= scale or not known[1].method.any()):
+        if (known := self._solved.get(key)) and (known[0] == scale or not known[1].method.any()):
             return known[1]
         parts, done, batch = [], 0, count if count * rules < _RULES_PER_FIRST_BATCH else 1
         while done < count:
@@ -59,14 +70,14 @@ class Routes:
                 parts.append(found)
                 done += found.true.shape[1]
         result = Marginals(*[np.hstack(field) for field in zip(*parts)])
-        if rules >= _RULES_WORTH_REMEMBERING:
+        if rules >= _RULES_WORTH_REMEMBERING and len(self._solved) < _MOST_REMEMBERED:
             self._solved[key] = scale, result
         return result
 
     def sample(self, problem: Problem, scale: float = 1) -> Marginals:
         """The answers will be multiplied by `scale`, and their errors with them."""
         _, tolerance, seed, seconds, *_ = self.settings
-        return sample(problem, tolerance / max(scale, 0.25), seed, seconds)
+        return sample(problem, tolerance / scale, seed, seconds)
 
     def _solve_some(self, cores: Cores, columns: range, scale: float) -> tuple[Marginals | None, int]:
         """The answers of these columns, or None if they are too many; and how many to try next."""

@@ -10,15 +10,16 @@ from pdatalog.graphs import grouped
 from pdatalog.infer.choices import as_coins
 from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import SAMPLE, Marginals, Problem, TooHard
-from pdatalog.kernels import PROCESSORS, Kernel, in_parallel
+from pdatalog.kernels import Kernel
 from pdatalog.progress import progress
+from pdatalog.splitting import has_cluster, in_threads, share_out
 
 RISK = 0.001
 # The normal quantile for that risk is 3.29; the bound on the tail in `intervals` costs the rest.
 _STANDARD_ERRORS = 3.33
 # Rule visits per call at the worst, which keeps Ctrl-C quick.
 _WORK_PER_CALL = 8_000_000
-_CALLS_PER_ROUND = 2
+_GROWTH = 8
 
 
 def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
@@ -28,21 +29,23 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
     sampler.count(range(0))
-    started = time.monotonic()
+    # Workers take a while to load their kernels.
+    started, patience = time.monotonic(), seconds / 2 if has_cluster() else 0.5
     while accepted < needed:
         rate = (accepted + 1) / (64 * words + 1)
-        batch = min(per_call * _CALLS_PER_ROUND, math.ceil((needed - accepted) / (64 * min(rate, 1))))
-        cuts = np.linspace(words, words + batch, PROCESSORS + 1).astype(int).tolist()
-        for found, worlds in in_parallel(sampler.count, map(range, cuts, cuts[1:])):
-            counts += found
-            accepted += worlds
-        words += batch
-        elapsed = time.monotonic() - started
-        progress.info("sampling: %d%%", min(100, 100 * accepted // needed))
-        foreseen = elapsed * needed / (accepted + 3)
-        if accepted < needed and (elapsed > 2 * seconds or (elapsed > 0.5 and foreseen > seconds)):
-            rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" if len(problem.observed) else ""
-            raise TooHard(f"{'at least' if accepted < 10 else 'about'} {foreseen:.2g} s of sampling{rare}")
+        # The rounds depend on nothing but the worlds, so every way to split them draws the same ones.
+        batch = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
+        cuts = np.linspace(words, words + batch, max(-(-batch // per_call), 2) + 1).astype(int).tolist()
+        tasks = list(map(range, cuts, cuts[1:]))
+        results = share_out(_Sampler.count, tasks, sampler) if batch > per_call else in_threads(sampler.count, tasks)
+        for task, (found, worlds) in zip(tasks, results):
+            counts, accepted, words = counts + found, accepted + worlds, task.stop
+            elapsed = time.monotonic() - started
+            progress.info("sampling: %d%%", min(100, 100 * accepted // needed))
+            foreseen = elapsed * needed / (accepted + 3)
+            if accepted < needed and (elapsed > 2 * seconds or (elapsed > patience and foreseen > seconds)):
+                rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" * bool(len(problem.observed))
+                raise TooHard(f"{'at least' if accepted < 10 else 'about'} {foreseen:.2g} s of sampling{rare}")
     return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
 
 

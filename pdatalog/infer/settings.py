@@ -4,12 +4,14 @@ import time
 from typing import NamedTuple
 
 from pdatalog.infer.problem import TooHard
+from pdatalog.memory import memory_limit
 
 METHODS = ("auto", "exact", "sieve", "bounds", "sample")
 ABSOLUTE_ERROR = 1e-10
 RELATIVE_ERROR = 1e-6
 # With the ground program and the interpreter, a run stays within about 4 GB.
 _TABLE_BYTES = 3e9
+_TABLE_SHARE = 0.4
 # However late it is, work this small is done exactly.
 _ALWAYS_ALLOWED = 0.02
 
@@ -36,11 +38,15 @@ class Budget:
     def __init__(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
+    def __reduce__(self) -> tuple[type["Budget"], tuple[float]]:
+        """Another machine has another clock."""
+        return Budget, (self.remaining,)
+
     @property
     def remaining(self) -> float:
         return max(self._deadline - time.monotonic(), _ALWAYS_ALLOWED)
 
     def require(self, seconds: float, memory: float = 0) -> None:
-        if seconds > self.remaining or memory > _TABLE_BYTES:
+        if seconds > self.remaining or memory > min(_TABLE_BYTES, _TABLE_SHARE * memory_limit()):
             space = f" and {memory / 1e9:.2g} GB" if memory >= 1e8 else ""
             raise TooHard(f"about {seconds:.2g} s{space}")

@@ -1,27 +1,30 @@
 """Inference from end to end: simplify, answer directly what can be, and hand the cores to the routes."""
 
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from pdatalog.arrays import Array
 from pdatalog.infer import bounds
-from pdatalog.infer.cores import cores_of
+from pdatalog.infer.cores import Cores, cores_of
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.direct import Direct, find_direct
 from pdatalog.infer.problem import BOUNDS, EXACT, Marginals, Problem
-from pdatalog.infer.routes import Routes
+from pdatalog.infer.routes import Routes, Solved
 from pdatalog.infer.separation import by_label, cone, families, relevant, separated
 from pdatalog.infer.settings import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Budget, Settings
 from pdatalog.infer.sieve import Sieve
 from pdatalog.infer.simplify import pruned, simplified
-from pdatalog.kernels import in_parallel
 from pdatalog.progress import progress
+from pdatalog.splitting import has_cluster, share_out
 
 _QUERIES_PER_CHUNK = 30_000
 # With fewer queries than this share, most of the program may be beside the point.
 _ATOMS_PER_SEED = 20
 _PATIENT_PASSES = 6
+_RULES_WORTH_A_WORKER, _TASKS_PER_SHAPE = 100, 16
 
 
 class Result(NamedTuple):
@@ -32,8 +35,14 @@ class Result(NamedTuple):
     upper: Array
     method: Array
 
+    def take(self, rows: Array | slice) -> "Result":
+        probability = self.probability[rows]
+        lower, upper = (probability if end is self.probability else end[rows] for end in (self.lower, self.upper))
+        return Result(probability, lower, upper, self.method[rows])
 
-def solve(problem: Problem, settings: Settings) -> Result:
+
+def solve(problem: Problem, settings: Settings, solved: Solved | None = None) -> Result:
+    """`solved` remembers cores from one call to the next, for the same settings."""
     size, names = len(problem.queries), None
     seeds = np.concatenate([problem.queries, problem.observed])
     if len(seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
@@ -42,30 +51,36 @@ def solve(problem: Problem, settings: Settings) -> Result:
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     negates = bool(np.bitwise_or.reduce(problem.program.literals) & 1)
-    routes = Routes(settings, Budget(settings.seconds), Accuracy(false=negates), marginals)
+    routes = Routes(settings, Budget(settings.seconds), Accuracy(false=negates), marginals, solved)
     probability, method = np.zeros(size), np.zeros(size, np.int8)
     lower, upper = np.zeros(size), np.zeros(size)
 
-    def solve_chunk(span: range) -> None:
-        own = groups[span.start : span.stop + 1]
-        positions = order[own[0] : own[-1]]
-        chunk, copies = separated(problem, seeds[positions], own - own[0], positions < size)
-        refuse_negative_cycles(chunk.program, copies.originals if names is None else names[copies.originals])
-        found, rows = marginals(chunk, routes), positions[positions < size]
-        probability[rows] = found.true
-        if (estimated := found.method != EXACT).any():
-            rows, found = rows[estimated], found.take(estimated)
-            lower[rows], upper[rows], method[rows] = found.lower, found.upper, found.method
-        progress.info("inferring: %d%%", 100 * own[-1] // len(seeds))
-
+    tasks = [(order[groups[a] : groups[b]], groups[a : b + 1] - groups[a]) for a, b in pairwise(cuts)]
     try:
-        in_parallel(solve_chunk, map(range, cuts, cuts[1:]))
+        for number, found in enumerate(share_out(_solve_chunk, tasks, problem, seeds, names, routes)):
+            rows = tasks[number][0][tasks[number][0] < size]
+            probability[rows] = found.true
+            if (estimated := found.method != EXACT).any():
+                rows, found = rows[estimated], found.take(estimated)
+                lower[rows], upper[rows], method[rows] = found.lower, found.upper, found.method
+            if len(tasks) > 1:
+                progress.info("inferring: %d%%", 100 * (number + 1) // len(tasks))
     finally:
         routes.cancelled = True
     if not method.any():
         return Result(probability, probability, probability, method)
     exact = method == EXACT
     return Result(probability, np.where(exact, probability, lower), np.where(exact, probability, upper), method)
+
+
+def _solve_chunk(
+    problem: Problem, seeds: Array, names: Array | None, routes: Routes, task: tuple[Array, Array]
+) -> Marginals:
+    """The task has the positions of some seeds, and where each family starts among them."""
+    positions, groups = task
+    chunk, copies = separated(problem, seeds[positions], groups, positions < len(problem.queries))
+    refuse_negative_cycles(chunk.program, copies.originals if names is None else names[copies.originals])
+    return marginals(chunk, routes)
 
 
 def marginals(problem: Problem, routes: Routes) -> Marginals:
@@ -118,13 +133,27 @@ def _finish(direct: Direct, routes: Routes) -> Marginals:
 def _solve_cores(problem: Problem, routes: Routes) -> Marginals:
     whole, all_cores = cores_of(problem)
     found = Marginals.zeros(whole.program.atom_count)
-    for cores in all_cores:
+    solved = _on_workers(all_cores, routes) if has_cluster() else {}
+    for number, cores in enumerate(all_cores):
         if routes.cancelled:
             break
-        true, false, lower, upper, method = (field[:, cores.columns].T for field in routes.solve(cores))
+        own = solved.pop(number) if number in solved else routes.solve(cores)
+        true, false, lower, upper, method = (field[:, cores.columns].T for field in own)
         given, missing = cores.scales[:, :, None]
         found.put(cores.atoms, Marginals(given * true, missing + given * false, given * lower, given * upper, method))
     return found.take(whole.queries)
+
+
+def _on_workers(all_cores: list[Cores], routes: Routes) -> dict[int, Marginals]:
+    """The large cores. On one machine they take turns instead, as each may use all of its processors and memory."""
+    numbers, tasks = [], []
+    for number, cores in enumerate(all_cores):
+        if cores.problem.program.rule_count >= _RULES_WORTH_A_WORKER:
+            for columns in np.array_split(np.arange(cores.fires.shape[1]), min(cores.fires.shape[1], _TASKS_PER_SHAPE)):
+                numbers.append(number)
+                tasks.append(cores._replace(fires=cores.fires[:, columns], fails=cores.fails[:, columns]))
+    found = groupby(zip(numbers, share_out(Routes.solve, tasks, routes)), key=itemgetter(0))
+    return {number: Marginals(*map(np.hstack, zip(*[own for _, own in parts]))) for number, parts in found}
 
 
 def _size(problem: Problem) -> int:

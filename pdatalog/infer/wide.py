@@ -9,7 +9,8 @@ import numpy as np
 from pdatalog.arrays import Array, offsets
 from pdatalog.infer import orders
 from pdatalog.infer.tables import Scope, Table
-from pdatalog.kernels import PROCESSORS, Kernel, in_parallel
+from pdatalog.kernels import Kernel
+from pdatalog.splitting import PROCESSORS, in_parallel
 
 _MOST_LEVELS = 12
 _SLOTS = 2 * _MOST_LEVELS + 4

@@ -1,10 +1,14 @@
 """Which variables a goal needs and which it binds, and so which calls can be answered."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from pdatalog.errors import ProgramError
 from pdatalog.language.rules import Pattern, Rule, atom_of, bound_by, pattern_of
 from pdatalog.language.syntax import Aggregate, Atom, Builtin, Goal, Not, Predicate, Prob, Variable, variables
+
+# The parts of a query share their program's modes, and must not see each other's assumptions.
+_settling = threading.RLock()
 
 
 def assigned_by(goal: Builtin, bound: Set[Variable]) -> Variable | None:
@@ -51,10 +55,14 @@ class Modes:
         if predicate in self._unconditional or predicate not in self._rules:
             return True
         call = predicate, self.usable(predicate, pattern)
+        with _settling:
+            return self._can_call(call)
+
+    def _can_call(self, call: tuple[Predicate, Pattern]) -> bool:
         if call not in self._assumed and call not in self._refuted:
             before = len(self._assumed)
             self._assumed[call] = None
-            if not all(self._is_safe(rule, call[1]) for rule in self._rules[predicate]):
+            if not all(self._is_safe(rule, call[1]) for rule in self._rules[call[0]]):
                 self._refuted.add(call)
                 while len(self._assumed) > before:
                     self._assumed.popitem()

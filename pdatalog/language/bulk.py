@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -84,12 +84,12 @@ def _run(
     starts = run_starts([kinds[order]], len(order))
     groups = sorted(np.split(order, starts[1:-1]), key=lambda rows: rows[0])
 
-    @cache
-    def spans() -> list[tuple[int, int]]:
-        return [_span(match) for match in statement.finditer(place.source.text, place.start, place.end)]
+    spans: list[tuple[int, int]] = []
 
     def locate(rows: Array, row: int, _: str | None) -> Place:
-        return Place(place.source, *spans()[rows[row]])
+        if not spans:
+            spans[:] = map(_span, statement.finditer(place.source.text, place.start, place.end))
+        return Place(place.source, *spans[rows[row]])
 
     facts = []
     matches, passed = statement.finditer(place.source.text, place.start, place.end), 0

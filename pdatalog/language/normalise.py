@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from itertools import count
 
 from pdatalog.errors import Place, ProgramError
 from pdatalog.language.arithmetic import check_total, evaluate_constant, weight_error
@@ -57,7 +56,7 @@ class Normaliser:
         self._parameters = parameters
         self._exclusive = exclusive
         self._inhibited = inhibited
-        self._numbers = count()
+        self._numbered = 0
         for predicate, place in inhibited.items():
             arguments = tuple(self._fresh() for _ in range(predicate.arity))
             causes = Atom(self.stored_as(predicate), arguments, place)
@@ -128,7 +127,7 @@ class Normaliser:
         return atom
 
     def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
-        return helper_atom(owner._replace(role=""), f"part {next(self._numbers)}", arguments, place)
+        return helper_atom(owner._replace(role=""), f"part {self._number()}", arguments, place)
 
     def resolve(self, node: Node) -> Node:
         """Turn the bare names of parameters into parameters."""
@@ -178,7 +177,7 @@ class Normaliser:
             total = sum(evaluate_constant(weight, self._parameters, place) for weight in weights)
             check_total(total, "this disjunction", place)
             weights = ()
-        instance: tuple[Expression, ...] = (Constant(next(self._numbers)), *variables(*body, *atoms))
+        instance: tuple[Expression, ...] = (Constant(self._number()), *variables(*body, *atoms))
         return Choice(Predicate("", len(instance), "disjunction"), instance, weights)
 
     def body(self, goal: Goal | None, outside: Iterable[Variable], owner: Predicate, counts: bool) -> list[Goal]:
@@ -231,8 +230,12 @@ class Normaliser:
         body.append(Builtin("=", (variable, term), place))
         return variable
 
+    def _number(self) -> int:
+        self._numbered += 1
+        return self._numbered
+
     def _fresh(self) -> Variable:
-        return Variable(f"#{next(self._numbers)}")
+        return Variable(f"#{self._number()}")
 
 
 def exposed(goal: Goal, shared: Collection[Variable] = ()) -> list[Variable]:

@@ -22,6 +22,7 @@ from pdatalog.models.material import Material
 from pdatalog.models.relaxation import Posterior, relax
 from pdatalog.models.segments import Segments
 from pdatalog.models.views import Stage
+from pdatalog.parts import Splitter
 from pdatalog.session import Session
 from pdatalog.tables.data import Data
 from pdatalog.values import Value
@@ -56,7 +57,9 @@ class FittedModels:
     def segments(self, settings: Settings = _EXACTLY) -> Segments:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
         reader = ProbReader(settings._replace(method="exact"))
-        return Segments(Session(self.analysis, self.data, reader, Tracing.NONE), settings)
+        return Segments(
+            Session(self.analysis, self.data, reader, Tracing.NONE), Splitter(self.analysis, self.data), settings
+        )
 
     def hiding(self, documents: Collection[Value]) -> "FittedModels":
         """The same program, in which no relation of labels has these documents."""

@@ -24,9 +24,13 @@ class Posterior:
     def __init__(self, scorer: Scorer, stage: Stage, variant: ModelVariant) -> None:
         self.scorer, self.stage, self.material, self._variant = scorer, stage, scorer.material, variant
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all rows are worked out together."""
+        return "all_scores" in vars(self) or self._sums_configurations or any(v.spreads for v in self.stage.views)
+
     def scores(self, rows: Array) -> Array:
-        needs_all = "all_scores" in vars(self) or self._sums_configurations or any(v.spreads for v in self.stage.views)
-        return self.all_scores[rows] if needs_all else self.scorer.scores(self.stage, rows)
+        return self.all_scores[rows] if self.is_whole else self.scorer.scores(self.stage, rows)
 
     def probabilities(self, rows: Array) -> Array:
         scores = self.scores(rows)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdatalog import limits
-from pdatalog.answers import rounded
+from pdatalog.answers import Answers, merged, rounded
 from pdatalog.arrays import Array, concatenate, factorised
 from pdatalog.errors import BudgetError, Place
 from pdatalog.grids import Grid, Lazy, Matrix, cells_of, held
@@ -20,7 +20,9 @@ from pdatalog.language.chains import Segment
 from pdatalog.language.questions import everything_in
 from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Predicate, Prob, Variable, variables
 from pdatalog.matrices import by_rows, dense, rearranged, summed, with_columns, without_zeros
-from pdatalog.session import Found, Session
+from pdatalog.parts import Splitter
+from pdatalog.presenting import THRESHOLD_SLACK, presented
+from pdatalog.session import Session
 from pdatalog.values import Value
 
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -47,10 +49,10 @@ class Tuples(NamedTuple):
 class Segments:
     """A grid's columns are the values of a segment's one end, or tuples of them if it has none or several."""
 
-    def __init__(self, session: Session, settings: Settings) -> None:
-        self.session, self._settings = session, settings
+    def __init__(self, session: Session, splitter: Splitter, settings: Settings) -> None:
+        self.session, self._splitter, self._settings = session, splitter, settings
         self._grounder, self.constants = session.grounder, session.grounder.constants
-        self._inferred: dict[tuple[Predicate, float], Found] = {}
+        self._inferred: dict[tuple[Predicate, float], Answers] = {}
         # Which of a `prob`'s estimate, lower end and upper end is read, and how many of them are not exact.
         self.corner, self.estimates = 0, 0
 
@@ -175,13 +177,19 @@ class Segments:
         assert isinstance(goal, Prob) and isinstance(goal.goal, Atom)
         key = goal.goal.predicate, floor
         if key not in self._inferred:
-            question = everything_in(goal.goal.predicate, goal.place)
-            self._inferred[key] = self.session.answer([question], self._settings._replace(floor=floor))[0]
+            question, settings = everything_in(goal.goal.predicate, goal.place), self._settings._replace(floor=floor)
+            parts = self._splitter.parts(question, settings, self.session)
+            self._inferred[key] = merged(
+                list(
+                    parts
+                    or [presented(question, self.session.answer([question], settings)[0], self.constants, settings)]
+                )
+            )
             self.estimates += int(np.count_nonzero(self._inferred[key].result.method))
-        bindings, result = self._inferred[key]
-        kept = np.flatnonzero(result[self.corner] > floor * (1 - 1e-9))
-        first, second = (bindings.columns[name][kept] for name in (("#0", "#1") if forward else ("#1", "#0")))
-        return self.tabulated(Tuples(first, [second], rounded(result[self.corner][kept])))
+        answers = self._inferred[key]
+        ends = [self.constants.encode(values)[codes] for codes, values in answers.bindings.values()]
+        first, second = ends if forward else ends[::-1]
+        return self.tabulated(Tuples(first, [second], rounded(answers.result[self.corner])))
 
     def _floor(self, tests: list[Builtin], value: Expression, place: Place) -> float:
         floors = [0.0]
@@ -189,7 +197,7 @@ class Segments:
             larger, smaller = test.arguments if ">" in test.operator else test.arguments[::-1]
             if larger == value and not variables(smaller):
                 floors.append(float(self._numbers(smaller, np.zeros(1), place)[0]))
-        return min(max(floors), 1) * (1 - 1e-9)
+        return min(max(floors), 1) * THRESHOLD_SLACK
 
     def _numbers(self, expression: Expression, numbers: Array, place: Place) -> Array:
         try:

@@ -6,7 +6,6 @@ import numpy as np
 
 from pdatalog.arrays import Array, mask_of
 from pdatalog.grids import cells_of, in_blocks
-from pdatalog.kernels import in_parallel
 from pdatalog.language.variants import ModelVariant
 from pdatalog.matrices import column_sums, inverse, rows_scaled, softmax
 from pdatalog.models import centroids, topics
@@ -15,6 +14,7 @@ from pdatalog.models.relaxation import Posterior
 from pdatalog.models.stacking import Examples, examples_of, fit_sharpness, fit_weights, spreads_of
 from pdatalog.models.views import Scorer, Stage, View
 from pdatalog.progress import progress
+from pdatalog.splitting import in_parallel
 
 _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
 # Small classes lose too much of themselves to a large fold.

@@ -162,10 +162,9 @@ class Scorer:
     def tokens(self, name: str, weighting: Weighting, rows: Array | None = None) -> Matrix:
         feature = self.material.features.get(name)
         memo, key = feature.memo if feature and not feature.readings else self._memo, (name, id(weighting))
-        if key not in memo:
+        if memo.get(key, [None])[0] is not weighting:
             if rows is not None:
                 return weighting(self.counts(name)[rows])
-            # Holding the weighting keeps its identity from being reused.
             memo[key] = weighting, weighting(self.counts(name))
         return memo[key][1] if rows is None else memo[key][1][rows]
 

@@ -41,10 +41,14 @@ def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            facts = read_frame(table.predicate.name, file.read(), None, table, str(path))
+        # Opening one file directly saves loading the library for folders of parts.
+        rows = pyarrow.parquet.read_table(path) if path.is_dir() else pyarrow.parquet.ParquetFile(path).read()
+        facts = read_frame(table.predicate.name, rows, None, table, str(path))
+        del rows
         pyarrow.default_memory_pool().release_unused()
         return facts
+    except MemoryError:
+        raise
     except (OSError, pyarrow.ArrowException) as fault:
         raise DataError(f"this is not a readable Parquet file: {fault}", Cell(str(path))) from None
 

@@ -1,0 +1,170 @@
+"""An open query in parts, each for some values of its first argument, and each evaluated on its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.answers import Answers
+from pdatalog.arrays import Array, factorised
+from pdatalog.estimates import ProbReader
+from pdatalog.graphs import connected_components
+from pdatalog.ground.closures import Walk, as_walk
+from pdatalog.ground.domains import domain
+from pdatalog.ground.grounder import Tracing
+from pdatalog.infer.reach import Reach, reach_of
+from pdatalog.infer.routes import Solved
+from pdatalog.infer.settings import Settings
+from pdatalog.language.analysis import Analysis
+from pdatalog.language.questions import Question, everything_in
+from pdatalog.language.rules import helper_atom
+from pdatalog.language.syntax import Atom, Constant, Facts, Variable, substitute
+from pdatalog.presenting import presented
+from pdatalog.progress import progress
+from pdatalog.session import Session
+from pdatalog.splitting import Lasting, share_out
+from pdatalog.tables.data import Data
+from pdatalog.values import Value
+
+# A part derives about this many rows, unless the work that every part repeats asks for more.
+_ROWS_PER_PART = 400_000
+_REPEATED_SHARE = 0.25
+_FEWEST_PARTS, _FEWEST_VALUES, _VALUES_PER_PROBE = 4, 256, 6
+_SOURCES_PER_ESTIMATE = 64
+
+
+class _Pruning(NamedTuple):
+    walk: Walk
+    reach: Reach
+    nodes: list[Value]
+
+
+class _Plan(NamedTuple):
+    """A part is a range of `values`, which are those of `variable` or, with `pruning`, its nodes."""
+
+    question: Question
+    variable: Variable
+    values: list[Value]
+    pruning: _Pruning | None = None
+
+
+class Splitter:
+    def __init__(self, analysis: Analysis, data: Data) -> None:
+        self._analysis, self._data = analysis, data
+        self._shared = Lasting((analysis, replace(data, grids={})))
+
+    def parts(self, question: Question, settings: Settings, session: Session) -> Iterator[Answers] | None:
+        """The answers, unranked, or None if splitting would not pay. `session` is used to find that out."""
+        analysis, atom = self._analysis, question.atom
+        if (
+            len(question.variables) < 2
+            or question.asked
+            or question.evidence
+            or atom.predicate not in analysis.book.rules
+        ):
+            return None
+        below = analysis.models.below([atom.predicate], analysis.book)
+        if analysis.observed() or atom.predicate in analysis.book.reads_prob or not below.isdisjoint(self._data.grids):
+            return None
+        variable, facts = question.variables[0], [*analysis.facts, *self._data.tables]
+        if any(map(analysis.is_inhibited, below)) or not below.isdisjoint(self._data.replaced):
+            return None
+        values = domain(atom.predicate, atom.arguments.index(variable), analysis.book, facts)
+        if values is None or len(values) < _FEWEST_VALUES:
+            return None
+        plan = _Plan(question, variable, values)
+        if (
+            settings.floor
+            and atom.arguments == question.variables
+            and not any(each.predicate == atom.predicate for each in facts)
+        ):
+            plan = self._pruned(plan)
+        size = _pruned_size(plan.pruning, settings.floor) if plan.pruning else _probed_size(plan, session)
+        if not plan.pruning and len(values) < _FEWEST_PARTS * size:
+            return None
+        count = -(-len(plan.values) // size)
+        cuts = np.linspace(0, len(plan.values), count + 1).astype(int).tolist()
+        return _reported(
+            share_out(_answer, [range(*pair) for pair in pairwise(cuts)], self._shared, plan, settings, {}), count
+        )
+
+    def _pruned(self, plan: _Plan) -> _Plan:
+        """If the query is a closure, paths that have become too unlikely need not be followed."""
+        book, atom = self._analysis.book, plan.question.atom
+        is_closure = (
+            atom.predicate.arity == 2 and len(book.component[atom.predicate]) == 1 and atom.predicate in book.random
+        )
+        if not is_closure or not (walk := as_walk(book.rules[atom.predicate])):
+            return plan
+        session = _session(self._analysis, self._data, walk, [])
+        if walk.edge not in session.grounder.book.random or not session.grounder.book.modes.can_call(walk.edge, ()):
+            return plan
+        question = everything_in(walk.edge, atom.place)
+        _, problem = session.problem([question])
+        program, constants = problem.program, session.grounder.constants
+        if program.choice.max(initial=-1) >= 0:
+            return plan
+        ((bindings, result),) = session.answer([question], Settings("bounds"))
+        events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
+        codes, ends = factorised(
+            np.concatenate([bindings.columns["#0"], bindings.columns["#1"], constants.encode(plan.values)])
+        )
+        sources, targets = ends[: bindings.size], ends[bindings.size : 2 * bindings.size]
+        reach = reach_of(sources, targets, result.upper, events[problem.queries], len(codes))
+        nodes = [constants.values[code] for code in codes.tolist()]
+        return plan._replace(values=nodes, pruning=_Pruning(walk, reach, nodes))
+
+
+def _pruned_size(pruning: _Pruning, floor: float) -> int:
+    sources = _spaced(len(pruning.nodes), _SOURCES_PER_ESTIMATE)
+    return max(1, _ROWS_PER_PART * len(sources) // len(pruning.reach.within(sources, floor)[0]))
+
+
+def _probed_size(plan: _Plan, session: Session) -> int:
+    """Grounding a few values, and then a few more, tells the work of each from the work that all share."""
+    probes, rows = _spaced(len(plan.values), 2 * _VALUES_PER_PROBE), []
+    for own in (probes[::2], probes[1::2]):
+        atoms = [_bound(plan, plan.values[number]) for number in own.tolist()]
+        session.ground([plan.question._replace(atom=atom) for atom in atoms])
+        rows.append(session.grounder.row_count())
+    each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
+    return max(1, int(max(_ROWS_PER_PART, rows[0] / _REPEATED_SHARE) / each))
+
+
+def _bound(plan: _Plan, value: Value) -> Atom:
+    return substitute(plan.question.atom, lambda term: Constant(value) if term == plan.variable else term)
+
+
+def _spaced(size: int, count: int) -> Array:
+    return ((np.arange(count) + 0.5) * size / count).astype(np.int32)
+
+
+def _session(analysis: Analysis, data: Data, walk: Walk | None, tables: list[Facts]) -> Session:
+    data = replace(data, tables=[*data.tables, *tables])
+    if walk is None:
+        return Session(analysis, data, ProbReader(Settings()), Tracing.NONE)
+    data = replace(data, replaced=data.replaced | {walk.rules[-1].head.predicate})
+    return Session(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+
+
+def _answer(program: tuple[Analysis, Data], plan: _Plan, settings: Settings, solved: Solved, part: range) -> Answers:
+    question, numbers = plan.question, np.arange(part.start, part.stop, dtype=np.int32)
+    asked = helper_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
+    tables = [Facts(asked.predicate, len(part), plan.values[part.start : part.stop], (numbers - part.start,), None)]
+    if plan.pruning:
+        pairs = plan.pruning.reach.within(numbers, settings.floor)
+        tables.append(Facts(plan.pruning.walk.near, len(pairs[0]), plan.pruning.nodes, pairs, None))
+    session = _session(*program, plan.pruning and plan.pruning.walk, tables)
+    session.solved = solved
+    (found,) = session.answer([question._replace(asked=asked)], settings)
+    answers = presented(question, found, session.grounder.constants, settings)
+    session.close()
+    return answers
+
+
+def _reported(parts: Iterator[Answers], count: int) -> Iterator[Answers]:
+    for number, part in enumerate(parts, 1):
+        progress.info("answering: part %d of %d", number, count)
+        yield part
