@@ -39,21 +39,34 @@ class Run(NamedTuple):
     answers: dict[str, float] | None
 
 
-def measure(engine: Engine, command: list[str], text: str, limit: float) -> Run:
+class Timed(NamedTuple):
+    seconds: float
+    megabytes: float
+    # None if the command failed or took too long.
+    output: str | None
+
+
+def timed(command: list[str], limit: float = 120, program: str = "", with_errors: bool = False) -> Timed:
+    """Runs it in an empty folder that has `program.pl`."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        Path(folder, "program.pl").write_text(engine.translate(text))
-        streams = {"stdout": output, "stderr": subprocess.DEVNULL if engine is OURS else output}
-        launch = [sys.executable, "-S", "-c", LAUNCHER, *command, "program.pl"]
+        Path(folder, "program.pl").write_text(program)
+        streams = {"stdout": output, "stderr": output if with_errors else subprocess.DEVNULL}
+        launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
         with subprocess.Popen(launch, cwd=folder, start_new_session=True, **streams) as process:
             try:
                 process.wait(limit)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
-            return Run(limit, 0, None)
+            return Timed(limit, 0, None)
         seconds, peak = map(float, Path(folder, "usage").read_text().split())
         output.seek(0)
-        return Run(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), engine.answers(output.read()) or None)
+        return Timed(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+
+
+def measure(engine: Engine, command: list[str], text: str, limit: float) -> Run:
+    seconds, megabytes, output = timed([*command, "program.pl"], limit, engine.translate(text), engine is not OURS)
+    return Run(seconds, megabytes, None if output is None else engine.answers(output) or None)
 
 
 def compare(workload: str, limit: float, beaten: set[tuple[str, str]]) -> dict[str, Run | None]:

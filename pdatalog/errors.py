@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pdatalog.memory import memory_limit
+from pdatalog.memory import address_space_left, memory_limit
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED_CONTEXT = 70
+_ROOM_FOR_A_LIBRARY = 200e6
 
 
 def printable(text: str) -> str:
@@ -151,3 +152,8 @@ def within_limits() -> Iterator[None]:
     except RecursionError:
         hint = "let fewer predicates in a row depend on their callers for their bindings"
         raise ProgramError("this program is nested too deeply", hint=hint) from None
+    except (ImportError, OSError, RuntimeError):
+        # A library that cannot be mapped, or a thread that cannot start, does not say why.
+        if address_space_left() < _ROOM_FOR_A_LIBRARY:
+            raise out_of_memory() from None
+        raise

@@ -6,6 +6,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from pdatalog.memory import require_address_space
 from pdatalog.progress import notices
 
 Arguments = ParamSpec("Arguments")
@@ -16,6 +17,7 @@ _WORTH_LOADING_NUMBA = 300_000
 _WORTH_LOADING_A_KERNEL = 3_000
 # A call this large is never alone, so waiting for the total would only waste time.
 _LARGE_CALL = 40_000
+_ROOM_FOR_NUMBA, _ROOM_FOR_A_KERNEL = 400e6, 50e6
 
 
 class Kernel(Generic[Arguments, Result]):
@@ -30,22 +32,22 @@ class Kernel(Generic[Arguments, Result]):
     _announced = False
 
     def __init__(self, function: Callable[Arguments, Result]) -> None:
-        self._function: Callable[..., Result] = function
+        self.interpreted: Callable[..., Result] = function
         self._compiled: Any = None
-        self._interpreted = 0
+        self._work = 0
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         if self._compiled is None:
             work = next(argument.size for argument in arguments if isinstance(argument, np.ndarray))
-            self._interpreted += work
+            self._work += work
             Kernel._interpreted_in_all += work
             if Kernel._numba_loaded:
-                pays = self._interpreted > _WORTH_LOADING_A_KERNEL
+                pays = self._work > _WORTH_LOADING_A_KERNEL
             else:
                 pays = work > _LARGE_CALL or Kernel._interpreted_in_all > _WORTH_LOADING_NUMBA
             if not pays:
                 # A memoryview yields Python numbers, which are much faster than numpy's scalars.
-                return self._function(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+                return self.interpreted(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
         return self.compiled(*arguments)
 
     @property
@@ -60,6 +62,7 @@ class Kernel(Generic[Arguments, Result]):
         return self._compiled(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        require_address_space(_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA)
         import numba
         from numba.core import event
 
@@ -73,9 +76,9 @@ class Kernel(Generic[Arguments, Result]):
                 pass
 
         try:
-            compiled = numba.njit(self._function, cache=True, nogil=True, error_model="numpy")
+            compiled = numba.njit(self.interpreted, cache=True, nogil=True, error_model="numpy")
         except RuntimeError:  # no folder to cache in
-            compiled = numba.njit(self._function, nogil=True, error_model="numpy")
+            compiled = numba.njit(self.interpreted, nogil=True, error_model="numpy")
         with event.install_listener("numba:compile", Announcer()):
             compiled.compile(tuple(map(numba.typeof, arguments)))
         Kernel._numba_loaded = True

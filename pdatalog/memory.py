@@ -12,6 +12,7 @@ from pathlib import Path
 
 # glibc's names for them are M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX.
 _ALLOCATOR_SETTINGS = {-1: 1 << 30, -4: 0, -8: 1}
+_USAGE = Path("/proc/self/statm")
 _WATCHED_SHARE, _WATCH_SECONDS = 0.9, 0.02
 
 
@@ -36,8 +37,34 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
+def address_space_left() -> float:
+    """Under `ulimit -v` or `-d`, libraries that are not written in Python may abort when they cannot reserve more."""
+    with suppress(ImportError, OSError):
+        import resource
+
+        size, *_, data = _usage()[:6]
+        limits = [
+            (resource.getrlimit(resource.RLIMIT_AS)[0], size),
+            (resource.getrlimit(resource.RLIMIT_DATA)[0], data),
+        ]
+        return min((limit - used for limit, used in limits if limit > 0), default=float("inf"))
+    return float("inf")
+
+
+def require_address_space(size: float) -> None:
+    if address_space_left() < size:
+        raise MemoryError
+
+
+def _usage() -> list[int]:
+    """In bytes: the address space, what is resident, and so on."""
+    return [int(pages) * os.sysconf("SC_PAGE_SIZE") for pages in _USAGE.read_text().split()]
+
+
 def reuse_freed_memory() -> None:
     """glibc returns each large array to the system, and touching fresh pages can cost a third of a job's time."""
+    # Arrow's own allocator would reserve a gigabyte, and keep what it frees from numpy.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if platform.libc_ver()[0] == "glibc":
         for setting, value in _ALLOCATOR_SETTINGS.items():
             ctypes.CDLL(None).mallopt(setting, value)
@@ -45,13 +72,12 @@ def reuse_freed_memory() -> None:
 
 def watch_memory(refuse: Callable[[], None]) -> None:
     """A container kills a process at its limit without a word, so `refuse` is called shortly before."""
-    usage = Path("/proc/self/statm")
 
     def watch() -> None:
         time.sleep(10 * _WATCH_SECONDS)
-        while int(usage.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") < _WATCHED_SHARE * memory_limit():
+        while _usage()[1] < _WATCHED_SHARE * memory_limit():
             time.sleep(_WATCH_SECONDS)
         refuse()
 
-    if usage.exists():
+    if _USAGE.exists():
         threading.Thread(target=watch, daemon=True).start()

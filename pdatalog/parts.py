@@ -21,6 +21,7 @@ from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question, everything_in
 from pdatalog.language.rules import helper_atom
 from pdatalog.language.syntax import Atom, Constant, Facts, Variable, substitute
+from pdatalog.memory import memory_limit
 from pdatalog.presenting import presented
 from pdatalog.progress import progress
 from pdatalog.session import Session
@@ -30,6 +31,7 @@ from pdatalog.values import Value
 
 # A part derives about this many rows, unless the work that every part repeats asks for more.
 _ROWS_PER_PART = 400_000
+_BYTES_SPARED_PER_ROW = 8000
 _REPEATED_SHARE = 0.25
 _FEWEST_PARTS, _FEWEST_VALUES, _VALUES_PER_PROBE = 4, 256, 6
 _SOURCES_PER_ESTIMATE = 64
@@ -117,9 +119,13 @@ class Splitter:
         return plan._replace(values=nodes, pruning=_Pruning(walk, reach, nodes))
 
 
+def _rows_per_part() -> int:
+    return int(min(_ROWS_PER_PART, memory_limit() / _BYTES_SPARED_PER_ROW))
+
+
 def _pruned_size(pruning: _Pruning, floor: float) -> int:
     sources = _spaced(len(pruning.nodes), _SOURCES_PER_ESTIMATE)
-    return max(1, _ROWS_PER_PART * len(sources) // len(pruning.reach.within(sources, floor)[0]))
+    return max(1, _rows_per_part() * len(sources) // len(pruning.reach.within(sources, floor)[0]))
 
 
 def _probed_size(plan: _Plan, session: Session) -> int:
@@ -130,7 +136,7 @@ def _probed_size(plan: _Plan, session: Session) -> int:
         session.ground([plan.question._replace(atom=atom) for atom in atoms])
         rows.append(session.grounder.row_count())
     each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
-    return max(1, int(max(_ROWS_PER_PART, rows[0] / _REPEATED_SHARE) / each))
+    return max(1, int(max(_rows_per_part(), rows[0] / _REPEATED_SHARE) / each))
 
 
 def _bound(plan: _Plan, value: Value) -> Atom:

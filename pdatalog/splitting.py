@@ -8,8 +8,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from pdatalog.errors import BudgetError
-
 Result = TypeVar("Result")
 Task = TypeVar("Task")
 
@@ -69,14 +67,9 @@ def in_threads(function: Callable[[Task], Result], tasks: list[Task]) -> Iterato
 
     pool = ThreadPoolExecutor(PROCESSORS, "pdatalog")
 
-    def start(task: Task) -> Callable[[], Result]:
-        try:
-            return pool.submit(as_task, function, task).result
-        except RuntimeError:
-            raise BudgetError("there is not enough memory for another thread", hint="raise the memory limit") from None
-
     try:
-        yield from (result() for result in started_ahead(map(start, tasks), 3 * PROCESSORS))
+        futures = (pool.submit(as_task, function, task) for task in tasks)
+        yield from (future.result() for future in started_ahead(futures, 3 * PROCESSORS))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

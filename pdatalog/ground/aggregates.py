@@ -12,7 +12,7 @@ from pdatalog.ground.builtins import Calculator
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, exactly
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Aggregate
-from pdatalog.values import LARGEST_NUMBER, Number, spell
+from pdatalog.values import LARGEST_NUMBER, Number
 
 
 def aggregate(rule: Rule, bindings: Batch, calculator: Calculator) -> tuple[list[Array], int]:
@@ -56,9 +56,7 @@ def _evaluate(each: Aggregate, bindings: Batch, starts: Array, calculator: Calcu
     is_text = np.isnan(constants.doubles(score))
     if (mixed := is_text != is_text[starts[groups]]).any():
         row = mixed.argmax()
-        first, second = (spell(constants.values[code]) for code in score[[starts[groups[row]], row]])
-        hint = "if a data column holds numbers, declare it `: number`"
-        raise ProgramError(f"cannot order text and a number: {first}, {second}", each.place, hint)
+        raise calculator.unordered(score[starts[groups[row]]], score[row], each.place)
     ranks = constants.ranks(score)[0]
     preference = ranks if each.function == "min" else ranks.max() - ranks
     ordered = value[row_order([groups, preference, constants.ranks(value)[0]], len(value))]

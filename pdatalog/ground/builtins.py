@@ -84,6 +84,11 @@ class Calculator:
             self.numbers(source, batch, goal.place)
         return [Batch(batch.size, {**batch.columns, target.name: self.codes(source, batch, goal.place)})]
 
+    def unordered(self, first: int, second: int, place: Place) -> ProgramError:
+        shown = ", ".join(spell(self.constants.values[code]) for code in (first, second))
+        hint = "`@<` orders anything; if a data column holds numbers, declare it `: number`"
+        return ProgramError(f"cannot order text and a number: {shown}", place, hint)
+
     def _operand(self, term: Expression) -> Key | Array:
         if isinstance(term, Variable):
             return term.name
@@ -101,9 +106,7 @@ class Calculator:
         left_is_text, right_is_text = (np.isnan(self.constants.doubles(left)), np.isnan(self.constants.doubles(right)))
         mixed = left_is_text != right_is_text
         if mixed.any():
-            first, second = (spell(self.constants.values[side[mixed.argmax()]]) for side in (left, right))
-            hint = "`@<` orders anything; if a data column holds numbers, declare it `: number`"
-            raise RowFault(mixed, ProgramError(f"cannot order text and a number: {first}, {second}", place, hint))
+            raise RowFault(mixed, self.unordered(left[mixed.argmax()], right[mixed.argmax()], place))
         if left_is_text.any():
             ranks = self.constants.ranks(np.concatenate([left, right]))[0]
             return ranks[: len(left)], ranks[len(left) :]

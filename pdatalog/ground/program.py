@@ -65,8 +65,8 @@ class GroundProgram:
         """Where the literals of all rules of each atom start."""
         return self.body_starts.take(self.rule_starts)
 
-    def body(self, rule: int) -> Array:
-        return self.literals[self.body_starts[rule] : self.body_starts[rule + 1]]
+    def body(self, rule: int) -> list[int]:
+        return self.literals[self.body_starts[rule] : self.body_starts[rule + 1]].tolist()
 
     @contextmanager
     def scratch(self) -> Iterator[tuple[Array, Array]]:

@@ -22,6 +22,11 @@ class Structure(NamedTuple):
         """Whether any cycle has more than one atom."""
         return bool(len(self.order) and self.component[self.order[-1]] + 1 < len(self.order))
 
+    def groups(self, kept: Array | None = None) -> list[Array]:
+        """The components in order; with a mask, only the atoms that it selects."""
+        order = self.order if kept is None else self.order[kept[self.order]]
+        return np.split(order, np.diff(self.component[order]).nonzero()[0] + 1)
+
     def inner(self, program: GroundProgram) -> Array:
         """The mask of the literals that are in their head's component."""
         return self.component.take(program.reads) == self.component.repeat(np.diff(program.read_starts))

@@ -1,5 +1,6 @@
 """Binary decision diagrams, for programs that are too wide to eliminate but regular."""
 
+import os
 import tempfile
 import time
 from collections import deque
@@ -13,13 +14,15 @@ from pdatalog.graphs import grouped
 from pdatalog.infer.choices import as_coins
 from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.memory import address_space_left
 from pdatalog.progress import progress
 
 # The library recurses once for each variable, and overflows its stack somewhere beyond this.
 MOST_EVENTS = 1500
 _NODES_PER_SECOND = 1_000_000
-_MOST_NODES = 2_000_000
+_FEWEST_NODES, _MOST_NODES = 20_000, 2_000_000
 _SHORTEST_TRY = 0.05
+_STACK_BYTES, _BYTES_PER_NODE = 1 << 27, 300
 # With too small a cache an operation repeats its own work exponentially often.
 _CACHE_PER_NODE = 8
 _SMALLEST_CACHE = 1 << 20
@@ -59,7 +62,11 @@ def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram
     from oxidd.bdd import BDDManager
     from oxidd.util import DDMemoryError
 
-    nodes = int(min(_MOST_NODES, max(20_000, seconds * _NODES_PER_SECOND)))
+    # oxidd aborts the process if it cannot allocate, and by default reserves a gigabyte for its thread's stack.
+    os.environ.setdefault("OXIDD_STACK_SIZE", str(_STACK_BYTES))
+    room = (address_space_left() - 2 * _STACK_BYTES) / _BYTES_PER_NODE
+    if (nodes := int(min(_MOST_NODES, max(_FEWEST_NODES, seconds * _NODES_PER_SECOND), room))) < _FEWEST_NODES:
+        raise TooHard("a decision diagram, for which there is no memory")
     manager = BDDManager(nodes, max(_CACHE_PER_NODE * nodes, _SMALLEST_CACHE), 1)
     seconds = max(seconds, _SHORTEST_TRY)
     builder = _Builder(problem, uncertain, manager, time.monotonic() + seconds)
@@ -91,12 +98,11 @@ class _Builder:
     def roots(self) -> list[Any]:
         """The evidence, and for each query the evidence with it and without it."""
         problem, program = self._problem, self._problem.program
-        order, component = structure = structure_of(program)
+        structure = structure_of(program)
         inner = structure.inner(program)
         starts, readers = grouped(program.reads[inner], program.heads[program.readers[inner]], program.atom_count)
         is_leaf = np.diff(program.read_starts) == 0
-        order = order[~is_leaf[order]]
-        for members in np.split(order, np.diff(component[order]).nonzero()[0] + 1):
+        for members in structure.groups(~is_leaf):
             waiting = deque(members.tolist())
             self._holds.update(dict.fromkeys(waiting, self._manager.false()))
             queued = set(waiting)
@@ -116,7 +122,7 @@ class _Builder:
     def _derive(self, atom: int) -> Any:
         program, result = self._problem.program, self._manager.false()
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
-            body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+            body = program.body(rule)
             if all(
                 literal & 1 or literal >> 1 not in self._holds or self._holds[literal >> 1].satisfiable()
                 for literal in body

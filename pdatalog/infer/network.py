@@ -159,7 +159,7 @@ class _Builder:
     def _rules_of(self, atom: int) -> list[_Rule]:
         program, rules = self._program, []
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
-            body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+            body = program.body(rule)
             alternative = int(self._alternatives[rule])
             rules.append(_Rule(rule, body if alternative < 0 else [*body, 2 * alternative]))
         return rules

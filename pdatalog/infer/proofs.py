@@ -86,6 +86,6 @@ class ProofSearch:
         while pending:
             if (atom := pending.pop()) not in proof:
                 rule = proof[atom] = chosen[atom]
-                body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+                body = program.body(rule)
                 pending += [literal >> 1 for literal in body if not literal & 1]
         return proof

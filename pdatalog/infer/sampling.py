@@ -20,6 +20,8 @@ _STANDARD_ERRORS = 3.33
 # Rule visits per call at the worst, which keeps Ctrl-C quick.
 _WORK_PER_CALL = 8_000_000
 _GROWTH = 8
+# So many visits of a rule or atom take less time in Python than compiling would.
+_VISITS_INTERPRETED = 60_000
 
 
 def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
@@ -28,7 +30,7 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
     needed = _worlds_for(tolerance) if len(problem.queries) else 1
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
-    sampler.count(range(0))
+    sampler.prepare(-(-needed // 64))
     # Workers take a while to load their kernels.
     started, patience = time.monotonic(), seconds / 2 if has_cluster() else 0.5
     while accepted < needed:
@@ -93,11 +95,20 @@ class _Sampler:
         observations = (2 * problem.observed + (problem.evidence[problem.observed] == 0)).astype(np.int32)
         rules = (program.heads, program.body_starts, program.literals, thresholds, program.choice.astype(np.int32))
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        self._words_interpreted = _VISITS_INTERPRETED // (program.rule_count + program.atom_count + 1)
         self._problem, self._arguments = problem, (*rules, *watchers, *openers, observations, key)
+
+    def prepare(self, words: int) -> None:
+        """Compile now, if it will be needed, so that it does not count as sampling."""
+        if words > self._words_interpreted or _draw.is_compiled:
+            self._words_interpreted = -1
+            self.count(range(0))
 
     def count(self, words: range) -> tuple[Array, int]:
         counts = np.zeros(self._problem.program.atom_count, np.int64)
-        accepted = _draw.compiled(*self._arguments, words.start, words.stop, counts)
+        with np.errstate(over="ignore"):
+            draw = _draw.interpreted if words.stop <= self._words_interpreted else _draw.compiled
+            accepted = draw(*self._arguments, words.start, words.stop, counts)
         return counts[self._problem.queries], accepted
 
 

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from pdatalog.infer.problem import TooHard
-from pdatalog.memory import memory_limit
+from pdatalog.memory import address_space_left, memory_limit
 
 METHODS = ("auto", "exact", "sieve", "bounds", "sample")
 ABSOLUTE_ERROR = 1e-10
@@ -47,6 +47,10 @@ class Budget:
         return max(self._deadline - time.monotonic(), _ALWAYS_ALLOWED)
 
     def require(self, seconds: float, memory: float = 0) -> None:
-        if seconds > self.remaining or memory > min(_TABLE_BYTES, _TABLE_SHARE * memory_limit()):
+        if (
+            seconds > self.remaining
+            or memory > min(_TABLE_BYTES, _TABLE_SHARE * memory_limit())
+            or (memory > 1e7 and memory > address_space_left() / 2)
+        ):
             space = f" and {memory / 1e9:.2g} GB" if memory >= 1e8 else ""
             raise TooHard(f"about {seconds:.2g} s{space}")

@@ -24,8 +24,7 @@ class Sieve:
         self._choice_of = program.choice[program.heads].tolist()
         self._choices = Choices(program, program.fires[:, None])
         self._holds: list[Expression] = [set() for _ in range(program.atom_count)]
-        order, component = structure_of(program)
-        for members in np.split(order, np.diff(component[order]).nonzero()[0] + 1):
+        for members in structure_of(program).groups():
             while any([self._update(atom) for atom in members.tolist()]) and len(members) > 1:  # noqa: C419
                 pass
         literals = 2 * problem.observed + (problem.evidence[problem.observed] == 0)
@@ -82,7 +81,7 @@ class Sieve:
         program, found = self._problem.program, list[Conjunction]()
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
             own = Conjunction([2 * rule] if program.fails[rule] else [])
-            body = program.literals[program.body_starts[rule] : program.body_starts[rule + 1]].tolist()
+            body = program.body(rule)
             found += self._all([{own}, *map(self._literal, body)])
         before, self._holds[atom] = self._holds[atom], self._minimal(found)
         return before != self._holds[atom]

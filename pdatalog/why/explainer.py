@@ -107,7 +107,7 @@ class _Explainer:
         larger = explicit.program
         for own in assumed:
             body = [2 * event_of[rule] for rule in own if rule in event_of]
-            body += [literal for rule in own for literal in self._body(rule) if literal & 1]
+            body += [literal for rule in own for literal in self._program.body(rule) if literal & 1]
             larger = larger.extended(np.ones(1, int), list(np.array(body)[:, None]), np.ones(1), np.full(1, -1))
         queries = np.arange(explicit.program.atom_count, larger.atom_count, dtype=np.int32)
         with self._trace.explaining():
@@ -140,9 +140,6 @@ class _Explainer:
     def _head(self, instance: Instance) -> str:
         return "not " * (instance.predicate.role == "inhibited") + self._trace.head(instance)
 
-    def _body(self, rule: int) -> list[int]:
-        return self._program.body(rule).tolist()
-
     def _steps(self, proof: Proof) -> list[Step]:
         """The tree, depth first. A helper predicate leaves only its goals, and a repeated atom only its name."""
         steps, shown = [], set[int]()
@@ -174,7 +171,7 @@ class _Explainer:
         if not isinstance(source, Rule) or source.aggregates:
             return []
         values = self._trace.bindings(instance)
-        atoms = (literal >> 1 for literal in self._body(rule) if not literal & 1)
+        atoms = (literal >> 1 for literal in self._program.body(rule) if not literal & 1)
         goals: list[int | str] = []
         for goal in source.body:
             if isinstance(goal, Atom):
