@@ -123,9 +123,8 @@ def catalogue_time(folder: Path) -> None:
     print(f"pdatalog on {folder.name}: {ours.seconds:.1f} s, {ours.megabytes:.0f} MB")
     if find_spec("hiclass"):
         peer = timed([sys.executable, __file__, str(folder.parent), "--only", "hiclass"], limit=900)
-        print(
-            f"HiClass: {peer.seconds:.0f} s, {peer.megabytes:.0f} MB, {peer.output.strip()}, {peer.seconds / ours.seconds:.0f}x"
-        )
+        ratio = peer.seconds / ours.seconds
+        print(f"HiClass: {peer.seconds:.0f} s, {peer.megabytes:.0f} MB, {peer.output.strip()}, {ratio:.0f}x")
 
 
 if __name__ == "__main__":

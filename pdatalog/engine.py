@@ -31,6 +31,8 @@ class _Context(NamedTuple):
 
     evidence: object
     settings: Settings
+    # Whether the `@output` may be taken as a product of matrices.
+    multiplies: bool
 
 
 class Engine:
@@ -101,11 +103,23 @@ class Engine:
         self._plain = self._plain or self.session()
         return self._plain
 
+    def _multiplied(self, settings: Settings) -> Data:
+        from pdatalog.models.outputs import with_product
+
+        assert self.analysis.models.output
+        return with_product(self.models, *self.analysis.models.output, settings)
+
     def _through_prob(self, questions: list[Question], settings: Settings) -> tuple[list[Found], Constants]:
-        context = _Context(questions[0].evidence, settings._replace(floor=0.0, top=None))
+        output, book = self.analysis.models.output, self.analysis.book
+        reads = self.analysis.models.below([question.atom.predicate for question in questions], book) if output else ()
+        multiplies = (
+            output is not None and output.predicate in book.reads_prob.intersection(reads) and not questions[0].evidence
+        )
+        context = _Context(questions[0].evidence, settings._replace(floor=0.0, top=None), multiplies)
         if self._with_prob is None or self._with_prob[0] != context:
             reader = ProbReader(context.settings)
-            self._with_prob = context, reader, self.session(reader)
+            data = self._multiplied(context.settings) if multiplies else self._all_data
+            self._with_prob = context, reader, Session(self.analysis, data, reader, Tracing.NONE)
         _, reader, session = self._with_prob
         found = session.answer(questions, context.settings)
         if reader.estimates:

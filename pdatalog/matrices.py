@@ -132,11 +132,14 @@ def add_product(total: Array, left: Matrix, right: Matrix, factor: float = 1) ->
     if total.shape != (left.shape[0], right.shape[1]) or left.shape[1] != right.shape[0]:
         raise ValueError("the matrices do not fit")
     if sparse.issparse(left) and sparse.issparse(right):
+        left, right = (each.astype(total.dtype, copy=False) for each in (left, right))
         work = (right.indptr[1:].take(left.indices) - right.indptr.take(left.indices)).sum(dtype=np.int64)
         if work > _WORTH_THE_KERNEL or _add_product.is_compiled:
-            parts = [(each.indptr, each.indices.view(f"u{each.indices.itemsize}")) for each in (left, right)]
-            values = (left.data * factor).astype(total.dtype), right.data.astype(total.dtype, copy=False)
-            _add_product.compiled(*parts[0], values[0], *parts[1], values[1], total)
+            # Unsigned indices spare the kernel a test for negative ones.
+            parts = [(each.indptr, each.indices.view(f"u{each.indices.itemsize}"), each.data) for each in (left, right)]
+            _add_product.compiled(
+                *parts[0], *parts[1], total.dtype.type(factor), np.zeros(total.shape[1], total.dtype), total
+            )
             return
     elif factor != 1 and sparse.issparse(left) and right.size < total.size:
         right, factor = right * total.dtype.type(factor), 1
@@ -146,12 +149,23 @@ def add_product(total: Array, left: Matrix, right: Matrix, factor: float = 1) ->
 
 @Kernel
 def _add_product(
-    starts: Array, middles: Array, values: Array, right_starts: Array, columns: Array, right_values: Array, total: Array
+    starts: Array,
+    middles: Array,
+    values: Array,
+    right_starts: Array,
+    columns: Array,
+    right_values: Array,
+    factor: float,
+    sums: Array,
+    total: Array,
 ) -> None:
+    """It rounds as scipy does, so that it never shows which of the two has run."""
     for row in range(len(starts) - 1):
-        sums = total[row]
         for at in range(starts[row], starts[row + 1]):
             value, begin, end = values[at], right_starts[middles[at]], right_starts[middles[at] + 1]
             own_columns, own_values = columns[begin:end], right_values[begin:end]
             for position in range(len(own_columns)):
                 sums[own_columns[position]] += value * own_values[position]
+        for column in range(len(sums)):
+            total[row, column] += sums[column] * factor
+            sums[column] = 0

@@ -15,7 +15,7 @@ from pdatalog.ground.closures import Walk, as_walk
 from pdatalog.ground.domains import domain
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.reach import Reach, reach_of
-from pdatalog.infer.routes import Solved
+from pdatalog.infer.routes import Experience
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question, everything_in
@@ -89,7 +89,8 @@ class Splitter:
         count = -(-len(plan.values) // size)
         cuts = np.linspace(0, len(plan.values), count + 1).astype(int).tolist()
         return _reported(
-            share_out(_answer, [range(*pair) for pair in pairwise(cuts)], self._shared, plan, settings, {}), count
+            share_out(_answer, [range(*pair) for pair in pairwise(cuts)], self._shared, plan, settings, Experience()),
+            count,
         )
 
     def _pruned(self, plan: _Plan) -> _Plan:
@@ -155,7 +156,9 @@ def _session(analysis: Analysis, data: Data, walk: Walk | None, tables: list[Fac
     return Session(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
 
 
-def _answer(program: tuple[Analysis, Data], plan: _Plan, settings: Settings, solved: Solved, part: range) -> Answers:
+def _answer(
+    program: tuple[Analysis, Data], plan: _Plan, settings: Settings, experience: Experience, part: range
+) -> Answers:
     question, numbers = plan.question, np.arange(part.start, part.stop, dtype=np.int32)
     asked = helper_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
     tables = [Facts(asked.predicate, len(part), plan.values[part.start : part.stop], (numbers - part.start,), None)]
@@ -163,7 +166,7 @@ def _answer(program: tuple[Analysis, Data], plan: _Plan, settings: Settings, sol
         pairs = plan.pruning.reach.within(numbers, settings.floor)
         tables.append(Facts(plan.pruning.walk.near, len(pairs[0]), plan.pruning.nodes, pairs, None))
     session = _session(*program, plan.pruning and plan.pruning.walk, tables)
-    session.solved = solved
+    session.experience = experience
     (found,) = session.answer([question._replace(asked=asked)], settings)
     answers = presented(question, found, session.grounder.constants, settings)
     session.close()

@@ -13,7 +13,7 @@ from pdatalog.ground.derivations import UNDERIVED, Assembly
 from pdatalog.ground.grounder import Grounder, Matches, Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
-from pdatalog.infer.routes import Solved
+from pdatalog.infer.routes import Experience
 from pdatalog.infer.separation import copy_cones
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result, solve
@@ -72,7 +72,7 @@ class Session:
         self.grounder.extend(list(rules), [], as_written=True)
         self.analysis = analysis
         # Sessions that answer the parts of one query share this.
-        self.solved: Solved | None = None
+        self.experience: Experience | None = None
         self._known: set[Predicate] = set()
         self._own_evidence: list[_Observation] | None = None
         self._evidence: list[_Observation] = []
@@ -102,7 +102,9 @@ class Session:
         if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.ledger.forget_assembly()
         with self.explaining(assembly, settings):
-            return solve(Problem(assembly.program, queries, self._truths(assembly, evidence)), settings, self.solved)
+            return solve(
+                Problem(assembly.program, queries, self._truths(assembly, evidence)), settings, self.experience
+            )
 
     def problem(self, questions: Sequence[Question]) -> tuple[Assembly, Problem]:
         """For a traced session: the questions' candidates, one each if they are ground, and their evidence."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 import zipfile
 from pathlib import Path
 
@@ -224,3 +225,31 @@ def test_a_real_catalogue(shared):
     assert default["accuracy"] >= 42 and default["top_level"] >= 79 and default["hierarchical_f1"] >= 63.5
     assert default["calibration_error"] <= 0.05
     assert (flat["TR"], flat["AV"], flat["knn_AV"]) == pytest.approx((18.27, 8.17, 72.92), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("row", "note"),
+    [
+        (("d001", "Dog."), "`dog` and `Dog.` count as different classes"),
+        (("d001", "cow\x1b"), "the class `cow\\x1b` is not among the subcategories"),
+        (("D001", "dog"), "`D001` has a label but no text"),
+    ],
+)
+def test_slips_in_the_labels_are_pointed_out(cli, tmp_path, row, note):
+    tables = corpora.catalogue(0)
+    tables["label"].append(row)
+    assert f"note: {note}\n" in cli("classify", corpora.write(tmp_path, tables))[2]
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "arguments"),
+    [
+        ("sentence_transformers", "embed", ["classify", "--embed", "any"]),
+        ("matplotlib.figure", "plots", ["evaluate", "--plots", "any"]),
+        ("distributed", "cluster", ["classify", "--cluster", "local"]),
+    ],
+)
+def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, module, extra, arguments):
+    monkeypatch.setitem(sys.modules, module, None)
+    status, _, error = cli(*arguments, corpora.write(tmp_path, corpora.linked(0)))
+    assert status == 2 and f'pip install ".[{extra}]"' in error

@@ -153,10 +153,12 @@ def test_the_hierarchical_score(tmp_path, program, params, adapt):
     assert_same(found, expected)
     corpus = pdatalog.read_corpus(tmp_path).hiding(paper.unknown)
     program = pdatalog.load(program, facts=corpus, params={"adapt": adapt, "terms": 3, **params})
-    by_rules = defaultdict(dict)
-    for answer in program.query("ranked(D, C, S)"):
-        by_rules[answer.bindings["D"]][answer.bindings["C"]] = answer.bindings["S"]
-    assert_same(by_rules, expected)
+    # With evidence the rule is evaluated as it stands, and without it as a product.
+    for evidence in (None, "category(cat)"):
+        by_rules = defaultdict(dict)
+        for answer in program.query("ranked(D, C, S)", evidence=evidence):
+            by_rules[answer.bindings["D"]][answer.bindings["C"]] = answer.bindings["S"]
+        assert_same(by_rules, expected)
 
 
 def test_outside_scores_edge_weights_and_the_threshold(tmp_path):

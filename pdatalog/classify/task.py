@@ -17,23 +17,15 @@ from pdatalog.definition import Definition
 from pdatalog.errors import Place, ProgramError
 from pdatalog.grids import Grid, cells_of
 from pdatalog.infer.settings import Settings
-from pdatalog.language.chains import Segment
 from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
 from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
 from pdatalog.language.syntax import (
-    Aggregate,
-    Constant,
-    Expression,
-    Operation,
     Predicate,
-    Prob,
-    Variable,
-    open_atom,
-    variables,
 )
 from pdatalog.matrices import rearranged, with_columns
 from pdatalog.models.compiling import pairs_of, taxonomy_of
 from pdatalog.models.fitting import Fitted, FittedModels
+from pdatalog.models.outputs import output_segment
 from pdatalog.models.segments import Segments
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.options import parameters_of
@@ -170,7 +162,7 @@ class Task:
             )
         segments = self._segments
         segments.corner = 0
-        grid = segments.grid(self._output_segment(), self._place)
+        grid = segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
         documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
         documents = documents or self.corpus.documents or segments.constants.in_order(segments.codes(grid.rows))
         taxonomy = self.taxonomy_with(list(grid.columns))
@@ -182,7 +174,7 @@ class Task:
         found = []
         for corner in (1, 2) if "_segments" in vars(self) and self._segments.estimates else ():
             self._segments.corner = corner
-            grid = self._segments.grid(self._output_segment(), self._place)
+            grid = self._segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
             places = self._segments.positions(self._segments.codes(grid.columns), taxonomy.classes)
             block = lambda rows, g=grid, p=places: with_columns(g.block(rows), p, taxonomy.size)  # noqa: E731
             found.append(self._laid_out(grid._replace(columns=taxonomy.classes, block=block), documents, taxonomy))
@@ -208,31 +200,6 @@ class Task:
         rows = segments.positions(segments.codes(documents), grid.rows)
         columns = segments.positions(segments.codes(grid.columns), taxonomy.classes)
         return Verdicts(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
-
-    def _output_segment(self) -> Segment:
-        """A sum of products, such as Frommholz's equation 1, is a product of matrices."""
-        atom, analysis = open_atom(self.output, self._place), self.definition.analysis
-        document, name, *score = variables(atom)
-        if not score:
-            return Segment(document, (name,), (Prob(Variable("#p"), atom, self._place),), (Variable("#p"),))
-        if self.output in analysis.book.undecided:
-            hint = "leave the score out to read its probabilities, or bind them with `prob`"
-            raise ProgramError(f"the scores of `{self.output.name}` are uncertain", self._place, hint)
-        rule, *others = analysis.book.rules.get(self.output, [None])
-        if rule and not others and not any(facts.predicate == self.output for facts in analysis.facts):
-            first, second, total = rule.head.arguments
-            if isinstance(total, Aggregate) and total.function == "sum" and len(keys := variables(first, second)) == 2:
-                return Segment(keys[0], keys[1:], rule.body, _factors(total.arguments[0]))
-        return Segment(document, (name,), (atom,), tuple(score))
-
-
-def _factors(expression: Expression) -> tuple[Expression, ...]:
-    if not isinstance(expression, Operation) or expression.operator not in ("*", "/"):
-        return (expression,)
-    left, right = expression.arguments
-    if expression.operator == "*":
-        return (*_factors(left), *_factors(right))
-    return (*_factors(left), Operation("/", (Constant(1), right), expression.place))
 
 
 def _output_of(definition: Definition) -> tuple[Predicate, Place]:

@@ -1,5 +1,6 @@
 """Parameters under which a program's verdicts make a held-out part of its labels most likely."""
 
+import gc
 from collections.abc import Sequence
 from itertools import count
 
@@ -43,6 +44,8 @@ def tuned(task: Task, names: Sequence[str]) -> Task:
 
     def loss(point: Array) -> float:
         progress.info("learning: %s", values_at(point))
+        # An evaluation's large arrays refer to each other, and would pile up.
+        gc.collect()
         return _surprise(trial.with_parameters(values_at(point)), task, set(held))
 
     start = np.where(first < 1, logit(np.minimum(first, 0.999)), np.log(first))

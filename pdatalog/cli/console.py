@@ -34,7 +34,7 @@ class Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            self.say(f"note: {record.getMessage()}")
+            self.say(f"note: {printable(record.getMessage())}")
         elif time.monotonic() >= self._next_redraw:
             self._next_redraw, self._drawn = time.monotonic() + _REDRAW_SECONDS, True
             line = printable(record.getMessage())[: shutil.get_terminal_size().columns - 1]

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from pdatalog.corpus.columns import is_among, table_of_rows, where
+from pdatalog.corpus.slips import slips
 from pdatalog.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
 from pdatalog.progress import notices
@@ -58,6 +59,8 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
         check_counts(terms)
     if splits := tables.get("split"):
         tables["split"] = _normalised(splits)
+    for slip in slips(tables):
+        notices.warning("%s", slip)
     return tables
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -19,8 +20,6 @@ from pdatalog.infer.settings import Accuracy, Budget, Settings
 
 # Simplifies a part of a core afresh, and solves what is left by the given routes.
 Resolve: TypeAlias = Callable[[Problem, "Routes"], Marginals]
-# The answers to cores, and the scale that any samples were drawn for, by a digest of the core.
-Solved: TypeAlias = dict[bytes, tuple[float, Marginals]]
 
 # The method of inner routes, which leave what they cannot answer exactly to their caller.
 _GIVE_UP = "give up"
@@ -39,6 +38,17 @@ _LEAST_SCALE = 0.25
 _MOST_REMEMBERED = 4000
 
 
+@dataclass
+class Experience:
+    """What the parts of one query learn from each other."""
+
+    # The answers to cores, and the scale that any samples were drawn for, by a digest of the core.
+    solved: dict[bytes, tuple[float, Marginals]] = field(default_factory=dict)
+    # The rules, the seconds lost and the reason of each core that was too hard.
+    failures: list[tuple[int, float, str]] = field(default_factory=list)
+    seconds_spent: float = 0
+
+
 class Routes:
     """Without `resolve` no core is split."""
 
@@ -48,13 +58,13 @@ class Routes:
         budget: Budget,
         accuracy: Accuracy,
         resolve: Resolve | None,
-        solved: Solved | None = None,
+        experience: Experience | None = None,
     ) -> None:
         self.settings, self._budget, self._accuracy, self._resolve = settings, budget, accuracy, resolve
         # Set when the answers are not wanted any more.
         self.cancelled = False
-        self._solved = {} if solved is None else solved
-        self._failures: list[tuple[int, float, str]] = []
+        experience = experience or Experience()
+        self._solved, self._failures = experience.solved, experience.failures
 
     def solve(self, cores: Cores) -> Marginals:
         """A row for each query, and a column for each distinct core."""
@@ -69,7 +79,7 @@ class Routes:
             if found:
                 parts.append(found)
                 done += found.true.shape[1]
-        result = Marginals(*[np.hstack(field) for field in zip(*parts)])
+        result = Marginals(*[np.hstack(column) for column in zip(*parts)])
         if rules >= _RULES_WORTH_REMEMBERING and len(self._solved) < _MOST_REMEMBERED:
             self._solved[key] = scale, result
         return result
@@ -155,7 +165,7 @@ class Routes:
             unknown = np.zeros(len(problem.queries))
             return Marginals.estimated(unknown, unknown.copy(), unknown + 1, BOUNDS)
         if isinstance(fault, Imprecise):
-            return Marginals(*[field[:, 0] for field in fault.marginals])
+            return Marginals(*[column[:, 0] for column in fault.marginals])
         if method == "bounds" and resolve:
             exact = Routes(Settings("exact"), Budget(self._budget.remaining / 10), self._accuracy, None)
             return bounds.bound(problem, self.settings.tolerance, lambda part: resolve(relevant(part), exact))
@@ -163,4 +173,4 @@ class Routes:
 
 
 def _as_column(marginals: Marginals) -> Marginals:
-    return Marginals(*[field[:, None] for field in marginals])
+    return Marginals(*[column[:, None] for column in marginals])

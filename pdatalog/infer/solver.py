@@ -1,5 +1,6 @@
 """Inference from end to end: simplify, answer directly what can be, and hand the cores to the routes."""
 
+import time
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from pdatalog.infer.cores import Cores, cores_of
 from pdatalog.infer.cycles import refuse_negative_cycles
 from pdatalog.infer.direct import Direct, find_direct
 from pdatalog.infer.problem import BOUNDS, EXACT, Marginals, Problem
-from pdatalog.infer.routes import Routes, Solved
+from pdatalog.infer.routes import Experience, Routes
 from pdatalog.infer.separation import by_label, cone, families, relevant, separated
 from pdatalog.infer.settings import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Budget, Settings
 from pdatalog.infer.sieve import Sieve
@@ -41,8 +42,8 @@ class Result(NamedTuple):
         return Result(probability, lower, upper, self.method[rows])
 
 
-def solve(problem: Problem, settings: Settings, solved: Solved | None = None) -> Result:
-    """`solved` remembers cores from one call to the next, for the same settings."""
+def solve(problem: Problem, settings: Settings, experience: Experience | None = None) -> Result:
+    experience, started = experience or Experience(), time.monotonic()
     size, names = len(problem.queries), None
     seeds = np.concatenate([problem.queries, problem.observed])
     if len(seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
@@ -51,7 +52,9 @@ def solve(problem: Problem, settings: Settings, solved: Solved | None = None) ->
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     negates = bool(np.bitwise_or.reduce(problem.program.literals) & 1)
-    routes = Routes(settings, Budget(settings.seconds), Accuracy(false=negates), marginals, solved)
+    routes = Routes(
+        settings, Budget(settings.seconds - experience.seconds_spent), Accuracy(false=negates), marginals, experience
+    )
     probability, method = np.zeros(size), np.zeros(size, np.int8)
     lower, upper = np.zeros(size), np.zeros(size)
 
@@ -67,6 +70,7 @@ def solve(problem: Problem, settings: Settings, solved: Solved | None = None) ->
                 progress.info("inferring: %d%%", 100 * (number + 1) // len(tasks))
     finally:
         routes.cancelled = True
+        experience.seconds_spent += time.monotonic() - started
     if not method.any():
         return Result(probability, probability, probability, method)
     exact = method == EXACT

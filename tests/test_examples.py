@@ -1,0 +1,19 @@
+"""The scripts among the examples. The programs there run with the docs."""
+
+import runpy
+from pathlib import Path
+
+import pdatalog
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_the_standard_library(tmp_path):
+    runpy.run_path(str(EXAMPLES / "standard_library.py"))["main"](tmp_path)
+    default, text = pdatalog.evaluate(tmp_path, ["hypertext", "cdi_text"], known=0.2, splits=2).programs
+    assert default["accuracy"] > max(80, text["accuracy"])
+
+
+def test_misfiled_documents():
+    found = runpy.run_path(str(EXAMPLES / "misfiled.py"))["misfiled"](pdatalog.read_corpus(EXAMPLES / "catalogue"))
+    assert ("r45", "cakes", "beer") in [row[1:] for row in found]
