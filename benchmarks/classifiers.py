@@ -6,6 +6,7 @@ import gzip
 import logging
 import sys
 import time
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -134,6 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["linked", "catalogues", "times", "hiclass"])
     options = parser.parse_args()
     logging.disable()
+    warnings.simplefilter("ignore")
     if options.only == "hiclass":
         hiclass(options.data / CATALOGUES[0])
     if options.only in (None, "linked"):

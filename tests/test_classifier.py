@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import sys
 import zipfile
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from scipy import sparse
 
 import pdatalog
+from pdatalog.infer.settings import Settings
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -253,3 +255,33 @@ def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, module, extra, arg
     monkeypatch.setitem(sys.modules, module, None)
     status, _, error = cli(*arguments, corpora.write(tmp_path, corpora.linked(0)))
     assert status == 2 and f'pip install ".[{extra}]"' in error
+
+
+def test_minus_one_is_a_class_only_beside_one():
+    texts = ["good fine", "bad poor", "good", "bad"]
+    signed = pdatalog.Classifier().fit(texts, [1, -1, 1, -1])
+    assert signed.predict(["poor", "fine"]).tolist() == [-1, 1] and signed.score(["poor"], [-1]) == 1
+    assert pdatalog.Classifier().fit(texts, [1, 0, -1, -1]).predict().tolist() == [1, 0, 1, 0]
+
+
+def test_pickling(arrays):
+    texts, labels, links = arrays
+    assert pickle.loads(pickle.dumps(pdatalog.Classifier("taper"))).program == "taper"
+    fitted = pdatalog.Classifier().fit(texts, labels, links=links)
+    assert (pickle.loads(pickle.dumps(fitted)).predict_proba(texts[:5]) == fitted.predict_proba(texts[:5])).all()
+
+
+def test_a_new_document_that_is_only_a_link(tmp_path):
+    old = corpora.write(tmp_path / "old", corpora.linked(0, 120, links=4))
+    new = corpora.write(tmp_path / "new", {"link": [("new", "d001", 1), ("new", "d004", 2)]})
+    assert [(row["doc"], row["class"]) for row in pdatalog.Classifier().fit(old).classify(new)] == [("new", "dog")]
+
+
+def test_scores_from_sampled_implications_have_intervals(tmp_path, monkeypatch):
+    folder = corpora.write(tmp_path, corpora.catalogue(0) | {"crosslink": [("cat", "flint")]})
+    exact = pdatalog.Classifier("frommholz", params={"up": 0.5}).fit(folder).classify(top=9)
+    scores = {(row["doc"], row["class"]): row["score"] for row in exact}
+    monkeypatch.setattr("pdatalog.classify.task.Settings", lambda seed: Settings("sample", seed=seed))
+    found = pdatalog.Classifier("frommholz", params={"up": 0.5}).fit(folder).classify()
+    assert exact.names == ["doc", "class", "score"] and (found.column("lower") < found.column("upper")).any()
+    assert all(row["lower"] <= scores[row["doc"], row["class"]] <= row["upper"] for row in found)

@@ -29,7 +29,12 @@ def test_programs(cli, tmp_path, program, output):
 
 @pytest.mark.parametrize(("command", "output"), found(r"^\$ pdatalog ([^\n]*)\n(.*?)^(?=\$|```)"))
 def test_commands(cli, command, output):
-    assert cli(*shlex.split(command))[:2] == (0, output)
+    status, found, _ = cli(*shlex.split(command))
+    if command.startswith("classify"):
+        # Single precision rounds differently on other processors.
+        found, output = ([float(w) if w[0].isdigit() else w for w in text.split()] for text in (found, output))
+        output = pytest.approx(output, abs=0.01)
+    assert (status, found) == (0, output)
 
 
 @pytest.mark.parametrize("command", found(r"\.venv/bin/pdatalog ([^\n]*)"))

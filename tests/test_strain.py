@@ -81,4 +81,4 @@ def test_an_interrupt_while_writing(tmp_path, output, how):
     while len(names(tmp_path)) == 1 and process.poll() is None:
         time.sleep(0.005)
     process.send_signal(how)
-    assert ending(process)[0] == 130 and names(tmp_path) == ["p.pdl"]
+    assert ending(process)[0] == 128 + how and names(tmp_path) == ["p.pdl"]

@@ -34,8 +34,8 @@ def contents(documents: Any, first: int) -> tuple[dict[str, Facts], list[Value]]
     return {"term": terms}, ids
 
 
-def label_table(labels: Any, ids: list[Value]) -> Facts:
-    """None, NaN and -1 stand for no label, and a list, tuple or set for several."""
+def label_table(labels: Any, ids: list[Value], has_minus_one: bool | None = None) -> Facts:
+    """None and NaN stand for no label, and so does -1 unless it is a class. A list, tuple or set holds several."""
     labels = [None] * len(ids) if labels is None else labels.tolist() if hasattr(labels, "tolist") else list(labels)
     if len(labels) != len(ids):
         raise DataError(f"there are {len(ids):,} documents and {len(labels):,} labels", hint="write None for no label")
@@ -45,7 +45,10 @@ def label_table(labels: Any, ids: list[Value]) -> Facts:
         rows, labels = rows.repeat(list(map(len, several))), [each for own in several for each in own]
     numbering = Numbering[Any]()
     codes = numbering(labels)
-    return table_of("label", (rows, ids), (codes, [_class(label) for label in numbering.items]))
+    classes = list(map(_class, numbering.items))
+    if not (set(classes) - {""} == {-1, 1} if has_minus_one is None else has_minus_one):
+        classes = ["" if name == -1 else name for name in classes]
+    return table_of("label", (rows, ids), (codes, classes))
 
 
 def link_table(links: Any, earlier: list[Value], ids: list[Value]) -> Facts:
@@ -94,5 +97,5 @@ def _matrix(values: Any, complaint: str) -> Any:
 def _class(label: Any) -> Value:
     label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, (int, float)):
-        return "" if label == -1 or label != label else canonical(label)
+        return "" if label != label else canonical(label)
     return "" if label is None or type(label).__name__ == "NAType" else composed(str(label))

@@ -1,15 +1,16 @@
 """A classifier in the style of scikit-learn, which it does not need."""
 
+import io
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, wraps
 from itertools import count
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
-from pdatalog.answers import Answer
 from pdatalog.arrays import Array
 from pdatalog.classify import arrays, saving, snapshots, splits
 from pdatalog.classify.predictions import check_choice, predictions
@@ -20,16 +21,18 @@ from pdatalog.corpus.columns import distinct
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.definition import Definition
-from pdatalog.errors import DataError, Error, UsageError, suggestion, within_limits
+from pdatalog.errors import Cell, DataError, Error, UsageError, within_limits
+from pdatalog.files import replacing
 from pdatalog.grids import in_blocks
 from pdatalog.language import lint
 from pdatalog.language.sources import ProgramFile
+from pdatalog.matrices import with_columns
 from pdatalog.options import settings_of
 from pdatalog.progress import notices
 from pdatalog.reports import Report
 from pdatalog.store import Store
-from pdatalog.values import Number, Value, in_standard_order, spell
-from pdatalog.why.classes import explain_class
+from pdatalog.values import Number, Value, in_standard_order
+from pdatalog.why.classes import explain_document
 from pdatalog.why.explanation import Explanation
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -63,6 +66,10 @@ class Classifier:
     Without `X`, a method speaks of the documents that `fit` was given.
     """
 
+    _task: Task | None
+    _width: int | None
+    warnings_: list[Error]
+
     def __init__(
         self,
         program: ProgramFile | None = None,
@@ -95,20 +102,22 @@ class Classifier:
         if hidden is None and known is None and (hidden := corpus.split.get("test")):
             notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
         hidden = [] if hidden is None else [each.item() if isinstance(each, np.generic) else each for each in hidden]
-        if definition is None:
-            labelled = list(dict.fromkeys(row[0] for row in corpus.hiding(hidden).labels)) if known is not None else []
-            hidden, known = [*hidden, *(splits.seeded(labelled, known, seed).hidden if known is not None else ())], None
-            definition = definition_of(default_program(corpus.hiding(hidden)), self.params)
-        task = Task(definition, Store(corpus), corpus, hidden, seed)
+
+        def task_hiding(documents: list[Value]) -> Task:
+            # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
+            chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
+            return Task(chosen, Store(corpus), corpus, documents, seed)
+
+        task = task_hiding(hidden)
         if known is not None:
-            task = task.hiding(splits.seeded(splits.labelled_in(task), known, seed).hidden)
+            task = task_hiding([*hidden, *splits.seeded(splits.labelled_in(task), known, seed).hidden])
         task = tuned(task, self.learn) if self.learn else task
         task.fit()
         vars(self).pop("_kept", None)
-        self._task: Task | None = task
+        self._task = task
         self._width = X.shape[1] if getattr(X, "ndim", 1) == 2 else None
         self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes)
-        self.warnings_: list[Error] = [*lint.warnings(task.definition.analysis), *task.warnings]
+        self.warnings_ = [*lint.warnings(task.definition.analysis), *task.warnings]
         return self
 
     @_working
@@ -138,13 +147,10 @@ class Classifier:
         if not task.verdicts.are_probabilities:
             raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
         verdicts, classes = task.verdicts, dict(zip(self.classes_.tolist(), count()))
-        found, places = (
-            np.zeros((len(rows), len(classes))),
-            [classes.get(name, -1) for name in verdicts.taxonomy.classes],
-        )
-        kept = np.flatnonzero(np.array(places) >= 0)
+        places = np.array([classes.get(name, -1) for name in verdicts.taxonomy.classes], int)
+        found = np.zeros((len(rows), len(classes)))
         for block in in_blocks(np.arange(len(rows)), len(classes)):
-            found[np.ix_(block, np.array(places)[kept])] = verdicts.values(rows[block])[:, kept]
+            found[block] = with_columns(verdicts.values(rows[block]), places, len(classes))
         if X is None and verdicts.grid.known is not None:
             labelled = np.flatnonzero(np.diff(verdicts.grid.known.indptr))
             found[labelled] = verdicts.grid.known[labelled].toarray()
@@ -153,53 +159,46 @@ class Classifier:
     def score(self, X: Any, y: Any, **context: Any) -> float:
         """The accuracy. Any of a document's several labels is right."""
         guesses = self.predict(X, **context).tolist()
-        truths = arrays.label_table(y, list(range(len(guesses))))
+        truths = arrays.label_table(y, list(range(len(guesses))), -1 in self.classes_.tolist())
         pairs = [(row, truths.values[code]) for row, code in zip(*truths.columns) if truths.values[code] != ""]
         return len({row for row, name in pairs if guesses[row] == name}) / max(len({row for row, _ in pairs}), 1)
 
     @_working
-    def explain(self, document: Value, X: Any = None, *, against: Value | None = None, **context: Any) -> Explanation:
-        """The words and neighbours that decided a document's best class, or the class `against`.
+    def explain(self, document: Value, X: Any = None, *, as_class: Value | None = None, **context: Any) -> Explanation:
+        """The words and neighbours that decided a document's best class, or this one.
 
         For a list or matrix `X`, the document is a position in it.
         """
         task, rows = self._asked(X, **context)
         if task.model is None:
             raise UsageError("this program has no model to explain", hint="use `explain` on one of its goals")
-        posterior = task.models.posterior(task.model.predicate)
-        documents, classes = posterior.material.documents, posterior.material.taxonomy.classes
         if X is not None and not _is_corpus(X) and isinstance(document, Integral) and 0 <= document < len(rows):
             document = task.verdicts.documents[rows[int(document)]]
-        if document not in documents or (against is not None and against not in classes):
-            what, value, names = (
-                ("class", against, classes) if document in documents else ("document", document, documents)
-            )
-            raise UsageError(f"there is no {what} {value!r}", hint=suggestion(str(value), map(str, names[:5000])))
-        probabilistic, row = task.model.is_probabilistic, np.array([documents.index(document)])
-        values = posterior.grid(probabilistic).block(row)[0]
-        if probabilistic and posterior.material.labels[row].nnz:
-            values = posterior.material.labels[row].toarray()[0]
-        chosen = int(values.argmax()) if against is None else classes.index(against)
-        arguments = [document, classes[chosen], *([] if probabilistic else [float(values[chosen])])]
-        text, chance = f"{spell(task.model.predicate.name)}({','.join(map(spell, arguments))})", float(values[chosen])
-        answer = Answer(text, {}, *[chance if probabilistic else 1.0] * 3, "exact")  # type: ignore[call-arg, arg-type]
-        return explain_class(posterior, answer, document, classes[chosen], probabilistic)
+        return explain_document(task.models.posterior(task.model.predicate), task.model.predicate, document, as_class)
 
     @_working
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, whole or not at all."""
-        saving.save(self._kept.snapshot, path)
+        with replacing(Path(path)) as partial, partial.open("wb") as stream:
+            saving.write(self._kept.snapshot, stream)
 
     @classmethod
     @within_limits()
     def load(cls, path: str | os.PathLike[str], *, embed: Embedder | None = None, client: Any = None) -> Self:
         """A function that embedded the training documents has to be passed again."""
-        snapshot, classifier = saving.load(path), cls(embed=embed, client=client)
-        definition = snapshots.definition_in(snapshot)
-        classifier._task, classifier._width, classifier.warnings_ = None, snapshot.width, []
-        classifier._kept = _Kept(snapshot, definition, snapshots.corpus_of(snapshot, embed))
-        classifier._describe(definition, snapshot.documents, snapshot.classes)
-        return classifier
+        return cls(embed=embed, client=client)._restored(saving.load(path))
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes]:
+        """For pickle and joblib. A fitted one comes back as if it had been saved and loaded."""
+        stream = io.BytesIO()
+        if hasattr(self, "_task"):
+            saving.write(self._kept.snapshot, stream)
+        return self.get_params() | {"client": None}, stream.getvalue()
+
+    def __setstate__(self, state: tuple[dict[str, Any], bytes]) -> None:
+        self.set_params(**state[0])
+        if state[1]:
+            self._restored(saving.read(io.BytesIO(state[1]), Cell("<pickle>")))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _OPTIONS}
@@ -220,15 +219,19 @@ class Classifier:
         changed = [f"{name}={value!r}" for name, value in self.get_params().items() if value]
         return f"Classifier({', '.join(changed)})"
 
+    def _restored(self, snapshot: saving.Snapshot) -> Self:
+        self._task, self._width, self.warnings_ = None, snapshot.width, []
+        self._kept = _unpacked(snapshot, self.embed)
+        self._describe(self._kept.definition, snapshot.documents, snapshot.classes)
+        return self
+
     def _describe(self, definition: Definition, documents: Sequence[Value], classes: Sequence[Value]) -> None:
         self.params_ = dict(definition.analysis.parameters)
         self.documents_, self.classes_ = list(documents), _narrowed(classes)
 
     @cached_property
     def _kept(self) -> _Kept:
-        snapshot = snapshots.snapshot_of(self._fitted(), self._width)
-        embed = self._fitted().corpus.embed
-        return _Kept(snapshot, snapshots.definition_in(snapshot), snapshots.corpus_of(snapshot, embed))
+        return _unpacked(snapshots.snapshot_of(self._fitted(), self._width), self._fitted().corpus.embed)
 
     def _fitted(self) -> Task:
         if not hasattr(self, "_task"):
@@ -250,7 +253,7 @@ class Classifier:
             raise DataError("this classifier was fitted on {}, and these documents are {}".format(*shapes))
         new = self._corpus(X, None, links, None, probabilities, definition, self.documents_)
         task = snapshots.task_over(snapshot, definition, stored, new, radius)
-        old, wanted = set(snapshot.documents), set(new.documents)
+        old, wanted = set(snapshot.documents), set(stored.newcomers(new))
         asked = [each in wanted if wanted else each not in old for each in task.verdicts.documents]
         return _Asked(task, np.flatnonzero(asked))
 
@@ -284,6 +287,10 @@ class Classifier:
             classes = own if earlier is None else self._kept.snapshot.labelled_classes
             tables["score"] = arrays.score_table(scores, ids, list(classes))
         return Corpus(tables, self.embed)
+
+
+def _unpacked(snapshot: saving.Snapshot, embed: Embedder | None) -> _Kept:
+    return _Kept(snapshot, snapshots.definition_in(snapshot), snapshots.corpus_of(snapshot, embed))
 
 
 def _is_corpus(X: Any) -> bool:

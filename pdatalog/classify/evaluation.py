@@ -162,8 +162,6 @@ def score(whole: Task, trained: Task, scored: Sequence[Value], ranks: bool | Non
         has_features = trained.models.posterior(trained.output).material.covered()
         covered &= np.append(has_features, np.zeros(len(missing), bool))[rows]
     found |= {"coverage": covered.mean(), "accuracy_covered": right[covered].mean() if covered.any() else np.nan}
-    if trained.bounds():
-        notices.warning("some scores rest on sampled probabilities, so their measures are estimates")
     groups = columns, guesses[guesses >= 0], guesses[right]
     tallies = np.column_stack([np.bincount(each, minlength=taxonomy.size) for each in groups])
     return Scored(found, {name: tally for name, tally in zip(taxonomy.classes, tallies) if tally.any()})

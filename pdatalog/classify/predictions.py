@@ -11,7 +11,7 @@ from pdatalog.classify.task import Verdicts
 from pdatalog.errors import UsageError
 from pdatalog.grids import in_blocks
 from pdatalog.presenting import THRESHOLD_SLACK
-from pdatalog.progress import notices, progress
+from pdatalog.progress import progress
 from pdatalog.reports import Report
 
 
@@ -39,7 +39,6 @@ def predictions(verdicts: Verdicts, bounds: Sequence[Verdicts], rows: Array, top
         "probability" if verdicts.are_probabilities else "score": values[0].astype(float),
     }
     if bounds:
-        notices.warning("these rest on sampled probabilities; `lower` and `upper` span their intervals")
         columns |= {"lower": np.min(values, axis=0), "upper": np.max(values, axis=0)}
     return Report(columns)
 

@@ -5,15 +5,13 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pdatalog.arrays import Array
 from pdatalog.errors import Cell, DataError
-from pdatalog.files import replacing
 from pdatalog.grids import cells_of
 from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.models.compiling import Frame
@@ -64,18 +62,24 @@ _NAMES = {record: name for name, record in _RECORDS.items()}
 _SCALARS = (str, int, float, type(None))
 
 
-def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
+def write(snapshot: Snapshot, stream: IO[bytes]) -> None:
     writer = _Writer()
     root = writer.reference(snapshot)
     header = json.dumps({"format": FORMAT, "version": VERSION, "root": root, "objects": writer.objects})
-    with replacing(Path(path)) as partial, partial.open("wb") as stream:
-        np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), **writer.arrays)
+    np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), **writer.arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Snapshot:
-    place = Cell(os.fspath(path))
     try:
-        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+        with open(path, "rb") as stream:
+            return read(stream, Cell(os.fspath(path)))
+    except OSError as fault:
+        raise DataError(f"this file cannot be read: {fault.strerror or fault}", Cell(os.fspath(path))) from None
+
+
+def read(stream: IO[bytes], place: Cell) -> Snapshot:
+    try:
+        with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             header = json.loads(arrays["header"].tobytes())
             if header["format"] == FORMAT and header["version"] > VERSION:
                 raise DataError(f"this model has the format version {header['version']}", place, "upgrade pdatalog")
@@ -83,8 +87,6 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
             for kind, content in header["objects"]:
                 objects.append(_built(kind, content, objects, arrays))
             return Snapshot(*objects[header["root"][0]])
-    except OSError as fault:
-        raise DataError(f"this file cannot be read: {fault.strerror or fault}", place) from None
     except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
         raise DataError("this is not a saved classifier, or it is damaged", place, "fit and save it again") from None
 

@@ -52,14 +52,14 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
 
 
 def task_over(snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None) -> Task:
-    corpus = stored.joined(new)
+    corpus, newcomers = stored.joined(new), stored.newcomers(new)
     if radius is not None:
-        corpus = corpus.around(new.documents, radius)
+        corpus = corpus.around(newcomers, radius)
     task = Task(definition, Store(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
     if not task.hides_by_rules:
         return task
     # Whatever the new documents' tables say about their classes is hidden too.
-    old = set(snapshot.documents).difference(new.documents)
+    old = set(snapshot.documents).difference(newcomers)
     return task.hiding([row[0] for row in task.labels if row[0] not in old], snapshot.fitted)
 
 

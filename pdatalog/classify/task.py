@@ -19,16 +19,15 @@ from pdatalog.grids import Grid, cells_of
 from pdatalog.infer.settings import Settings
 from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
 from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
-from pdatalog.language.syntax import (
-    Predicate,
-)
-from pdatalog.matrices import rearranged, with_columns
+from pdatalog.language.syntax import Predicate
+from pdatalog.matrices import rearranged
 from pdatalog.models.compiling import pairs_of, taxonomy_of
 from pdatalog.models.fitting import Fitted, FittedModels
 from pdatalog.models.outputs import output_segment
 from pdatalog.models.segments import Segments
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.options import parameters_of
+from pdatalog.progress import notices
 from pdatalog.splitting import has_cluster, in_threads, share_out
 from pdatalog.store import Store
 from pdatalog.values import Number, Value
@@ -64,15 +63,12 @@ class Verdicts(NamedTuple):
         wanted = np.unique(places[places >= 0])
         block, omits_zeros = self.grid.block(wanted), self.grid.omits_zeros
         block = rearranged(block, np.where(places < 0, -1, wanted.searchsorted(places)))
-        if (
-            isinstance(block, np.ndarray)
-            and len(self.columns) == self.taxonomy.size
-            and (np.diff(self.columns) > 0).all()
-        ):
+        if isinstance(block, np.ndarray) and np.array_equal(self.columns, np.arange(self.taxonomy.size)):
             return block if self.are_probabilities or not omits_zeros else np.where(block == 0, -np.inf, block)
         values = np.full((len(rows), self.taxonomy.size), 0.0 if self.are_probabilities else -np.inf)
         own, columns, numbers = cells_of(block, omits_zeros)
-        values[own, self.columns[columns]] = numbers
+        kept = self.columns[columns] >= 0
+        values[own[kept], self.columns[columns[kept]]] = numbers[kept]
         return values
 
 
@@ -160,9 +156,11 @@ class Task:
             return Verdicts(
                 list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
             )
-        segments = self._segments
-        segments.corner = 0
-        grid = segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
+        segments, grid = self._segments, self._output_grid(0)
+        if segments.estimates:
+            notices.warning(
+                "these verdicts are estimates, as they rest on %d sampled probabilities", segments.estimates
+            )
         documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
         documents = documents or self.corpus.documents or segments.constants.in_order(segments.codes(grid.rows))
         taxonomy = self.taxonomy_with(list(grid.columns))
@@ -173,11 +171,8 @@ class Task:
         documents, taxonomy, *_ = self.verdicts
         found = []
         for corner in (1, 2) if "_segments" in vars(self) and self._segments.estimates else ():
-            self._segments.corner = corner
-            grid = self._segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
-            places = self._segments.positions(self._segments.codes(grid.columns), taxonomy.classes)
-            block = lambda rows, g=grid, p=places: with_columns(g.block(rows), p, taxonomy.size)  # noqa: E731
-            found.append(self._laid_out(grid._replace(columns=taxonomy.classes, block=block), documents, taxonomy))
+            grid = self._output_grid(corner)
+            found.append(self._laid_out(grid, documents, taxonomy))
         return found
 
     def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
@@ -194,6 +189,10 @@ class Task:
         if not (self.model and self.model.predicate == self.output):
             segments.session.observe(())
         return segments
+
+    def _output_grid(self, corner: int) -> Grid:
+        self._segments.corner = corner
+        return self._segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
 
     def _laid_out(self, grid: Grid, documents: list[Value], taxonomy: Taxonomy) -> Verdicts:
         segments = self._segments

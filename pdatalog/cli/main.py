@@ -18,7 +18,7 @@ from pdatalog.export import format_for
 from pdatalog.files import check_folder_of, remove_unfinished
 from pdatalog.memory import reuse_freed_memory, watch_memory
 
-_FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 3, 130, 141
+_FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 3, 130, 141, 143
 
 
 def run_command(arguments: Sequence[str] | None = None) -> int:
@@ -49,7 +49,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Our many small objects live to the end, so frequent collections would only walk them again and again.
     gc.set_threshold(1_000_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: _leave(_TERMINATED))
     reuse_freed_memory()
     watch_memory(lambda: _leave(_OVER_BUDGET, f"error: {out_of_memory()}"))
     try:

@@ -80,13 +80,15 @@ class Corpus:
         blanks = table_of("label", (unlabelled, ids), (np.zeros(len(unlabelled)), [""]))
         return self.tables | {"label": appended(labels, blanks)}
 
+    def newcomers(self, new: "Corpus") -> list[Value]:
+        """The documents of another corpus, except those of this one that it only links to."""
+        return [each for each in new.documents if each in new._documents.listed or each not in self._documents.numbers]
+
     def joined(self, new: "Corpus") -> "Corpus":
         """With the documents and links of another, which replace those of the same id, and have no label."""
-        tables, added = self.whole_tables(), new.hiding(new.documents).whole_tables()
+        tables, added, ids = self.whole_tables(), new.hiding(new.documents).whole_tables(), set(self.newcomers(new))
         for name in BY_DOCUMENT:
-            tables[name] = appended(
-                where(tables[name], ~is_among(tables[name], 0, new._documents.numbers)), added[name]
-            )
+            tables[name] = appended(where(tables[name], ~is_among(tables[name], 0, ids)), added[name])
         tables["link"], tables["subcategory"] = appended(tables["link"], added["link"]), self.subcategories
         return Corpus(tables, self.embed, new.folder, dict(self.vectors))
 

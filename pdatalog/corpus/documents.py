@@ -24,13 +24,16 @@ class Documents:
         self._tables, self._embed, self._vectors = tables, embed, vectors
 
     @cached_property
+    def listed(self) -> dict[Value, None]:
+        return dict.fromkeys(chain.from_iterable(distinct(self._tables[name], 0) for name in BY_DOCUMENT))
+
+    @cached_property
     def ids(self) -> list[Value]:
         """A link's end is a document only if nothing else says what the documents are."""
-        tables = self._tables
-        found = [distinct(tables[name], 0) for name in BY_DOCUMENT]
-        if not (tables["document"].size or tables["term"].size or tables["score"].size):
-            found += [distinct(tables["link"], end) for end in (0, 1)]
-        return in_standard_order(dict.fromkeys(chain(*found)))
+        if any(self._tables[name].size for name in ("document", "term", "score")):
+            return in_standard_order(self.listed)
+        links = self._tables["link"]
+        return in_standard_order(dict.fromkeys([*self.listed, *distinct(links, 0), *distinct(links, 1)]))
 
     @cached_property
     def numbers(self) -> dict[Value, int]:

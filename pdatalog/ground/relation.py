@@ -1,12 +1,13 @@
 """Sets of rows of codes, which only grow, and their indexes. A row's number never changes."""
 
 import math
+import weakref
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 import numpy as np
 
-from pdatalog.arrays import Array, ranges, run_starts, stable_order, with_room
+from pdatalog.arrays import Array, mask_of, ranges, run_starts, stable_order, with_room
 
 # A dict beats numpy on a few rows at a time, which is what deep recursion brings.
 _FEW_ROWS = 64
@@ -95,7 +96,7 @@ class Relation:
         spare = _DIRECT_SLOTS_PER_ROW * rows
         if rows < _DICT_WORK and coming:
             # Few rows are worth only few pages, and the first column decides which are touched.
-            firsts = len(np.unique(np.append(stored[0], coming[0])))
+            firsts = int(mask_of(np.append(stored[0], coming[0]), radices[0]).sum())
             spare = _SLOTS_TOUCHED_FREELY * radices[0] // max(firsts, 1)
         direct = slots <= max(min(spare, _MOST_DIRECT_SLOTS), 8 * rows)
         self._radices = radices if direct else None
@@ -164,7 +165,8 @@ class Index:
 
     def __init__(self, relation: Relation, positions: tuple[int, ...]) -> None:
         self.rows = np.zeros(0, np.int32)
-        self._relation = relation
+        # Without a cycle, both are freed as soon as they are dropped.
+        self._relation: Relation = weakref.proxy(relation)
         self._positions = positions
         self._groups = Relation(len(positions))
         self._covered = self._used = 0

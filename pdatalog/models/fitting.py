@@ -1,7 +1,7 @@
 """A program's models over some data. Each is fitted when it is first read."""
 
-import gc
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -94,18 +94,18 @@ class FittedModels:
     def _grid(self, predicate: Predicate) -> Grid:
         return self.posterior(predicate).grid(self._models[predicate].is_probabilistic)
 
-    def _compilation(self, model: Declaration, frame: Frame | None) -> Compilation:
+    @contextmanager
+    def _compilation(self, model: Declaration, frame: Frame | None) -> Iterator[Compilation]:
         segments = self.segments()
-        segments.session.ignore_evidence()
-        return Compilation(model, segments, frame)
+        with closing(segments.session) as session:
+            session.ignore_evidence()
+            yield Compilation(model, segments, frame)
 
     def _fit(self, model: Declaration) -> Posterior:
         name, variant = model.predicate.name, model.variant
         given = self._given.get(name)
-        material = self._compilation(model, given and given.frame).material(self.analysis.uses_corpus)
-        if material.scale.is_large:
-            # The grounder's relations are done with, but refer to each other.
-            gc.collect()
+        with self._compilation(model, given and given.frame) as compilation:
+            material = compilation.material(self.analysis.uses_corpus)
         if given:
             return relax(material, given.stages, variant)
         if variant.method == "fitted":
@@ -127,4 +127,5 @@ class FittedModels:
         if not stale:
             return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))
         hidden = self.hiding([whole.documents[row] for row in held.tolist()])
-        return hidden._compilation(model, frame_of(whole)).refreshed(whole, stale)
+        with hidden._compilation(model, frame_of(whole)) as compilation:
+            return compilation.refreshed(whole, stale)

@@ -1,6 +1,7 @@
 """The default method. Lanes run side by side, each hiding a fold of the labels; those folds weigh the views."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -34,36 +35,41 @@ def fit(
     material: Material, without: Callable[[Array], Material], variant: ModelVariant, seed: int
 ) -> tuple[list[Stage], Posterior]:
     """The stage of each round, and what the last one says. `without` hides some documents' labels."""
-    few = material.taxonomy.size <= FEW_CLASSES
-    lanes = [_Lane(without(fold), material, fold, seed) for fold in _folds(material, seed)]
+    folds = [_Lane(without(fold), material, fold, seed) for fold in _folds(material, seed)]
     final = _Lane(material, material, material.labelled[:0], seed)
-    has_unknowns = len(material.labelled) < material.size
-    relaxes = material.scale.is_dense and bool(material.spread or material.reads_itself or (few and has_unknowns))
-    rounds = (variant.rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)) if relaxes else 1
     size = sum(feature.counts.size for feature in material.features.values() if feature.counts is not None)
     each = in_parallel if size > _WORTH_THREADS else lambda function, tasks: list(map(function, tasks))
-    stages = []
-    for number in range(rounds):
-        progress.info("learning: round %d of %d", number + 1, rounds)
-        is_first, is_last = number == 0, number == rounds - 1
-        found = each(lambda lane: lane.learn(is_first, is_last), [*lanes, final])  # noqa: B023
-        parts, views = [part for own in found for part in own], final.views
-        spreads = spreads_of(parts) if parts else np.zeros(len(views))
-        # With hardly any labels a view can be silent on all that are held out, and still have something to say.
-        if (spreads < _NOISE).any() and len(material.labelled) < _ROWS_FOR_A_SPREAD:
-            spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
-        weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), material.taxonomy.size * few)
-        offset = offset if few else np.zeros(material.taxonomy.size)
-        stage = Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
-        if is_last:
-            break
-        stages.append(each(lambda lane: lane.believe(stage), [final, *lanes])[0])  # noqa: B023
-    if not few:
+    stages, rounds = [], _rounds(material, variant)
+    for number in range(1, rounds + 1):
+        progress.info("learning: round %d of %d", number, rounds)
+        found = each(partial(_Lane.learn, is_last=number == rounds), [final, *folds])
+        stage = _weighed([part for own in found for part in own], final, is_last=number == rounds)
+        if number < rounds:
+            stages.append(each(partial(_Lane.believe, stage=stage), [final, *folds])[0])
+    if material.taxonomy.size > FEW_CLASSES:
         return [*stages, stage], Posterior(final.scorer, stage, variant)
     stage, scores = final.concluded(stage)
     posterior = Posterior(final.scorer, stage, variant)
     posterior.all_scores = scores
     return [*stages, stage], posterior
+
+
+def _rounds(material: Material, variant: ModelVariant) -> int:
+    learns_from_beliefs = material.taxonomy.size <= FEW_CLASSES and len(material.labelled) < material.size
+    if not (material.scale.is_dense and (material.spread or material.reads_itself or learns_from_beliefs)):
+        return 1
+    return variant.rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)
+
+
+def _weighed(parts: list[Examples], final: "_Lane", is_last: bool) -> Stage:
+    views, material = final.views, final.scorer.material
+    classes, spreads = material.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
+    # With hardly any labels a view can be silent on all that are held out, and still have something to say.
+    if (spreads < _NOISE).any() and len(material.labelled) < _ROWS_FOR_A_SPREAD:
+        spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
+    weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), classes * (classes <= FEW_CLASSES))
+    offset = np.pad(offset, (0, classes - len(offset)))
+    return Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
 
 
 def _folds(material: Material, seed: int) -> list[Array]:
@@ -96,8 +102,9 @@ class _Lane:
         own, self._truths, _ = cells_of(whole.labels[held])
         self._rows = held[own]
 
-    def learn(self, is_first: bool, is_last: bool) -> list[Examples]:
-        if is_first:
+    def learn(self, is_last: bool) -> list[Examples]:
+        """Its views for this round and their scores of its fold."""
+        if is_first := not self.views:
             self._fixed = list(_fixed_views(self.scorer))
         believed = list(_views_of_a_round(self.scorer, is_last))
         self.views = [*self._fixed, *believed]
@@ -114,7 +121,7 @@ class _Lane:
 
     def believe(self, stage: Stage) -> Stage:
         material, (stage, scores) = self.scorer.material, self.concluded(stage._replace(views=tuple(self.views)))
-        self.scorer = Scorer(material, material.clamped(softmax(scores)))
+        self.scorer = Scorer(material, material.clamped(softmax(scores)), self.scorer.walked)
         return stage
 
     def concluded(self, stage: Stage) -> tuple[Stage, Array]:

@@ -24,6 +24,7 @@ from pdatalog.models.material import Material
 BIAS, NEARNESS = "@prior", "@spread"
 # What a probability of 0 from outside is taken to be.
 _LEAST_GIVEN = 1e-4
+_CELLS_WORTH_KEEPING = 1 << 20
 
 
 class Weighting(NamedTuple):
@@ -145,8 +146,12 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
 class Scorer:
     """Scores documents under some beliefs about the classes of all."""
 
-    def __init__(self, material: Material, beliefs: Matrix) -> None:
+    def __init__(
+        self, material: Material, beliefs: Matrix, walked: dict[int, tuple[View, Array]] | None = None
+    ) -> None:
         self.material, self.beliefs = material, beliefs
+        # The scores of views that spread, which no belief changes, by the view's identity.
+        self.walked = walked or {}
         self._memo: dict[object, Matrix] = {}
 
     def counts(self, name: str) -> Matrix:
@@ -172,9 +177,12 @@ class Scorer:
         """A stage with views that spread can only score all rows."""
         used = [(view, float(weight)) for view, weight in zip(stage.views, stage.weights) if weight]
         total, spread = self._zeros(rows), self.material.spread
-        if spreading := self._terms([each for each in used if each[0].spreads], rows):
+        spreading = [each for each in used if each[0].spreads]
+        if all(self.walked.get(id(view), [None])[0] is view for view, _ in spreading):
+            total = sum((weight * self.walked[id(view)][1] for view, weight in spreading), total)
+        else:
             assert spread
-            total = spread.walk(add_scores(total, spreading))
+            total = spread.walk(add_scores(total, self._terms(spreading, rows)))
         total += stage.offset.astype(total.dtype)
         return add_scores(total, self._terms([each for each in used if not each[0].spreads], rows))
 
@@ -185,7 +193,10 @@ class Scorer:
         if spreading := self._terms([(view, 1) for view in views if view.spreads], None):
             assert self.material.spread
             together = np.hstack([add_scores(self._zeros(None), [term]) for term in spreading])
-            walked = iter(np.hsplit(self.material.spread.walk(together, rows), len(spreading)))
+            is_small = together.size <= _CELLS_WORTH_KEEPING
+            parts = np.hsplit(self.material.spread.walk(together, None if is_small else rows), len(spreading))
+            self.walked |= {id(view): (view, part) for (_, view, _), part in zip(spreading, parts) if is_small}
+            walked = iter([part[rows] if is_small else part for part in parts])
         return [next(walked) if view.spreads else add_scores(self._zeros(rows), [next(local)]) for view in views]
 
     def _terms(self, views: Sequence[tuple[View, float]], rows: Array | None) -> list[tuple[Matrix, View, float]]:

@@ -3,12 +3,33 @@
 import numpy as np
 
 from pdatalog.answers import Answer
+from pdatalog.errors import UsageError, suggestion
+from pdatalog.language.syntax import Predicate
 from pdatalog.models.reasons import Contest
 from pdatalog.models.relaxation import Posterior
 from pdatalog.values import Value, spell
 from pdatalog.why.explanation import Explanation, Step
 
 _PARTS_SHOWN = 5
+_NAMES_COMPARED = 5000
+
+
+def explain_document(posterior: Posterior, model: Predicate, document: Value, name: Value | None) -> Explanation:
+    """Of this class, or else of its best one."""
+    material, probabilistic = posterior.material, model.arity == 2
+    documents, classes = material.documents, material.taxonomy.classes
+    for what, value, known in (("document", document, documents), ("class", name, classes)):
+        if value is not None and value not in known:
+            hint = suggestion(str(value), map(str, known[:_NAMES_COMPARED]))
+            raise UsageError(f"there is no {what} {value!r}", hint=hint)
+    rows = np.array([documents.index(document)])
+    is_known = probabilistic and material.labels[rows].nnz
+    values = (material.labels[rows].toarray() if is_known else posterior.grid(probabilistic).block(rows))[0]
+    chosen = int(values.argmax()) if name is None else classes.index(name)
+    arguments = [document, classes[chosen], float(values[chosen])][: model.arity]
+    chance = float(values[chosen]) if probabilistic else 1.0
+    answer = Answer(f"{spell(model.name)}({','.join(map(spell, arguments))})", {}, chance, chance, chance, "exact")
+    return explain_class(posterior, answer, document, classes[chosen], probabilistic)
 
 
 def explain_class(
