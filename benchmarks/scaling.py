@@ -17,7 +17,9 @@ WEAK = ["--set", "down=0.1", "--set", "up=0.2", "--min-probability", "0.01"]
 
 
 def tree(folder: Path, size: int, crosslinks: int = 0) -> list[str]:
-    rows = "".join(f"c{parent}\tc{child}\n" for parent, child in catalogue(size, crosslinks))
+    """Without cross-links each category has 8 children, so that the likely pairs grow as the tree does."""
+    edges = catalogue(size, crosslinks) if crosslinks else [((child - 1) // 8, child) for child in range(1, size)]
+    rows = "".join(f"c{parent}\tc{child}\n" for parent, child in edges)
     (folder / "subcategory.tsv").write_text(f"parent\tchild\n{rows}")
     return ["run", "implication", "--facts", str(folder)]
 

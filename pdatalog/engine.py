@@ -59,9 +59,9 @@ class Engine:
         return Session(self.analysis, self._all_data, reader or ProbReader(Settings()), tracing)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
-        return [ranked(parts, settings.top) for parts in self.in_parts(questions, settings)]
+        return [ranked(parts, settings.top) for parts in self.in_parts(questions, settings, held=True)]
 
-    def in_parts(self, questions: Sequence[Question], settings: Settings) -> list[Iterator[Answers]]:
+    def in_parts(self, questions: Sequence[Question], settings: Settings, held: bool) -> list[Iterator[Answers]]:
         """Unranked. The parts of a large open query are evaluated as they are taken, apart from this engine."""
         settings = settings._replace(floor=settings.floor * THRESHOLD_SLACK)
         together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
@@ -70,7 +70,7 @@ class Engine:
             for position, question in enumerate(questions):
                 atoms = [question.atom, *([question.asked] if question.asked else [])]
                 reads_prob = any(atom.predicate in self.analysis.book.reads_prob for atom in atoms)
-                if parts := self._splitter.parts(question, settings, self._plain_session()):
+                if parts := self._splitter.parts(question, settings, self._plain_session(), held):
                     answers[position] = parts
                 else:
                     together[question.evidence, reads_prob].append(position)

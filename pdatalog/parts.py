@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdatalog import limits
 from pdatalog.answers import Answers
 from pdatalog.arrays import Array, factorised
+from pdatalog.errors import BudgetError
 from pdatalog.estimates import ProbReader
 from pdatalog.graphs import connected_components
 from pdatalog.ground.closures import Walk, as_walk
@@ -34,7 +36,7 @@ _ROWS_PER_PART = 400_000
 _BYTES_SPARED_PER_ROW = 8000
 _REPEATED_SHARE = 0.25
 _FEWEST_PARTS, _FEWEST_VALUES, _VALUES_PER_PROBE = 4, 256, 6
-_SOURCES_PER_ESTIMATE = 64
+_SOURCES_PER_ESTIMATE = 512
 
 
 class _Pruning(NamedTuple):
@@ -55,60 +57,60 @@ class _Plan(NamedTuple):
 class Splitter:
     def __init__(self, analysis: Analysis, data: Data) -> None:
         self._analysis, self._data = analysis, data
+        self._facts = [*analysis.facts, *data.tables]
         self._shared = Lasting((analysis, replace(data, grids={})))
 
-    def parts(self, question: Question, settings: Settings, session: Session) -> Iterator[Answers] | None:
-        """The answers, unranked, or None if splitting would not pay. `session` is used to find that out."""
-        analysis, atom = self._analysis, question.atom
-        if (
-            len(question.variables) < 2
-            or question.asked
-            or question.evidence
-            or atom.predicate not in analysis.book.rules
-        ):
+    def parts(
+        self, question: Question, settings: Settings, session: Session, held: bool = True
+    ) -> Iterator[Answers] | None:
+        """The answers, unranked, or None if splitting would not pay. `session` is used to find that out.
+
+        `held` says that the caller will keep them all.
+        """
+        if not self._can_split(question):
             return None
-        below = analysis.models.below([atom.predicate], analysis.book)
-        if analysis.observed() or atom.predicate in analysis.book.reads_prob or not below.isdisjoint(self._data.grids):
-            return None
-        variable, facts = question.variables[0], [*analysis.facts, *self._data.tables]
-        if any(map(analysis.is_inhibited, below)) or not below.isdisjoint(self._data.replaced):
-            return None
-        values = domain(atom.predicate, atom.arguments.index(variable), analysis.book, facts)
+        atom, variable = question.atom, question.variables[0]
+        values = domain(atom.predicate, atom.arguments.index(variable), self._analysis.book, self._facts)
         if values is None or len(values) < _FEWEST_VALUES:
             return None
         plan = _Plan(question, variable, values)
-        if (
-            settings.floor
-            and atom.arguments == question.variables
-            and not any(each.predicate == atom.predicate for each in facts)
-        ):
-            plan = self._pruned(plan)
-        size = _pruned_size(plan.pruning, settings.floor) if plan.pruning else _probed_size(plan, session)
-        if not plan.pruning and len(values) < _FEWEST_PARTS * size:
+        if settings.floor and (pruning := self._pruning(plan)):
+            plan = plan._replace(values=pruning.nodes, pruning=pruning)
+            cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
+        elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, session)):
+            cuts = np.linspace(0, len(values), 1 - (-len(values) // size)).astype(int).tolist()
+        else:
             return None
-        count = -(-len(plan.values) // size)
-        cuts = np.linspace(0, len(plan.values), count + 1).astype(int).tolist()
-        return _reported(
-            share_out(_answer, [range(*pair) for pair in pairwise(cuts)], self._shared, plan, settings, Experience()),
-            count,
-        )
+        tasks = [range(*pair) for pair in pairwise(cuts)]
+        return _watched(share_out(_answer, tasks, self._shared, plan, settings, Experience()), len(tasks), held)
 
-    def _pruned(self, plan: _Plan) -> _Plan:
-        """If the query is a closure, paths that have become too unlikely need not be followed."""
-        book, atom = self._analysis.book, plan.question.atom
-        is_closure = (
-            atom.predicate.arity == 2 and len(book.component[atom.predicate]) == 1 and atom.predicate in book.random
+    def _can_split(self, question: Question) -> bool:
+        analysis, predicate = self._analysis, question.atom.predicate
+        if len(question.variables) < 2 or question.asked or question.evidence or predicate not in analysis.book.rules:
+            return False
+        below = analysis.models.below([predicate], analysis.book)
+        is_plain = below.isdisjoint([*self._data.grids, *self._data.replaced]) and not any(
+            map(analysis.is_inhibited, below)
         )
-        if not is_closure or not (walk := as_walk(book.rules[atom.predicate])):
-            return plan
+        return is_plain and predicate not in analysis.book.reads_prob and not analysis.observed()
+
+    def _pruning(self, plan: _Plan) -> _Pruning | None:
+        """If the query is a whole closure, paths that have become too unlikely need not be followed."""
+        book, atom = self._analysis.book, plan.question.atom
+        is_whole = atom.arguments == plan.question.variables and atom.predicate.arity == 2
+        has_facts = any(facts.predicate == atom.predicate for facts in self._facts)
+        if not is_whole or has_facts or len(book.component[atom.predicate]) > 1:
+            return None
+        if not (walk := as_walk(book.rules[atom.predicate])):
+            return None
         session = _session(self._analysis, self._data, walk, [])
         if walk.edge not in session.grounder.book.random or not session.grounder.book.modes.can_call(walk.edge, ()):
-            return plan
+            return None
         question = everything_in(walk.edge, atom.place)
         _, problem = session.problem([question])
         program, constants = problem.program, session.grounder.constants
         if program.choice.max(initial=-1) >= 0:
-            return plan
+            return None
         ((bindings, result),) = session.answer([question], Settings("bounds"))
         events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
         codes, ends = factorised(
@@ -117,16 +119,22 @@ class Splitter:
         sources, targets = ends[: bindings.size], ends[bindings.size : 2 * bindings.size]
         reach = reach_of(sources, targets, result.upper, events[problem.queries], len(codes))
         nodes = [constants.values[code] for code in codes.tolist()]
-        return plan._replace(values=nodes, pruning=_Pruning(walk, reach, nodes))
+        session.close()
+        return _Pruning(walk, reach, nodes)
 
 
 def _rows_per_part() -> int:
     return int(min(_ROWS_PER_PART, memory_limit() / _BYTES_SPARED_PER_ROW))
 
 
-def _pruned_size(pruning: _Pruning, floor: float) -> int:
-    sources = _spaced(len(pruning.nodes), _SOURCES_PER_ESTIMATE)
-    return max(1, _rows_per_part() * len(sources) // len(pruning.reach.within(sources, floor)[0]))
+def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
+    """Parts of about equal work, judged by a sample of the sources. Every part loads all the facts."""
+    size, rows = len(pruning.nodes), max(_rows_per_part(), facts / _REPEATED_SHARE / 2)
+    sources = np.arange(0, size, 1 + size // _SOURCES_PER_ESTIMATE, dtype=np.int32)
+    samples = np.array_split(sources, 1 + len(sources) * size // limits.TUPLES)
+    reached = [np.bincount(own.searchsorted(pruning.reach.within(own, floor)[0])) for own in samples if len(own)]
+    work = np.concatenate(reached).repeat(np.diff(sources, append=size))
+    return [*np.unique((work.cumsum() - work) // rows, return_index=True)[1].tolist(), size]
 
 
 def _probed_size(plan: _Plan, session: Session) -> int:
@@ -163,17 +171,26 @@ def _answer(
     asked = helper_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
     tables = [Facts(asked.predicate, len(part), plan.values[part.start : part.stop], (numbers - part.start,), None)]
     if plan.pruning:
-        pairs = plan.pruning.reach.within(numbers, settings.floor)
-        tables.append(Facts(plan.pruning.walk.near, len(pairs[0]), plan.pruning.nodes, pairs, None))
+        nodes, pairs = factorised(np.concatenate(plan.pruning.reach.within(numbers, settings.floor)))
+        names = [plan.values[node] for node in nodes.tolist()]
+        tables.append(Facts(plan.pruning.walk.near, len(pairs) // 2, names, tuple(np.split(pairs, 2)), None))
     session = _session(*program, plan.pruning and plan.pruning.walk, tables)
     session.experience = experience
+    if plan.pruning and len(names) < len(plan.values) / 2:
+        session.grounder.derive_only_on_demand()
     (found,) = session.answer([question._replace(asked=asked)], settings)
     answers = presented(question, found, session.grounder.constants, settings)
     session.close()
     return answers
 
 
-def _reported(parts: Iterator[Answers], count: int) -> Iterator[Answers]:
+def _watched(parts: Iterator[Answers], count: int, held: bool) -> Iterator[Answers]:
+    total = 0
     for number, part in enumerate(parts, 1):
         progress.info("answering: part %d of %d", number, count)
+        total += len(part)
+        foreseen = total * count // number if number >= _FEWEST_PARTS else 0
+        if held and max(total, foreseen / 2) > limits.TUPLES:
+            hint = "set `--min-probability`, or write them in parts with `--output FOLDER/`"
+            raise BudgetError(f"`{part.query}` has more than {limits.TUPLES:,} answers", hint=hint)
         yield part

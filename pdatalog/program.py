@@ -133,7 +133,7 @@ class Program:
         """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
         settings = settings_of(options)
         with self._working() as engine, using(options.get("client")):
-            found = engine.in_parts(self._asked(goals), settings)
+            found = engine.in_parts(self._asked(goals), settings, held=False)
             if settings.top is not None:
                 return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
             return write_parts(Path(folder), [(ranked([part], None) for part in parts) for parts in found])

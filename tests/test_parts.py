@@ -64,7 +64,6 @@ def test_parts_give_the_whole(eager, rules, seed, floor):
 
 
 def test_the_likely_pairs_of_a_large_tree():
-    """Grounding all of its 900 million pairs would be refused."""
     size = 30_000
     program = pdatalog.load("implication", params={"down": 0.1, "up": 0.2})
     program.add_facts("subcategory", [((child - 1) // 2, child) for child in range(1, size)])
@@ -72,6 +71,8 @@ def test_the_likely_pairs_of_a_large_tree():
     counts = {chance: int((answers.probabilities == chance).sum()) for chance in (1, 0.2, 0.1, 0.04, 0.02, 0.01)}
     assert counts == {1: size, 0.2: size - 1, 0.1: size - 1, 0.04: size - 3, 0.02: size - 2, 0.01: size - 3}
     assert len(answers) == sum(counts.values()) and answers.is_exact
+    with pytest.raises(pdatalog.BudgetError, match="more than 100,000,000 answers"):
+        program.query("globalimply(A, B)")
 
 
 def test_a_folder_of_parts_reads_as_one_table(cli, eager, tmp_path):

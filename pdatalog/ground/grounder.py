@@ -129,6 +129,10 @@ class Grounder:
                 self._load(facts)
         return self._relations[predicate]
 
+    def derive_only_on_demand(self) -> None:
+        """For questions that are known to touch a small part of even the cheapest relations."""
+        self._cheap.clear()
+
     def row_count(self) -> int:
         return sum(relation.size for relation in self._relations.values())
 

@@ -1,8 +1,8 @@
 """A model's rules as the material to learn from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, count, pairwise, repeat
-from typing import Any, NamedTuple, TypeAlias
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,20 +10,20 @@ from scipy import sparse
 from pdatalog import limits
 from pdatalog.arrays import Array, concatenate, mask_of
 from pdatalog.errors import DataError, Place, ProgramError
-from pdatalog.grids import Grid, Lazy, Matrix
+from pdatalog.grids import Grid, Matrix
 from pdatalog.ground.relation import Relation
 from pdatalog.language.chains import Segment
 from pdatalog.language.models import DOCUMENTS, Declaration, FeatureRule
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Constant, Predicate, Variable, open_atom, variables
+from pdatalog.language.syntax import Atom, Predicate, open_atom, variables
 from pdatalog.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
 from pdatalog.models.material import Feature, Material, Reading, Scale, Spread, scale_for
-from pdatalog.models.segments import Coded, Segments, Tuples
+from pdatalog.models.segments import Segments, Tuples
 from pdatalog.models.taxonomy import Taxonomy
+from pdatalog.models.tokens import Token, Tokens, vocabulary
 from pdatalog.progress import notices, progress
 from pdatalog.values import Value
 
-Token: TypeAlias = tuple[Value, ...]
 # Single precision holds no more, once a count is squared.
 _LARGEST_COUNT = 1e15
 
@@ -145,7 +145,7 @@ class Compilation:
             except ProgramError:
                 # Arithmetic in one half may have its guard in the other.
                 grid = segments.tabulated(segments.tuples(literal, place))
-            yield _Part(rule, grid, _Tokens(rule, path.ends, grid.columns, {}))
+            yield _Part(rule, grid, Tokens(rule, path.ends, grid.columns, {}))
             return
         grid = segments.tabulated(segments.tuples(tail, place, self._taxonomy.classes))
         if len(path.ends) == 1:
@@ -153,7 +153,7 @@ class Compilation:
                 steps = tuple(segments.grid(half, place) for half in segments.halves(path))
             except ProgramError:
                 steps = (segments.tabulated(segments.tuples(literal, place)),)
-            yield _Part(rule, grid, _Tokens(rule, tail.ends, grid.columns, {}), steps)
+            yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, {}), steps)
             return
         starts, (neighbours, *tags), amounts = segments.tuples(literal, place)
         distinct = Relation(len(tags))
@@ -167,12 +167,12 @@ class Compilation:
             step = segments.tabulated(
                 Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
             )
-            yield _Part(rule, grid, _Tokens(rule, tail.ends, grid.columns, tag), (step,))
+            yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, tag), (step,))
 
     def _feature(self, name: str, parts: list[_Part], documents: Sequence[Value]) -> Feature:
         frame, segments, classes = self._frame, self._segments, self._taxonomy.classes
         parts = [part for part in parts if len(part.tokens)]
-        tokens, places = _vocabulary([part.tokens for part in parts], frame.tokens[name] if frame else None)
+        tokens, places = vocabulary([part.tokens for part in parts], frame.tokens[name] if frame else None)
         feature = Feature(name, self._model.features[name].variant, tokens)
         for (rule, grid, _, steps), own in zip(parts, places):
             rows = classes if steps or rule.describes_classes else documents
@@ -218,40 +218,6 @@ class Compilation:
             limit = f"{-_LARGEST_COUNT * signs + 0:g} to {_LARGEST_COUNT:g}"
             raise ProgramError(f"this feature's counts must lie from {limit}", rule.rule.place, "scale them")
         return without_zeros(matrix.astype(self._dtype, copy=False))
-
-
-class _Tokens(Lazy[Token]):
-    """The rest of a feature's head, for each column of its grid."""
-
-    def __init__(self, rule: FeatureRule, ends: Sequence[Variable], columns: Sequence[Any], tag: Mapping[Any, Value]):
-        terms = rule.rule.head.arguments[1:]
-        # Each argument's place among the ends, or else its value.
-        self.shape = [
-            (ends.index(term), None)
-            if term in ends
-            else (None, term.value if isinstance(term, Constant) else tag[term])
-            for term in terms
-        ]
-        self.columns, self.is_single = columns, len(ends) == 1
-
-        def token(position: int) -> Token:
-            values = (columns[position],) if self.is_single else columns[position]
-            return tuple([value if end is None else values[end] for end, value in self.shape])  # type: ignore[misc]
-
-        super().__init__(len(columns), token)
-
-
-def _vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Sequence[Token], list[Array]]:
-    """The tokens of all parts, and each one's place there. Those of one grid are in order, and stay unread."""
-    first: Any = parts[0] if given is None and parts else given
-    from_a_grid = isinstance(first, _Tokens) and not isinstance(first.columns, Coded) and first.is_single
-    if from_a_grid and all(part.columns is first.columns and part.shape == first.shape for part in parts):
-        return first, [np.arange(len(first))] * len(parts)
-    own = list(map(list, parts))
-    if given is None:
-        given = sorted(set(chain(*own)), key=lambda token: [(isinstance(value, str), value) for value in token])
-    numbers = dict(zip(given, count()))
-    return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in own]
 
 
 def _off_diagonal(matrix: Matrix) -> Matrix:

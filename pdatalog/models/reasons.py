@@ -82,22 +82,16 @@ class Contest:
         return reach * self._leads(view, self._scorer.tokens(view.feature, view.weighting))
 
     def _documents(self, rows: Array, leads: Array, most: int) -> Iterator[tuple[str, float]]:
-        material = self._material
         for position in np.argsort(-np.abs(leads), kind="stable")[:most]:
-            row = rows[position]
-            belief = dense(self._scorer.beliefs[[row]])[0]
-            name = spell(material.taxonomy.classes[belief.argmax()])
-            standing = (
-                f"labelled {name}"
-                if material.labels[[row]].nnz
-                else f"probably {name}"
-                if belief.any()
-                else "unlabelled"
-            )
-            yield (
-                "the document itself" if row == self._rows[0] else f"{spell(material.documents[row])}, {standing}",
-                leads[position],
-            )
+            yield self._described(rows[position]), leads[position]
+
+    def _described(self, row: int) -> str:
+        if row == self._rows[0]:
+            return "the document itself"
+        material, belief = self._material, dense(self._scorer.beliefs[[row]])[0]
+        standing = "labelled" if material.labels[[row]].nnz else "probably"
+        name = f"{standing} {spell(material.taxonomy.classes[belief.argmax()])}" if belief.any() else "unlabelled"
+        return f"{spell(material.documents[row])}, {name}"
 
     def _leads(self, view: View, tokens: Matrix) -> Array:
         def lead(own: Matrix) -> Array:

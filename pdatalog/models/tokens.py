@@ -1,0 +1,50 @@
+"""The tokens of a feature, which all its rules share."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, count, repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pdatalog.arrays import Array
+from pdatalog.grids import Lazy
+from pdatalog.language.models import FeatureRule
+from pdatalog.language.syntax import Constant, Variable
+from pdatalog.models.segments import Coded
+from pdatalog.values import Value
+
+Token: TypeAlias = tuple[Value, ...]
+
+
+class Tokens(Lazy[Token]):
+    """The rest of a feature's head, for each column of its grid."""
+
+    def __init__(self, rule: FeatureRule, ends: Sequence[Variable], columns: Sequence[Any], tag: Mapping[Any, Value]):
+        terms = rule.rule.head.arguments[1:]
+        # Each argument's place among the ends, or else its value.
+        self.shape = [
+            (ends.index(term), None)
+            if term in ends
+            else (None, term.value if isinstance(term, Constant) else tag[term])
+            for term in terms
+        ]
+        self.columns, self.is_single = columns, len(ends) == 1
+
+        def token(position: int) -> Token:
+            values = (columns[position],) if self.is_single else columns[position]
+            return tuple([value if end is None else values[end] for end, value in self.shape])  # type: ignore[misc]
+
+        super().__init__(len(columns), token)
+
+
+def vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Sequence[Token], list[Array]]:
+    """The tokens of all parts, and each one's place there. Those of one grid are in order, and stay unread."""
+    first: Any = parts[0] if given is None and parts else given
+    from_a_grid = isinstance(first, Tokens) and not isinstance(first.columns, Coded) and first.is_single
+    if from_a_grid and all(part.columns is first.columns and part.shape == first.shape for part in parts):
+        return first, [np.arange(len(first))] * len(parts)
+    own = list(map(list, parts))
+    if given is None:
+        given = sorted(set(chain(*own)), key=lambda token: [(isinstance(value, str), value) for value in token])
+    numbers = dict(zip(given, count()))
+    return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in own]
