@@ -161,7 +161,10 @@ def _session(analysis: Analysis, data: Data, walk: Walk | None, tables: list[Fac
     if walk is None:
         return Session(analysis, data, ProbReader(Settings()), Tracing.NONE)
     data = replace(data, replaced=data.replaced | {walk.rules[-1].head.predicate})
-    return Session(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+    session = Session(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+    # A join reads its riskier goals last. The edges have all been derived once without a fault, and `near` is a test.
+    session.grounder.book.risk |= {walk.edge: 0, walk.near: 1}
+    return session
 
 
 def _answer(
