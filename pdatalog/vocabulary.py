@@ -12,7 +12,8 @@ from pdatalog.values import Value
 class PredicateInfo(NamedTuple):
     name: str
     arity: int
-    facts: int
+    # None for a model, or for what a corpus works out on demand.
+    facts: int | None
     rules: int
     is_uncertain: bool
 
@@ -24,7 +25,9 @@ def predicates_of(analysis: Analysis, data: Data) -> list[PredicateInfo]:
     for clause in analysis.all(Clause):
         (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
     own = sorted(predicate for predicate in analysis.defined if not predicate.role)
-    return [PredicateInfo(p.name, p.arity, facts[p], rules[p], p in analysis.book.random) for p in own]
+    computed = {*data.grids, *analysis.models.by_predicate}
+    counts = {predicate: None if predicate in computed else facts[predicate] for predicate in own}
+    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.book.random) for p in own]
 
 
 def constants_of(analysis: Analysis, data: Data) -> set[Value]:

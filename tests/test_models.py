@@ -279,3 +279,11 @@ def test_the_reasons_add_up_to_the_odds(tmp_path):
         total = sum(float(step.text.split()[0]) for step in steps if not step.depth)
         assert total == pytest.approx(np.log(first / second), abs=0.01)
         assert any("labelled" in step.text for step in steps) and any(step.text.endswith("words") for step in steps)
+
+
+def test_a_gradient_passes_over_a_model_but_not_through_it():
+    text = FACTS + "@param p = 0.5. @model topic(D, C) from label with method = bayes. p :: q :- topic(e, x)."
+    assert pdatalog.Program(text + "@feature topic: f(D, T) :- word(D, T).").gradient("q") == pytest.approx({"p": 0.75})
+    for rule in ("f(D, T) * p :- word(D, T)", "f(D, T) with smoothing = p :- word(D, T)", "f(D, T) * N :- w(D, T, N)"):
+        with pytest.raises(pdatalog.ProgramError, match="through a model"):
+            pdatalog.Program(f"{text} w(D, T, N) :- word(D, T) & N = p. @feature topic: {rule}.").gradient("q")

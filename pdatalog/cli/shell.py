@@ -109,7 +109,12 @@ class Shell:
 
     def _tables(self) -> None:
         rows = [
-            [f"{name}/{arity}", f"{facts:,}", f"{rules:,}", "uncertain" if is_uncertain else "certain"]
+            [
+                f"{name}/{arity}",
+                "on demand" if facts is None else f"{facts:,}",
+                f"{rules:,}",
+                "uncertain" if is_uncertain else "certain",
+            ]
             for name, arity, facts, rules, is_uncertain in self.program.predicates()
         ]
         display.show_table(["predicate", "facts", "rules", ""], rows)

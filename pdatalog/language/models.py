@@ -9,7 +9,22 @@ from pdatalog.language.chains import Chain, chain_of
 from pdatalog.language.normalise import Normaliser
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Rule, atom_of, helper_atom
-from pdatalog.language.syntax import Atom, Edges, Feature, Model, Not, Output, Predicate, Prob, Statement, variables
+from pdatalog.language.syntax import (
+    Atom,
+    Constant,
+    Edges,
+    Expression,
+    Feature,
+    Goal,
+    Model,
+    Not,
+    Output,
+    Predicate,
+    Prob,
+    Statement,
+    variables,
+    walk,
+)
 from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
 from pdatalog.values import Number
 
@@ -54,6 +69,8 @@ class Declaration:
     # The helper relations that hold the rows of `@spread` and `@hierarchy`.
     edges: dict[str, Predicate] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
+    # Whether a parameter stands in one of its own directives.
+    has_parameter: bool = False
 
     @property
     def is_probabilistic(self) -> bool:
@@ -140,6 +157,7 @@ class Models:
         if variant.method == "megadocument" and model.predicate.arity == 2:
             raise ProgramError("megadocuments give no probabilities", model.place, f"write `{name}(Doc, Class, Score)`")
         self._by_name[name] = Declaration(model.predicate, model.labels, variant, model.place)
+        self._by_name[name].has_parameter = self._names_parameter(*[each.value for each in model.settings])
         self.by_predicate[model.predicate] = self._by_name[name]
 
     def _model_named(self, name: str, place: Place) -> Declaration | None:
@@ -172,6 +190,8 @@ class Models:
             if view.variant != FeatureVariant():
                 raise ProgramError(f"the rules of `{name}` have different options", head.place, "state them once")
             view = model.features[name] = view._replace(variant=variant)
+        settings = [each.value for each in feature.settings]
+        model.has_parameter |= self._names_parameter(feature.head, feature.body, *feature.factors, *settings)
         chain = chain_of(rule, factors, atom_of(readings[0]) if readings else None)
         view.rules.append(FeatureRule(rule, chain, describes_classes))
 
@@ -189,3 +209,6 @@ class Models:
         if self.output and self.output.predicate != output.predicate:
             raise ProgramError("a program has one `@output`", output.place, f"the first is at {self.output.place}")
         self.output = output
+
+    def _names_parameter(self, *nodes: Goal | Expression) -> bool:
+        return any(isinstance(node, Constant) and node.bare and node.value in self._parameters for node in walk(*nodes))

@@ -126,17 +126,17 @@ def _has_parameter(*nodes: Any) -> bool:
 
 
 def _rules_below(analysis: Analysis, roots: list[Predicate]) -> list[Rule]:
-    reached, rules = set(roots), [rule for root in set(roots) for rule in analysis.book.rules.get(root, ())]
-    for rule in rules:
-        for _, atom in rule.calls():
-            if atom.predicate not in reached:
-                reached.add(atom.predicate)
-                rules += analysis.book.rules.get(atom.predicate, ())
-    return rules
+    below = analysis.models.below(roots, analysis.book)
+    return [rule for predicate, own in analysis.book.rules.items() if predicate in below for rule in own]
 
 
 def _refuse_other_uses(analysis: Analysis, roots: list[Predicate]) -> None:
-    evidence = analysis.observed()
+    evidence, models = analysis.observed(), analysis.models
+    for predicate in models.below([*roots, *evidence], analysis.book) & models.by_predicate.keys():
+        model, below = models.by_predicate[predicate], _rules_below(analysis, [predicate])
+        if model.has_parameter or any(_has_parameter(rule.weight, rule.head, *rule.body) for rule in below):
+            hint = "give the model numbers; `classify --learn` searches for its parameters"
+            raise ProgramError("a parameter cannot be followed through a model", model.place, hint)
     for rule in _rules_below(analysis, [*roots, *evidence]):
         if _has_parameter(rule.head, *rule.body):
             hint = "write the parameter in the weight itself, as in `down / N :: p(X) :- size(X, N).`, or use a number"
