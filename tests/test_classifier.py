@@ -224,7 +224,7 @@ def test_linked_corpora(shared, corpus, known, least):
 
 def test_a_real_catalogue(shared):
     default, flat = pdatalog.evaluate(shared / "data" / "awesome", ["catalogue", "frommholz_flat"]).programs
-    assert default["accuracy"] >= 42 and default["top_level"] >= 79 and default["hierarchical_f1"] >= 63.5
+    assert default["accuracy"] >= 42.8 and default["top_level"] >= 80.5 and default["hierarchical_f1"] >= 65.5
     assert default["calibration_error"] <= 0.05
     assert (flat["TR"], flat["AV"], flat["knn_AV"]) == pytest.approx((18.27, 8.17, 72.92), abs=0.3)
 

@@ -8,6 +8,7 @@ from pdatalog.matrices import (
     by_rows,
     column_sums,
     columns_scaled,
+    dense,
     holders,
     inverse,
     mapped,
@@ -17,13 +18,14 @@ from pdatalog.matrices import (
     transposed,
     unit_rows,
 )
-from pdatalog.models.material import Feature, Material
+from pdatalog.models.material import FEW_CLASSES, Feature, Material
 from pdatalog.models.taxonomy import Taxonomy
-from pdatalog.models.topics import coordinates
+from pdatalog.models.topics import coordinates, regressed, thinned
 from pdatalog.models.views import BIAS, Table, View, Weighting
 
 # How much a category's own words, and those of each subtree on its path, count beside the whole catalogue's.
 _OWN_SHARE, _SUBTREE_SHARE = 0.08, 0.4
+_BRANCHES = 64
 
 
 def size_views(material: Material) -> list[View]:
@@ -52,9 +54,12 @@ def centroid_views(feature: Feature, material: Material) -> list[View]:
     sums = class_sums(weighting)
     views = [View(name, "own", weighting, (Table(transposed(unit_rows(sums))),), 0.4)]
     is_whole = feature.variant.view == "auto"
-    if is_whole and not taxonomy.is_flat:
+    # The subtrees have many pieces and pairs, which a large catalogue has no room for.
+    if (is_whole or not material.scale.is_large) and not taxonomy.is_flat:
         subtrees = unit_rows(transposed(taxonomy.ancestors) @ sums)
         views.append(View(name, "path", weighting, (Table(transposed(subtrees), paths=taxonomy.mean_paths),), 0.3))
+    if is_whole and not taxonomy.is_flat and taxonomy.size > FEW_CLASSES:
+        views.append(View(name, "branches", weighting, (_branches(weighting, counts, material),), 0.1))
     if feature.is_signed:
         return views
     if descriptions is not None:
@@ -66,6 +71,14 @@ def centroid_views(feature: Feature, material: Material) -> list[View]:
         dilution = -np.log1p(_OWN_SHARE + _SUBTREE_SHARE * row_sums(taxonomy.paths))
         views.append(View(name, "depth", presence, (Table(per_token=dilution),), 0.1, signed=True))
     return views
+
+
+def _branches(weighting: Weighting, counts: Matrix, material: Material) -> Table:
+    """The largest subtrees have enough documents for a regression, which also learns what tells them apart."""
+    rows, paths = thinned(np.arange(counts.shape[0])), material.taxonomy.paths
+    below = material.labels[material.labelled[rows]] @ paths
+    largest = np.sort(np.argsort(-column_sums(below), kind="stable")[:_BRANCHES])
+    return Table(regressed(weighting(counts[rows]), dense(below[:, largest])), paths=paths[:, largest])
 
 
 def _shrunk(present: Matrix, taxonomy: Taxonomy) -> tuple[Table, ...]:

@@ -132,9 +132,8 @@ class _Lane:
         unlabelled = scores[~mask_of(material.labelled, material.size)][:: 1 + material.size // _ENOUGH_FOR_SHARES]
         filed = column_sums(material.labels)
         believed = column_sums(softmax(rows_scaled(unlabelled, stage.sharpness_of(unlabelled))))
-        shift = np.log((believed * filed.sum() * inverse(filed) + _INERTIA) / (len(unlabelled) + _INERTIA)) * (
-            filed > 0
-        )
+        ratios = (believed * filed.sum() * inverse(filed) + _INERTIA) / (len(unlabelled) + _INERTIA)
+        shift = np.where(filed > 0, np.log(ratios), 0)
         scores += shift.astype(scores.dtype)
         return stage._replace(offset=stage.offset + shift), scores
 

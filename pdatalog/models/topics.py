@@ -20,8 +20,8 @@ def text_views(feature: Feature, scorer: Scorer) -> list[View]:
     """Those that learn from the labels alone."""
     material, weighting = scorer.material, _weighting(feature)
     tokens, labels = scorer.tokens(feature.name, weighting), material.known
-    rows = _thinned(material.labelled)
-    ridge = Table(_regressed(tokens[rows], labels[rows]))
+    rows = thinned(material.labelled)
+    ridge = Table(regressed(tokens[rows], labels[rows]))
     views = [View(feature.name, "ridge", weighting, (ridge,), 0.5 * feature.is_signed)]
     if material.spread:
         views.append(View(feature.name, "ridge", weighting, (ridge,), 0.3, spreads=True))
@@ -41,9 +41,9 @@ def believed_text_views(feature: Feature, scorer: Scorer, is_last: bool) -> list
         for spreads in (False, True) if material.spread else (False,):
             views.append(View(feature.name, "complement", weighting, (complement,), 0.5, spreads=spreads))
     if material.spread and is_last:
-        if len(rows := _thinned(np.arange(material.size))) < material.size:
+        if len(rows := thinned(np.arange(material.size))) < material.size:
             tokens, beliefs = tokens[rows], beliefs[rows]
-        ridge = Table(_regressed(tokens, beliefs))
+        ridge = Table(regressed(tokens, beliefs))
         views.append(View(feature.name, "self-trained ridge", weighting, (ridge,), 0.5, spreads=True))
     return views
 
@@ -114,11 +114,11 @@ def _log_shares(sums: Array, smoothing: float) -> Array:
     return np.log(sums * inverse(column_sums(sums)) + sums.dtype.type(smoothing / len(sums)))
 
 
-def _thinned(rows: Array) -> Array:
+def thinned(rows: Array) -> Array:
     return rows if len(rows) <= _MOST_REGRESSED else rows[np.linspace(0, len(rows) - 1, _MOST_REGRESSED).astype(int)]
 
 
-def _regressed(tokens: Matrix, targets: Array) -> Array:
+def regressed(tokens: Matrix, targets: Array) -> Array:
     """A few steps of conjugate gradients toward the ridge regression of each column."""
     turned = tokens.T
     residual = turned @ (targets - column_sums(targets) / max(len(targets), 1))

@@ -124,7 +124,7 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
                 total += weight * part.scores(tokens)
                 continue
             if part.paths is not None and id(part.paths) not in along:
-                along[id(part.paths)] = part.paths, np.zeros_like(total)
+                along[id(part.paths)] = part.paths, np.zeros((len(total), part.paths.shape[1]), total.dtype)
             target = total if part.paths is None else along[id(part.paths)][1]
             if part.weights is not None and part.power != 1:
                 target += dense(mapped(tokens @ part.weights, lambda values: weight * values**part.power))  # noqa: B023
