@@ -22,6 +22,8 @@ _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
 _FOLDS, _FOLDS_OF_SMALL_CLASSES = 3, 8
 # With fewer labels than this, halving them twice did better on validation data than three folds.
 _FEW_LABELS = 400
+# A lane that relaxes scores every document, and not just its fold.
+_MOST_RELAXING_FOLDS = 4
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 3000
 _ROWS_FOR_A_SPREAD = 200
 # Below this many counts, threads only wait for each other.
@@ -76,7 +78,8 @@ def _folds(material: Material, seed: int) -> list[Array]:
     random, few = np.random.default_rng(seed), material.taxonomy.size <= FEW_CLASSES
     if few and len(material.labelled) < _FEW_LABELS:
         return [*_dealt(material, 2, random), *_dealt(material, 2, random)]
-    return _dealt(material, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
+    folds = _dealt(material, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
+    return folds[:_MOST_RELAXING_FOLDS] if material.spread else folds
 
 
 def _dealt(material: Material, count: int, random: np.random.Generator) -> list[Array]:
