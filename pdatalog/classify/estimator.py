@@ -115,7 +115,7 @@ class Classifier:
         task.fit()
         vars(self).pop("_kept", None)
         self._task = task
-        self._width = X.shape[1] if getattr(X, "ndim", 1) == 2 else None
+        self._width = _width_of(X)
         self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes)
         self.warnings_ = [*lint.warnings(task.definition.analysis), *task.warnings]
         return self
@@ -248,7 +248,7 @@ class Classifier:
         if radius is not None and (not isinstance(radius, Integral) or radius < 0):
             raise UsageError(f"`radius` must be a whole number from 0, not {radius!r}")
         snapshot, definition, stored = self._kept
-        if not _is_corpus(X) and (width := X.shape[1] if getattr(X, "ndim", 1) == 2 else None) != self._width:
+        if not _is_corpus(X) and (width := _width_of(X)) != self._width:
             shapes = [f"{each:,} columns" if each is not None else "texts" for each in (self._width, width)]
             raise DataError("this classifier was fitted on {}, and these documents are {}".format(*shapes))
         new = self._corpus(X, None, links, None, probabilities, definition, self.documents_)
@@ -295,6 +295,10 @@ def _unpacked(snapshot: saving.Snapshot, embed: Embedder | None) -> _Kept:
 
 def _is_corpus(X: Any) -> bool:
     return isinstance(X, (str, os.PathLike, Corpus))
+
+
+def _width_of(X: Any) -> int | None:
+    return X.shape[1] if getattr(X, "ndim", 1) == 2 else None
 
 
 def _narrowed(values: Sequence[Value | None]) -> Array:

@@ -169,11 +169,9 @@ class Task:
     def bounds(self) -> list[Verdicts]:
         """The verdicts at both ends of the intervals, if they rest on any estimate."""
         documents, taxonomy, *_ = self.verdicts
-        found = []
-        for corner in (1, 2) if "_segments" in vars(self) and self._segments.estimates else ():
-            grid = self._output_grid(corner)
-            found.append(self._laid_out(grid, documents, taxonomy))
-        return found
+        if "_segments" not in vars(self) or not self._segments.estimates:
+            return []
+        return [self._laid_out(self._output_grid(corner), documents, taxonomy) for corner in (1, 2)]
 
     def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
         """The model's hierarchy, or else the corpus's, and these classes."""

@@ -60,7 +60,7 @@ def fit_weights(parts: Sequence[Examples], views: Sequence[View], spreads: Array
     if parts:
         scores = np.concatenate([part.scores for part in parts], axis=1) * scale.astype(np.float32)[:, None, None]
         indicators = np.eye(offsets, scores.shape[2], dtype=np.float32)[:, None, :].repeat(scores.shape[1], axis=1)
-        truths, bias = (np.concatenate(each) for each in zip(*[part[1:3] for part in parts]))
+        truths, bias = _truths_and_bias(parts)
         penalties = np.array([_WEIGHT_PENALTY] * len(views) + [_OFFSET_PENALTY] * offsets)
         floors = np.array([-np.inf if view.signed else 0 for view in views] + [-np.inf] * offsets)
         priors = _minimise(np.concatenate([scores, indicators]), truths, bias, priors, penalties, floors)
@@ -72,13 +72,14 @@ def fit_sharpness(parts: Sequence[Examples], weights: Array, offset: Array) -> l
     if not parts:
         return [1, 1]
     totals = np.concatenate([np.tensordot(weights.astype(np.float32), part.scores, 1) for part in parts])
-    truths, bias = (np.concatenate(each) for each in zip(*[part[1:3] for part in parts]))
+    truths, bias = _truths_and_bias(parts)
     totals += offset.astype(np.float32) if offset.any() else 0
 
     def confidence(scores: Array) -> Array:
         return (softmax(scores + bias) / np.exp(bias)).max(axis=1, keepdims=True)
 
-    ends = np.stack([totals * (1 - confidence(totals)), totals * confidence(totals)])
+    sure = confidence(totals)
+    ends = np.stack([totals * (1 - sure), totals * sure])
     sharpness = _minimise(ends, truths, bias, np.ones(2), np.full(2, _SHARPNESS_PENALTY), np.full(2, 0.2))
     # The likelihood attends to every class, and a user to the best one: that should be right as often as it claims.
     totals = np.tensordot(sharpness.astype(np.float32), ends, 1)
@@ -89,6 +90,10 @@ def fit_sharpness(parts: Sequence[Examples], weights: Array, offset: Array) -> l
         middle = (low + high) / 2
         low, high = (middle, high) if confidence(totals * middle).mean() < target else (low, middle)
     return (sharpness * (low + high) / 2).tolist()
+
+
+def _truths_and_bias(parts: Sequence[Examples]) -> tuple[Array, Array]:
+    return np.concatenate([part.truths for part in parts]), np.concatenate([part.bias for part in parts])
 
 
 def _minimise(scores: Array, truths: Array, bias: Array, priors: Array, penalties: Array, floors: Array) -> Array:
