@@ -43,7 +43,7 @@ class Binding(NamedTuple):
         results[:] = list(map(function, self.values))
         return results
 
-    def compacted(self) -> "Binding":
+    def compacted(self) -> Binding:
         """With only the values that a row has."""
         used, codes = factorised(self.codes)
         return Binding(codes, [self.values[code] for code in used.tolist()])
@@ -123,8 +123,8 @@ class Answers(Sequence[Answer]):
     @overload
     def __getitem__(self, index: int) -> Answer: ...
     @overload
-    def __getitem__(self, index: slice) -> "Answers": ...
-    def __getitem__(self, index: int | slice) -> "Answer | Answers":
+    def __getitem__(self, index: slice) -> Answers: ...
+    def __getitem__(self, index: int | slice) -> Answer | Answers:
         if not isinstance(index, slice):
             row = range(len(self))[index]
             return next(iter(self[row : row + 1]))

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import count
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Item = TypeVar("Item", bound=Hashable)
+type Array = np.ndarray[Any, np.dtype[Any]]
 
 
 def offsets(lengths: Array) -> Array:
@@ -120,7 +119,7 @@ def with_room(array: Array, size: int) -> Array:
     return larger
 
 
-class Numbering(Generic[Item]):
+class Numbering[Item: Hashable]:
     """Gives each distinct item the next free number."""
 
     def __init__(self) -> None:

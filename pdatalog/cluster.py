@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pdatalog.errors import ClusterError, Error, UsageError, within_limits
 from pdatalog.extras import optional_module
 from pdatalog.splitting import PROCESSORS, Lasting, as_task, sending_to, started_ahead
-
-Result = TypeVar("Result")
 
 # How long a scheduler may be silent, and how long a cluster may be without workers.
 _PATIENCE, _PATIENCE_FOR_WORKERS = 5.0, 15.0
@@ -65,7 +63,9 @@ class _Cluster:
     def __init__(self, client: Any) -> None:
         self._client, self._idle_since = client, time.monotonic()
 
-    def run(self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]) -> Iterator[Result]:
+    def run[Result](
+        self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]
+    ) -> Iterator[Result]:
         from distributed import KilledWorker
 
         lasting = {position: each for position, each in enumerate(shared) if isinstance(each, Lasting)}
@@ -120,7 +120,7 @@ class _Cluster:
                 )
         return max(sum(self._patiently(self._client.nthreads).values()), 1)
 
-    def _patiently(self, call: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, call: Callable[[], Result]) -> Result:
         """Dask waits for ever on a scheduler that has stopped, so ask it now and then whether it is there."""
         outcome = _in_background(call)
         while not wait([outcome], 1).done:
@@ -137,7 +137,7 @@ class _Cluster:
         return ClusterError(f"the scheduler{f' at {address}' * bool(address)} {how}", hint="restart it, and run again")
 
 
-def _in_background(call: Callable[[], Result]) -> Future[Result]:
+def _in_background[Result](call: Callable[[], Result]) -> Future[Result]:
     """On a thread that never keeps the process from ending."""
     outcome = Future[Result]()
 

@@ -28,7 +28,7 @@ class Definition:
     def analysis(self) -> Analysis:
         return Analysis(self.statements, self.given, self.parameters, self.given_empty)
 
-    def extended(self, reader: Reader, keep_queries: bool = True) -> "Definition":
+    def extended(self, reader: Reader, keep_queries: bool = True) -> Definition:
         raise_first(reader.errors)
         added = [statement for statement in reader.statements if keep_queries or not isinstance(statement, Query)]
         if not added:
@@ -43,25 +43,25 @@ class Definition:
             earlier.check_names(run)
         return replace(new, earlier=earlier)
 
-    def with_table(self, name: str, facts: Facts | None) -> "Definition":
+    def with_table(self, name: str, facts: Facts | None) -> Definition:
         if facts is None:
             return replace(self, given_empty=self.given_empty | {name})
         new = replace(self, given=(*self.given, facts))
         return new if facts.weights is None else new._checked()
 
-    def with_parameters(self, values: Mapping[str, Number]) -> "Definition":
+    def with_parameters(self, values: Mapping[str, Number]) -> Definition:
         new = replace(self, parameters={**self.parameters, **values})._checked()
         new.refuse_unknown_parameters()
         return new
 
-    def without(self, pattern: str) -> tuple["Definition", int]:
+    def without(self, pattern: str) -> tuple[Definition, int]:
         statements, count = retract(self.statements, pattern)
         return replace(self, statements=tuple(statements))._checked(), count
 
     def refuse_unknown_parameters(self) -> None:
         raise_first([gap for gap in self.analysis.gaps if isinstance(gap, UsageError)])
 
-    def _checked(self) -> "Definition":
+    def _checked(self) -> Definition:
         new = replace(self, earlier=None)
         raise_first(new.analysis.errors)
         return new

@@ -42,7 +42,7 @@ class Engine:
         self._with_prob: tuple[_Context, ProbReader, Session] | None = None
 
     @cached_property
-    def models(self) -> "FittedModels":
+    def models(self) -> FittedModels:
         from pdatalog.models.fitting import FittedModels
 
         return FittedModels(self.analysis, self._data)

@@ -152,7 +152,7 @@ def within_limits() -> Iterator[None]:
     except RecursionError:
         hint = "let fewer predicates in a row depend on their callers for their bindings"
         raise ProgramError("this program is nested too deeply", hint=hint) from None
-    except (ImportError, OSError, RuntimeError):
+    except ImportError, OSError, RuntimeError:
         # A library that cannot be mapped, or a thread that cannot start, does not say why.
         if address_space_left() < _ROOM_FOR_A_LIBRARY:
             raise out_of_memory() from None

@@ -35,7 +35,7 @@ class ProbReader:
         self.method = 0
         self._values: dict[Predicate, Array] = {}
 
-    def at_corner(self, corner: Callable[[int], bool]) -> "ProbReader":
+    def at_corner(self, corner: Callable[[int], bool]) -> ProbReader:
         reader = ProbReader(self.settings, corner)
         reader.estimates = dict(self.estimates)
         return reader

@@ -118,7 +118,7 @@ def _jsonl(answers: Answers) -> Iterator[list[str]]:
         yield list(map(line.__mod__, zip(map(json.encoder.encode_basestring_ascii, texts), *columns.values())))
 
 
-def _delimited(tables: list[Answers], delimited: "Delimited") -> Iterator[list[str]]:
+def _delimited(tables: list[Answers], delimited: Delimited) -> Iterator[list[str]]:
     names, joined = [*_variables(tables), *MEASURES], delimited.separator.join
     yield [joined(["answer", *names])]
     for answers in tables:

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from pdatalog.arrays import Array, Item, offsets, stable_order
+from pdatalog.arrays import Array, offsets, stable_order
 from pdatalog.kernels import Kernel
 
 
@@ -17,7 +17,7 @@ def strong_components(starts: Array, successors: Array) -> tuple[Array, Array]:
     return order, component
 
 
-def ordered_components(graph: Mapping[Item, Iterable[Item]]) -> list[list[Item]]:
+def ordered_components[Item](graph: Mapping[Item, Iterable[Item]]) -> list[list[Item]]:
     """The components of a small graph, successors first. Successors that are not keys are ignored."""
     nodes = list(graph)
     number = {node: index for index, node in enumerate(nodes)}

@@ -1,7 +1,7 @@
 """Relations that are held, or computed, as matrices."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from pdatalog.arrays import Array, owners
 from pdatalog.values import Value
 
 # A numpy array, or a sparse one in scipy's compressed rows.
-Matrix: TypeAlias = Any
-Element = TypeVar("Element")
+type Matrix = Any
 
 _CELLS_PER_BLOCK = 1 << 20
 
@@ -50,7 +49,7 @@ def in_blocks(rows: Array, width: int) -> list[Array]:
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-class Lazy(Sequence[Element], Generic[Element]):
+class Lazy[Element](Sequence[Element]):
     """Millions of names, of which hardly any will be read."""
 
     def __init__(self, size: int, element: Callable[[int], Element]) -> None:

@@ -2,15 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pdatalog.memory import require_address_space
 from pdatalog.progress import notices
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
 _WORTH_LOADING_NUMBA = 300_000
@@ -20,7 +17,7 @@ _LARGE_CALL = 40_000
 _ROOM_FOR_NUMBA, _ROOM_FOR_A_KERNEL = 400e6, 50e6
 
 
-class Kernel(Generic[Arguments, Result]):
+class Kernel[**Arguments, Result]:
     """A function over numbers and flat arrays, which it may only index and measure with `len`.
 
     The length of its first array stands for the work of a call.

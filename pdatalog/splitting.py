@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Protocol, TypeVar
-
-Result = TypeVar("Result")
-Task = TypeVar("Task")
+from typing import Any, Protocol
 
 PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -22,7 +19,9 @@ class Lasting:
 
 
 class Workers(Protocol):
-    def run(self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]) -> Iterator[Result]: ...
+    def run[Result](
+        self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]
+    ) -> Iterator[Result]: ...
 
 
 _workers = ContextVar[Workers | None]("workers", default=None)
@@ -43,7 +42,7 @@ def has_cluster() -> bool:
     return _workers.get() is not None and not _in_a_task.get()
 
 
-def share_out(function: Callable[..., Result], tasks: Iterable[Any], *shared: Any) -> Iterator[Result]:
+def share_out[Result](function: Callable[..., Result], tasks: Iterable[Any], *shared: Any) -> Iterator[Result]:
     """`function(*shared, task)` for each task, in order. Only a few results are ever waiting to be taken."""
     tasks, workers = list(tasks), _workers.get()
     if workers and has_cluster() and len(tasks) > 1:
@@ -53,12 +52,12 @@ def share_out(function: Callable[..., Result], tasks: Iterable[Any], *shared: An
     )
 
 
-def in_parallel(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+def in_parallel[Task, Result](function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
     """For tasks that have to share this process's memory."""
     return list(in_threads(function, list(tasks)))
 
 
-def in_threads(function: Callable[[Task], Result], tasks: list[Task]) -> Iterator[Result]:
+def in_threads[Task, Result](function: Callable[[Task], Result], tasks: list[Task]) -> Iterator[Result]:
     """A failure or Ctrl-C cancels the tasks that have not begun."""
     if len(tasks) < 2 or PROCESSORS < 2 or _in_a_task.get():
         yield from map(function, tasks)
@@ -74,7 +73,7 @@ def in_threads(function: Callable[[Task], Result], tasks: list[Task]) -> Iterato
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def started_ahead(started: Iterable[Task], count: int) -> Iterator[Task]:
+def started_ahead[Task](started: Iterable[Task], count: int) -> Iterator[Task]:
     """The items of a lazy sequence, each once `count` more have been taken from it."""
     waiting = deque[Task]()
     for each in started:
@@ -85,7 +84,7 @@ def started_ahead(started: Iterable[Task], count: int) -> Iterator[Task]:
         yield waiting.popleft()
 
 
-def as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+def as_task[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     token = _in_a_task.set(True)
     try:
         return function(*arguments)

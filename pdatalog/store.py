@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from pdatalog.definition import Definition
 from pdatalog.errors import Error, ProgramWarning, raise_first
@@ -14,7 +14,7 @@ from pdatalog.tables.repeats import repeated_rows
 if TYPE_CHECKING:
     from pdatalog.corpus.corpus import Corpus
 
-Folder: TypeAlias = "str | os.PathLike[str] | Corpus | None"
+type Folder = str | os.PathLike[str] | Corpus | None
 
 
 class Store:
@@ -26,7 +26,7 @@ class Store:
             self._corpus, self.folder = source, source.folder
         self._files: dict[Input, tuple[Facts | None, list[ProgramWarning]]] = {}
 
-    def over(self, corpus: "Corpus") -> "Store":
+    def over(self, corpus: Corpus) -> Store:
         """With another form of its corpus, and the files that it has read."""
         other = Store(corpus)
         other._files = self._files

@@ -4,10 +4,9 @@ import re
 import sys
 import unicodedata
 from collections.abc import Collection
-from typing import TypeAlias
 
-Number: TypeAlias = int | float
-Value: TypeAlias = Number | str
+type Number = int | float
+type Value = Number | str
 
 LARGEST_NUMBER = sys.float_info.max
 PLAIN_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")

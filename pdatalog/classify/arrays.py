@@ -86,7 +86,7 @@ def score_table(probabilities: Any, ids: list[Value], classes: list[Value]) -> F
 def _matrix(values: Any, complaint: str) -> Any:
     try:
         matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(complaint) from None
     numbers: Any = matrix.data if sparse.issparse(matrix) else matrix
     if matrix.ndim != 2 or not np.isfinite(numbers).all():

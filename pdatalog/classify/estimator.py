@@ -7,7 +7,7 @@ from functools import cached_property, wraps
 from itertools import count
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -35,8 +35,6 @@ from pdatalog.values import Number, Value, in_standard_order
 from pdatalog.why.classes import explain_document
 from pdatalog.why.explanation import Explanation
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 _OPTIONS = ("program", "params", "embed", "seed", "learn", "client")
 
 
@@ -51,9 +49,9 @@ class _Kept(NamedTuple):
     corpus: Corpus
 
 
-def _working(method: Method) -> Method:
+def _working[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
-    def wrapped(self: "Classifier", *arguments: Any, **options: Any) -> Any:
+    def wrapped(self: Classifier, *arguments: Any, **options: Any) -> Any:
         with within_limits(), using(self.client):
             return method(self, *arguments, **options)
 

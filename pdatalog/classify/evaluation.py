@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from pdatalog.store import Store
 from pdatalog.values import Number, Value, in_standard_order
 
 # A program, or one with its own parameters.
-Entry: TypeAlias = ProgramFile | tuple[ProgramFile, Mapping[str, Number]]
+type Entry = ProgramFile | tuple[ProgramFile, Mapping[str, Number]]
 
 _KNOWN, _SPLITS = 0.7, 5
 

@@ -74,7 +74,7 @@ def measure(
     answered = np.flatnonzero(classes >= 0)
     correct = np.zeros(len(rows), bool)
     correct[answered] = truths[answered, classes[answered]] > 0 if len(answered) else False
-    found = {"accuracy": correct.mean()}
+    found: dict[str, float] = {"accuracy": correct.mean()}
     if not taxonomy.is_flat:
         lineage, tops = mapped(taxonomy.paths, np.sign), taxonomy.top_level
         found["top_level"] = np.count_nonzero(row_sums(tops[classes[answered]] * (truths @ tops)[answered])) / len(rows)

@@ -87,7 +87,7 @@ def read(stream: IO[bytes], place: Cell) -> Snapshot:
             for kind, content in header["objects"]:
                 objects.append(_built(kind, content, objects, arrays))
             return Snapshot(*objects[header["root"][0]])
-    except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
+    except ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error:
         raise DataError("this is not a saved classifier, or it is damaged", place, "fit and save it again") from None
 
 

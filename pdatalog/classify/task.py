@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,6 @@ from pdatalog.splitting import has_cluster, in_threads, share_out
 from pdatalog.store import Store
 from pdatalog.values import Number, Value
 
-Result = TypeVar("Result")
-
 _BLOCKS_PER_TASK = 8
 
 
@@ -50,7 +48,7 @@ class Verdicts(NamedTuple):
     # Whether the values are all worked out, so that sending them to a cluster would only cost time.
     are_ready: bool = False
 
-    def in_tasks(self, function: Callable[..., Result], blocks: list[Array], *shared: Any) -> Iterator[Result]:
+    def in_tasks[Result](self, function: Callable[..., Result], blocks: list[Array], *shared: Any) -> Iterator[Result]:
         """`function(*shared, block)` for each block. Blocks are small, so a task has several."""
         groups = [blocks[start : start + _BLOCKS_PER_TASK] for start in range(0, len(blocks), _BLOCKS_PER_TASK)]
         if self.are_ready or not has_cluster():
@@ -72,7 +70,7 @@ class Verdicts(NamedTuple):
         return values
 
 
-def _each(function: Callable[..., Result], shared: tuple[Any, ...], blocks: list[Array]) -> list[Result]:
+def _each[Result](function: Callable[..., Result], shared: tuple[Any, ...], blocks: list[Array]) -> list[Result]:
     return [function(*shared, block) for block in blocks]
 
 
@@ -118,10 +116,10 @@ class Task:
         if self.hides_by_rules:
             self.models = self.models.hiding(hidden)
 
-    def hiding(self, documents: Collection[Value], fitted: Mapping[str, Fitted] | None = None) -> "Task":
+    def hiding(self, documents: Collection[Value], fitted: Mapping[str, Fitted] | None = None) -> Task:
         return Task(self.definition, self.store, self._whole, [*self.hidden, *documents], self.seed, fitted)
 
-    def with_parameters(self, values: Mapping[str, Number]) -> "Task":
+    def with_parameters(self, values: Mapping[str, Number]) -> Task:
         definition = self.definition.with_parameters(parameters_of(values))
         return Task(definition, self.store, self._whole, self.hidden, self.seed, self._given)
 

@@ -53,7 +53,7 @@ def _history() -> History:
     try:
         path = Path(os.environ.get("PDATALOG_HISTORY") or Path.home() / ".pdatalog_history")
         path.touch(mode=0o600)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return InMemoryHistory()
     return FileHistory(path)
 

@@ -61,7 +61,7 @@ class Corpus:
         parts = {part: is_among(table, 1, {part}) for part in dict.fromkeys(distinct(table, 1))}
         return {part: [table.values[code] for code in table.columns[0][rows].tolist()] for part, rows in parts.items()}
 
-    def hiding(self, documents: Collection[Value]) -> "Corpus":
+    def hiding(self, documents: Collection[Value]) -> Corpus:
         """The same corpus, in which these documents have no label."""
         other = copy.copy(self)
         other._labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
@@ -70,7 +70,7 @@ class Corpus:
             vars(other).pop(name, None)
         return other
 
-    def embedded_by(self, embed: Embedder | None) -> "Corpus":
+    def embedded_by(self, embed: Embedder | None) -> Corpus:
         return self if embed in (None, self.embed) else Corpus(self.whole_tables(), embed, self.folder)
 
     def whole_tables(self) -> dict[str, Facts]:
@@ -80,11 +80,11 @@ class Corpus:
         blanks = table_of("label", (unlabelled, ids), (np.zeros(len(unlabelled)), [""]))
         return self.tables | {"label": appended(labels, blanks)}
 
-    def newcomers(self, new: "Corpus") -> list[Value]:
+    def newcomers(self, new: Corpus) -> list[Value]:
         """The documents of another corpus, except those of this one that it only links to."""
         return [each for each in new.documents if each in new._documents.listed or each not in self._documents.numbers]
 
-    def joined(self, new: "Corpus") -> "Corpus":
+    def joined(self, new: Corpus) -> Corpus:
         """With the documents and links of another, which replace those of the same id, and have no label."""
         tables, added, ids = self.whole_tables(), new.hiding(new.documents).whole_tables(), set(self.newcomers(new))
         for name in BY_DOCUMENT:
@@ -92,7 +92,7 @@ class Corpus:
         tables["link"], tables["subcategory"] = appended(tables["link"], added["link"]), self.subcategories
         return Corpus(tables, self.embed, new.folder, dict(self.vectors))
 
-    def around(self, documents: Collection[Value], radius: int) -> "Corpus":
+    def around(self, documents: Collection[Value], radius: int) -> Corpus:
         """The part within `radius` links of these documents, in either direction."""
         links, tables = self.tables["link"], self.whole_tables()
         near = set(documents)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pdatalog.errors import DataError, UsageError
 from pdatalog.extras import optional_module
 from pdatalog.progress import progress
 
-Embedder: TypeAlias = str | os.PathLike[str] | Callable[[list[str]], Any]
+type Embedder = str | os.PathLike[str] | Callable[[list[str]], Any]
 
 _TEXTS_PER_CALL = 1024
 

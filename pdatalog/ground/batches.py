@@ -1,7 +1,7 @@
 """Partial bindings of a rule's variables, many at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,17 @@ from pdatalog.errors import BudgetError, Place
 BATCH_ROWS = 1 << 16
 
 # A variable's name, or the position of a goal in its rule: then the column holds the matching row numbers.
-Key: TypeAlias = str | int
+type Key = str | int
 
 
 class Batch(NamedTuple):
     size: int
     columns: dict[Key, Array]
 
-    def take(self, rows: Array, keys: Iterable[Key] | None = None) -> "Batch":
+    def take(self, rows: Array, keys: Iterable[Key] | None = None) -> Batch:
         return Batch(len(rows), {key: self.columns[key].take(rows) for key in (self.columns if keys is None else keys)})
 
-    def where(self, mask: Array) -> "Batch":
+    def where(self, mask: Array) -> Batch:
         rows = mask.nonzero()[0]
         return self if len(rows) == self.size else self.take(rows)
 

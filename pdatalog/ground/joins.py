@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
 from functools import partial
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pdatalog.language.rules import Pattern, atom_of, pattern_of
 from pdatalog.language.syntax import Builtin, Goal, Not, Predicate, Prob, Variable, variables
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
-Work: TypeAlias = Generator["Work", None, None]
+type Work = Generator["Work"]
 
 # Guesses at the rows that a relation which is not complete yields per binding.
 _GUESS_SOME_BOUND = 16.0

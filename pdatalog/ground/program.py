@@ -78,7 +78,7 @@ class GroundProgram:
         yield arrays
         self._spare.append(arrays)
 
-    def keeping(self, rules: Array) -> "GroundProgram":
+    def keeping(self, rules: Array) -> GroundProgram:
         """The same atoms, with only the rules that the mask selects, and without the literals set to -1."""
         rule_starts, body_starts = np.empty_like(self.rule_starts), np.empty_like(self.body_starts)
         literals, fires, fails = map(np.empty_like, (self.literals, self.fires, self.fails))
@@ -89,7 +89,7 @@ class GroundProgram:
         bodies = body_starts[: count + 1], literals[: body_starts[count]]
         return GroundProgram(rule_starts, *bodies, fires[:count], fails[:count], self.choice, self.kind)
 
-    def extended(self, rule_counts: Array, bodies: Sequence[Array], fires: Array, choice: Array) -> "GroundProgram":
+    def extended(self, rule_counts: Array, bodies: Sequence[Array], fires: Array, choice: Array) -> GroundProgram:
         """With more atoms. `bodies` has a column for each literal of their rules."""
         return GroundProgram(
             np.append(self.rule_starts, self.rule_count + rule_counts.cumsum()).astype(np.int32),
@@ -103,7 +103,7 @@ class GroundProgram:
             np.append(self.kind, np.full(len(choice), -1)).astype(np.int32),
         )
 
-    def changed(self, **columns: Array) -> "GroundProgram":
+    def changed(self, **columns: Array) -> GroundProgram:
         fields = ("rule_starts", "body_starts", "literals", "fires", "fails", "choice", "kind")
         return GroundProgram(*[columns.get(field, getattr(self, field)) for field in fields])
 

@@ -36,7 +36,7 @@ class Relation:
     def column(self, position: int) -> Array:
         return self._columns[position][: self.size]
 
-    def index(self, positions: tuple[int, ...]) -> "Index":
+    def index(self, positions: tuple[int, ...]) -> Index:
         if positions not in self._indexes:
             self._indexes[positions] = Index(self, positions)
         return self._indexes[positions]

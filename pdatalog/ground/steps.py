@@ -1,7 +1,6 @@
 """The steps of a join. Each turns a batch of bindings into batches that also satisfy one goal."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from pdatalog.language.rules import pattern_of
 from pdatalog.language.syntax import Atom, Variable
 
 # For each goal of a rule, the rows of its relation that this run may read; None for all of them.
-Windows: TypeAlias = Sequence[range | None]
-Step: TypeAlias = Callable[[Batch, Windows], Iterable[Batch]]
+type Windows = Sequence[range | None]
+type Step = Callable[[Batch, Windows], Iterable[Batch]]
 
 _ROWS_WORTH_DEDUPLICATING = 100
 

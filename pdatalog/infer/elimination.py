@@ -55,7 +55,7 @@ class Elimination:
         fails: Array,
         budget: Budget,
         accuracy: Accuracy,
-        earlier: "Elimination | None" = None,
+        earlier: Elimination | None = None,
     ) -> None:
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
@@ -182,5 +182,9 @@ def _precisions() -> Iterator[_Precision]:
             yield _Precision(partial(np.asarray, dtype=dtype), -math.log10(epsilon), slowdown, np.dtype(dtype).itemsize)
     digits = 37
     while True:
-        yield _Precision(np.frompyfunc(decimal.Decimal, 1, 1), digits, 25 + (digits / 40) ** 2, 112 + digits // 2)
+        yield _Precision(_as_decimals, digits, 25 + (digits / 40) ** 2, 112 + digits // 2)
         digits = 3 * digits + 2
+
+
+def _as_decimals(values: Array) -> Array:
+    return np.asarray(np.frompyfunc(decimal.Decimal, 1, 1)(values))

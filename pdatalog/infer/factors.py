@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pdatalog.infer.conditionals import Entries
 from pdatalog.infer.tables import Scope, Table
 
 # Converts doubles to the number type of a run.
-Cast: TypeAlias = Callable[[Array], Array]
+type Cast = Callable[[Array], Array]
 
 _LARGEST_DENSE_BY_DEFAULT = 1 << 15
 _CELLS_PER_ENTRY = 4

@@ -6,14 +6,13 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import count
-from typing import TypeAlias
 
 from pdatalog.infer import orders
 from pdatalog.infer.problem import TooHard
 
-Graph: TypeAlias = dict[int, set[int]]
+type Graph = dict[int, set[int]]
 # Each variable with the neighbours that it has when its turn comes.
-Elimination: TypeAlias = list[tuple[int, set[int]]]
+type Elimination = list[tuple[int, set[int]]]
 
 _MOST_LEVELS = 40
 # The greedy order can be this far off, in bits of a bag's size, but not farther.

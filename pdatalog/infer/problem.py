@@ -26,7 +26,7 @@ class Problem(NamedTuple):
     def observed(self) -> Array:
         return (self.evidence != UNOBSERVED).nonzero()[0].astype(np.int32)
 
-    def over(self, larger: GroundProgram) -> "Problem":
+    def over(self, larger: GroundProgram) -> Problem:
         """The same problem in a program with more atoms."""
         unobserved = np.full(larger.atom_count - len(self.evidence), UNOBSERVED, np.int8)
         return Problem(larger, self.queries, np.append(self.evidence, unobserved))
@@ -51,21 +51,21 @@ class Marginals(NamedTuple):
     method: Array
 
     @classmethod
-    def exact(cls, true: Array, false: Array) -> "Marginals":
+    def exact(cls, true: Array, false: Array) -> Marginals:
         return cls(true, false, true, true, np.zeros(true.shape, np.int8))
 
     @classmethod
-    def estimated(cls, true: Array, lower: Array, upper: Array, method: int) -> "Marginals":
+    def estimated(cls, true: Array, lower: Array, upper: Array, method: int) -> Marginals:
         return cls(true, 1 - true, lower, upper, np.full(true.shape, method, np.int8))
 
     @classmethod
-    def zeros(cls, size: int) -> "Marginals":
+    def zeros(cls, size: int) -> Marginals:
         return cls(np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.zeros(size, np.int8))
 
-    def take(self, rows: Array) -> "Marginals":
+    def take(self, rows: Array) -> Marginals:
         return Marginals(*[column[rows] for column in self])
 
-    def put(self, rows: Array, values: "Marginals") -> None:
+    def put(self, rows: Array, values: Marginals) -> None:
         for column, value in zip(self, values):
             column[rows] = value
 

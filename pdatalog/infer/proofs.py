@@ -4,7 +4,6 @@ import heapq
 import math
 from collections.abc import Iterator, Set
 from itertools import count
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from pdatalog.graphs import grouped
 from pdatalog.ground.program import GroundProgram
 
 # The rule that derives each atom of a proof.
-Proof: TypeAlias = dict[int, int]
+type Proof = dict[int, int]
 
 # Among equally probable proofs, the smaller wins.
 _COST_OF_A_STEP = 1e-9

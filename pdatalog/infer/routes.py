@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from pdatalog.infer.separation import by_label, copy_cones, relevant, separated
 from pdatalog.infer.settings import Accuracy, Budget, Settings
 
 # Simplifies a part of a core afresh, and solves what is left by the given routes.
-Resolve: TypeAlias = Callable[[Problem, "Routes"], Marginals]
+type Resolve = Callable[[Problem, "Routes"], Marginals]
 
 # The method of inner routes, which leave what they cannot answer exactly to their caller.
 _GIVE_UP = "give up"

@@ -89,7 +89,7 @@ class _Sampler:
         within = strata.take(program.reads) == rule_strata.take(program.readers)
         watchers = grouped(program.reads[within], program.readers[within], program.atom_count)
         first_rules = (~mask_of(program.readers[within], program.rule_count)).nonzero()[0]
-        openers = grouped(rule_strata[first_rules], first_rules, strata.max(initial=0) + 1)
+        openers = grouped(rule_strata[first_rules], first_rules, int(strata.max(initial=0)) + 1)
         fires = as_coins(program)[0] if program.choice.max(initial=-1) >= 0 else program.fires
         thresholds = np.ldexp(fires.clip(0, 1), 63).astype(np.uint64)
         observations = (2 * problem.observed + (problem.evidence[problem.observed] == 0)).astype(np.int32)

@@ -38,7 +38,7 @@ class Budget:
     def __init__(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
-    def __reduce__(self) -> tuple[type["Budget"], tuple[float]]:
+    def __reduce__(self) -> tuple[type[Budget], tuple[float]]:
         """Another machine has another clock."""
         return Budget, (self.remaining,)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
 
 # Twice the number of a rule stands for its event, and one more for the event's failing.
-Conjunction: TypeAlias = frozenset[int]
-Expression: TypeAlias = set[Conjunction]
+type Conjunction = frozenset[int]
+type Expression = set[Conjunction]
 
 MOST_CONJUNCTIONS = 16
 _MOST_CONJUNCTIONS_ON_THE_WAY = 200
@@ -38,7 +37,7 @@ class Sieve:
         """The signed probability of each set of conjunctions that can hold together, smaller sets first."""
         if len(conjunctions) > MOST_CONJUNCTIONS:
             raise TooHard(f"2^{len(conjunctions)} terms, and it stops at 2^{MOST_CONJUNCTIONS}")
-        subsets = [(0, Conjunction())]
+        subsets = [(0, frozenset[int]())]
         for conjunction in conjunctions:
             subsets += [(size + 1, union | conjunction) for size, union in subsets]
         chances = [(size, self.chance(union)) for size, union in sorted(subsets[1:], key=lambda subset: subset[0])]
@@ -80,7 +79,7 @@ class Sieve:
     def _update(self, atom: int) -> bool:
         program, found = self._problem.program, list[Conjunction]()
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
-            own = Conjunction([2 * rule] if program.fails[rule] else [])
+            own = frozenset([2 * rule] if program.fails[rule] else [])
             body = program.body(rule)
             found += self._all([{own}, *map(self._literal, body)])
         before, self._holds[atom] = self._holds[atom], self._minimal(found)
@@ -88,10 +87,10 @@ class Sieve:
 
     def _literal(self, literal: int) -> Expression:
         holds = self._holds[literal >> 1]
-        return self._all({Conjunction([e ^ 1]) for e in conjunction} for conjunction in holds) if literal & 1 else holds
+        return self._all({frozenset([e ^ 1]) for e in conjunction} for conjunction in holds) if literal & 1 else holds
 
     def _all(self, expressions: Iterable[Expression]) -> Expression:
-        result = {Conjunction()}
+        result: Expression = {frozenset()}
         for expression in expressions:
             result = self._minimal([left | right for left in result for right in expression])
         return result

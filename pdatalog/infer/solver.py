@@ -36,7 +36,7 @@ class Result(NamedTuple):
     upper: Array
     method: Array
 
-    def take(self, rows: Array | slice) -> "Result":
+    def take(self, rows: Array | slice) -> Result:
         probability = self.probability[rows]
         lower, upper = (probability if end is self.probability else end[rows] for end in (self.lower, self.upper))
         return Result(probability, lower, upper, self.method[rows])

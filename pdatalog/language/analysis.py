@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from pdatalog.errors import Error, Place, ProgramError, UsageError, suggestion
 from pdatalog.graphs import ordered_components
@@ -38,8 +37,6 @@ from pdatalog.language.syntax import (
     walk,
 )
 from pdatalog.values import Number
-
-Kind = TypeVar("Kind")
 
 
 class Analysis:
@@ -97,7 +94,7 @@ class Analysis:
         self._excused.update(empty)
         self.gaps += self._undefined(self.uses()) + self._evidence_faults() + self.models.gaps
 
-    def all(self, kind: type[Kind]) -> list[Kind]:
+    def all[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
 
     def uses(self) -> list[tuple[Predicate, Place | None]]:

@@ -1,14 +1,14 @@
 """A feature rule as a product of matrices: document to neighbour, neighbour to class, class to token."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from pdatalog.errors import Place, ProgramError
 from pdatalog.language.binding import Modes
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Operation, Variable, variables
 
-_Part: TypeAlias = Goal | Expression
+type _Part = Goal | Expression
 
 
 class Segment(NamedTuple):
@@ -19,7 +19,7 @@ class Segment(NamedTuple):
     goals: tuple[Goal, ...]
     factors: tuple[Expression, ...]
 
-    def halves(self, modes: Modes) -> "tuple[Segment, Segment] | None":
+    def halves(self, modes: Modes) -> tuple[Segment, Segment] | None:
         """Two segments whose product is this one, if a variable stands between its start and its ends."""
         parts = (*self.goals, *self.factors)
         found = []
@@ -32,7 +32,7 @@ class Segment(NamedTuple):
                     found.append((first, second))
         return min(found, key=lambda pair: (max(len(each.goals) for each in pair), len(pair[1].goals)), default=None)
 
-    def apart(self) -> "tuple[Segment, Segment]":
+    def apart(self) -> tuple[Segment, Segment]:
         """Itself without the parts that share no variable with its start or ends, and those, which give one number."""
         parts = (*self.goals, *self.factors)
         near = _connected(parts, [self.start, *self.ends])

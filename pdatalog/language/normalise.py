@@ -19,7 +19,6 @@ from pdatalog.language.syntax import (
     Goal,
     Head,
     Junction,
-    Node,
     Not,
     Operation,
     Parameter,
@@ -129,7 +128,7 @@ class Normaliser:
     def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
         return helper_atom(owner._replace(role=""), f"part {self._number()}", arguments, place)
 
-    def resolve(self, node: Node) -> Node:
+    def resolve[Node: Goal | Expression](self, node: Node) -> Node:
         """Turn the bare names of parameters into parameters."""
 
         def is_parameter(term: Expression) -> bool:

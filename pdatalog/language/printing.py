@@ -1,7 +1,6 @@
 """Goals and statements as text."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 from pdatalog.language.syntax import (
     Aggregate,
@@ -28,7 +27,7 @@ from pdatalog.language.syntax import (
 )
 from pdatalog.values import Number, spell
 
-Pieces: TypeAlias = list[str | Variable]
+type Pieces = list[str | Variable]
 
 
 def text_of(node: Goal | Expression) -> str:

@@ -5,13 +5,13 @@ atoms are variables and constants; a head's may also be aggregates.
 """
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from pdatalog.errors import Place
 from pdatalog.language.syntax import Aggregate, Atom, Expression, Goal, Not, Predicate, Prob, Variable
 
 # The positions of the arguments that a caller has bound.
-Pattern: TypeAlias = tuple[int, ...]
+type Pattern = tuple[int, ...]
 
 
 class Choice(NamedTuple):

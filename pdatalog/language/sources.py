@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from pdatalog.errors import Place, ProgramError, Source, suggestion
 from pdatalog.language.parser import parse
@@ -13,7 +13,7 @@ from pdatalog.language.syntax import Include, Input, Statement
 from pdatalog.values import composed
 
 # A path, the name of a shipped program, or an open binary file.
-ProgramFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
+type ProgramFile = str | os.PathLike[str] | IO[bytes]
 
 _SUFFIXES = ("", ".pdl", ".pl")
 # A library user may load one short program for each of many small jobs.
@@ -34,7 +34,7 @@ def locate(name: str, folder: Path, place: Place | None = None, unless: Path | N
         for path in (folder / (name + suffix) for suffix in _SUFFIXES):
             if path.exists() and not path.is_dir() and path.resolve() != unless:
                 return path
-    except (OSError, ValueError):
+    except OSError, ValueError:
         pass
     shipped = shipped_programs()
     if found := shipped.get(name.removesuffix(".pdl")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from pdatalog.arrays import Array
 from pdatalog.errors import Cell, Place
@@ -47,18 +47,18 @@ class Parameter(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Operation:
     operator: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     place: Place = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Aggregate:
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     place: Place = field(compare=False)
 
 
-Expression: TypeAlias = Variable | Constant | Parameter | Operation | Aggregate
+type Expression = Variable | Constant | Parameter | Operation | Aggregate
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ class Builtin:
 
 @dataclass(frozen=True, slots=True)
 class Not:
-    goal: "Goal"
+    goal: Goal
     place: Place = field(compare=False)
 
 
@@ -88,7 +88,7 @@ class Junction:
     """All of the goals (`&` or `,`) or any of them (`;`). `true` and `fail` are the empty ones."""
 
     operator: str
-    goals: tuple["Goal", ...]
+    goals: tuple[Goal, ...]
     place: Place = field(compare=False)
 
 
@@ -97,12 +97,12 @@ class Prob:
     """`result = prob(goal)`. It is `total` if the rest of its rule binds the goal, so that 0 is a result."""
 
     result: Expression
-    goal: "Goal"
+    goal: Goal
     place: Place = field(compare=False)
     total: bool = False
 
 
-Goal: TypeAlias = Atom | Builtin | Not | Junction | Prob
+type Goal = Atom | Builtin | Not | Junction | Prob
 
 
 class Head(NamedTuple):
@@ -250,10 +250,9 @@ class Unreadable(NamedTuple):
     names: list[str]
 
 
-ClassifierDirective: TypeAlias = UsesCorpus | Model | Feature | Edges | Output
-Directive: TypeAlias = Param | Include | Input | Exclusive | UnknownFails | ClassifierDirective
-Statement: TypeAlias = Clause | FactRun | Query | Evidence | Directive | Unreadable
-Node = TypeVar("Node", bound=Goal | Expression)
+ClassifierDirective = UsesCorpus | Model | Feature | Edges | Output
+type Directive = Param | Include | Input | Exclusive | UnknownFails | ClassifierDirective
+type Statement = Clause | FactRun | Query | Evidence | Directive | Unreadable
 
 
 def open_atom(predicate: Predicate, place: Place) -> Atom:
@@ -306,7 +305,7 @@ def variables(*nodes: Goal | Expression | None) -> tuple[Variable, ...]:
     return tuple(dict.fromkeys(occurrences(*nodes)))
 
 
-def substitute(node: Node, change: Callable[[Any], Expression]) -> Node:
+def substitute[Node: Goal | Expression](node: Node, change: Callable[[Any], Expression]) -> Node:
     """A copy with `change` applied to each variable, constant and parameter."""
     old: Any = node
     if isinstance(old, (Variable, Constant, Parameter)):
@@ -322,7 +321,7 @@ def substitute(node: Node, change: Callable[[Any], Expression]) -> Node:
     return new
 
 
-def filled(node: Node, values: Mapping[str, Value]) -> Node:
+def filled[Node: Goal | Expression](node: Node, values: Mapping[str, Value]) -> Node:
     """A copy with these values for the variables of these names."""
     return substitute(node, lambda t: Constant(values[t.name]) if isinstance(t, Variable) and t.name in values else t)
 

@@ -26,7 +26,7 @@ class Term(NamedTuple):
 
     kind: str
     text: str
-    arguments: tuple["Term", ...]
+    arguments: tuple[Term, ...]
     place: Place
     depth: int = 0
 
@@ -129,7 +129,7 @@ def _leaf(text: str, place: Place) -> Expression:
         return Variable(f"_#{place.start}" if text == "_" else text, place)
     try:
         return Constant(from_literal(text), place if text[0].isalpha() else None)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         hint = "quote it if it is a name"
         raise ProgramError("this number is beyond the limit of ±1.8e308", place, hint) from None
 

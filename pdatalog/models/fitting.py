@@ -61,7 +61,7 @@ class FittedModels:
             Session(self.analysis, self.data, reader, Tracing.NONE), Splitter(self.analysis, self.data), settings
         )
 
-    def hiding(self, documents: Collection[Value]) -> "FittedModels":
+    def hiding(self, documents: Collection[Value]) -> FittedModels:
         """The same program, in which no relation of labels has these documents."""
         hidden, models = set(documents), self
         for predicate in self._label_relations if hidden else ():

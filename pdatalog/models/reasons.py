@@ -17,7 +17,7 @@ from pdatalog.values import spell
 class Reason(NamedTuple):
     text: str
     lead: float
-    parts: list["Reason"]
+    parts: list[Reason]
 
 
 class Contest:

@@ -63,7 +63,7 @@ def _rounds(material: Material, variant: ModelVariant) -> int:
     return variant.rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)
 
 
-def _weighed(parts: list[Examples], final: "_Lane", is_last: bool) -> Stage:
+def _weighed(parts: list[Examples], final: _Lane, is_last: bool) -> Stage:
     views, material = final.views, final.scorer.material
     classes, spreads = material.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
     # With hardly any labels a view can be silent on all that are held out, and still have something to say.

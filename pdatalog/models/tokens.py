@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, count, repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pdatalog.language.syntax import Constant, Variable
 from pdatalog.models.segments import Coded
 from pdatalog.values import Value
 
-Token: TypeAlias = tuple[Value, ...]
+type Token = tuple[Value, ...]
 
 
 class Tokens(Lazy[Token]):

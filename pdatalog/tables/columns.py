@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain
 
 # The place of a row, by its number among the rows of data, and of a column in it.
-Locate: TypeAlias = Callable[[int, str | None], Cell]
+type Locate = Callable[[int, str | None], Cell]
 SPELLED = "spelled"
 
 _WRITTEN_NUMBER = re.compile(r"\s*\+?(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from pdatalog.language.syntax import Evidence, FactRun, subject_of
 from pdatalog.values import spell
 
 # Each goal's truth; None says that it was not observed.
-Example: TypeAlias = Mapping[str, bool | None]
+type Example = Mapping[str, bool | None]
 
 _SEPARATOR = re.compile(r"^[ \t]*-{3,}[ \t]*$", re.MULTILINE)
 
