@@ -107,6 +107,16 @@ class ProgramError(Error):
     """A fault in a program or a query."""
 
 
+class NotANumber(ProgramError):
+    """Text where a number is needed. It keeps the text, so that the cell that holds it can be named."""
+
+    text = ""
+
+    def about(self, text: object) -> NotANumber:
+        self.text = str(text)
+        return self
+
+
 class DataError(Error):
     """A file or table that cannot be read or written."""
 

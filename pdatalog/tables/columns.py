@@ -1,8 +1,7 @@
 """From the cells of any table to facts, by one set of rules."""
 
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,14 +9,15 @@ import numpy as np
 
 from pdatalog.arrays import Array
 from pdatalog.errors import Cell, DataError, MissingColumn, suggestion
-from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain
+from pdatalog.language.syntax import Facts, Input, Predicate
+from pdatalog.tables.numerals import numbers_among, why_not_a_number
+from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain, spell
 
 # The place of a row, by its number among the rows of data, and of a column in it.
 type Locate = Callable[[int, str | None], Cell]
 SPELLED = "spelled"
 
-_WRITTEN_NUMBER = re.compile(r"\s*\+?(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*")
+_WEIGHT_NAMES = ("probability", "probabilities", "prob", "proba", "p", "weight", "chance", "confidence")
 _MOST_NAMES_SHOWN = 12
 
 
@@ -31,20 +31,24 @@ class Cells(NamedTuple):
     may_be_empty: bool = False
 
 
-def find_column(name: str, header: Sequence[str], place: Cell) -> int | None:
-    """Whatever its letter case or padding; an exact match settles a tie."""
+def find_column(name: str, header: Sequence[str], place: Cell, declared: Collection[str] = ()) -> int | None:
+    """Whatever its letter case or padding. An exact match settles a tie only among names that are all `declared`."""
     matches = [position for position, found in enumerate(header) if _folded(found) == _folded(name)]
+    spellings = [header[position].strip() for position in matches]
+    if len(matches) > 1 and spellings.count(name) == 1 and set(spellings) <= set(declared):
+        return matches[spellings.index(name)]
     if len(matches) > 1:
-        matches = [position for position in matches if header[position].strip() == name] or matches
-    if len(matches) > 1:
-        raise DataError(f"there are {len(matches)} columns named `{name}`", place, "rename all but one")
+        shown = ", ".join(f"`{each}`" for each in spellings)
+        raise DataError(f"there are {len(matches)} columns named `{name}`: {shown}", place, "rename all but one")
     return matches[0] if matches else None
 
 
-def find_columns(names: Sequence[str], header: Sequence[str], place: Cell, hint: str) -> list[int]:
+def find_columns(
+    names: Sequence[str], header: Sequence[str], place: Cell, hint: str, declared: Collection[str] = ()
+) -> list[int]:
     positions = []
     for name in names:
-        if (position := find_column(name, header, place)) is None:
+        if (position := find_column(name, header, place, [*names, *declared])) is None:
             found = [each.strip()[:40] for each in header if each.strip()]
             shown = ", ".join(f"`{each}`" for each in found[:_MOST_NAMES_SHOWN]) or "none"
             message = f"there is no column `{name}`; the columns found are {shown}"
@@ -53,6 +57,27 @@ def find_columns(names: Sequence[str], header: Sequence[str], place: Cell, hint:
             raise error
         positions.append(position)
     return positions
+
+
+def possible_weights(table: Input, header: Sequence[str], used: Collection[int]) -> list[int]:
+    """The unread columns that may be meant as weights, by their name or, without a header, by their position."""
+    if table.weight or table.weight_is_amount:
+        return []
+    if table.headerless:
+        return [len(used)] if len(header) == len(used) + 1 else []
+    return [position for position, name in enumerate(header) if position not in used and _folded(name) in _WEIGHT_NAMES]
+
+
+def refuse_forgotten_weight(table: Input, column: Cells, place: Cell) -> None:
+    """Raises if one of the `possible_weights` holds probabilities, and would have changed something."""
+    cells = [text for cell in column.distinct if (text := str(cell)) not in ("", "None", "nan")]
+    numbers = numbers_among(cells, are_probabilities=True)
+    harmless = {0, 1} if table.headerless else {1}
+    if all(0 <= numbers.get(cell, -1) <= 1 for cell in cells) and not harmless.issuperset(numbers.values()):
+        which, name = ("last column", "p") if table.headerless else (f"column `{column.name}`", spell(column.name))
+        message = f"the {which} holds probabilities, but every row of `{table.predicate.name}` would be certain"
+        hint = f"add `weight {name}` to the `@input`; if these are no weights, declare them as one more column"
+        raise DataError(message, place, hint)
 
 
 def to_facts(
@@ -75,7 +100,7 @@ class _BadCell(Exception):
     """The arguments are the message and the hint."""
 
 
-def _constants(column: Cells, locate: Locate) -> list[Value]:
+def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -> list[Value]:
     distinct = column.distinct
     if isinstance(distinct, np.ndarray):
         if distinct.dtype.kind in "iu" and column.type != "text":
@@ -83,7 +108,7 @@ def _constants(column: Cells, locate: Locate) -> list[Value]:
         # Printing first makes a single-precision 0.1 the number 0.1, and a date its usual text.
         narrow = distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8
         distinct = distinct.astype(str).astype(float).tolist() if narrow else distinct.tolist()
-    convert = {None: from_cell, "number": _number, "text": composed, SPELLED: from_literal}[column.type]
+    convert = {None: from_cell, "number": str, "text": composed, SPELLED: from_literal}[column.type]
     values: list[Value] = []
     try:
         for cell in distinct:
@@ -91,7 +116,15 @@ def _constants(column: Cells, locate: Locate) -> list[Value]:
     except _BadCell as fault:
         row = int((column.codes == len(values)).argmax())
         raise DataError(fault.args[0], locate(row, column.name), fault.args[1]) from None
-    return values
+    if column.type != "number":
+        return values
+    numbers = numbers_among(values, are_probabilities)
+    try:
+        return [numbers[str(text)] for text in values]
+    except KeyError as fault:
+        message, hint = why_not_a_number(fault.args[0])
+        row = int((column.codes == values.index(fault.args[0])).argmax())
+        raise DataError(message, locate(row, column.name), hint) from None
 
 
 def _as_text(cell: Any, column: Cells) -> str:
@@ -114,17 +147,10 @@ def _as_text(cell: Any, column: Cells) -> str:
     return str(cell)
 
 
-def _number(text: str) -> Value:
-    if (match := _WRITTEN_NUMBER.fullmatch(text)) and math.isfinite(float(match[1])):
-        return from_literal(match[1])
-    hint = "write numbers like 1234.5: with a decimal point, and without grouping, units or a percent sign"
-    raise _BadCell(f"`{text[:60]}` is not a number", hint)
-
-
 def _weights(column: Cells, locate: Locate, any_amount: bool) -> Array:
     distinct = column.distinct
     if not (isinstance(distinct, np.ndarray) and distinct.dtype == float and np.isfinite(distinct).all()):
-        distinct = np.array(_constants(column._replace(type="number"), locate), float)
+        distinct = np.array(_constants(column._replace(type="number"), locate, not any_amount), float)
     weights = distinct[column.codes]
     if not any_amount and (outside := ~((weights >= 0) & (weights <= 1))).any():
         row = int(outside.argmax())

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,14 @@ from pdatalog.arrays import Array, Numbering, concatenate
 from pdatalog.errors import Cell, DataError, ProgramWarning
 from pdatalog.language.syntax import Column, Facts, Input
 from pdatalog.progress import progress
-from pdatalog.tables.columns import Cells, find_column, find_columns, to_facts
+from pdatalog.tables.columns import (
+    Cells,
+    find_column,
+    find_columns,
+    possible_weights,
+    refuse_forgotten_weight,
+    to_facts,
+)
 
 _SEPARATORS = "\t,;|"
 _LINES_BEFORE_A_HEADER = 100
@@ -43,17 +50,23 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
             lines = (reader.line_num for cells in reader if not _is_blank(cells))
             return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)
 
+    unread = possible_weights(table, layout.header, layout.positions)
+    columns += [Column(layout.header[position], may_be_empty=True) for position in unread]
     numberings = [Numbering[str]() for _ in columns]
     parts: list[list[Array]] = [[] for _ in columns]
     size = 0
     for rows in _checked_chunks(path, layout):
         for position, numbering, own in zip(layout.positions, numberings, parts):
             own.append(numbering(map(itemgetter(position), rows)))
+        for position, numbering in zip(unread, numberings[len(names) :]):
+            numbering(row[position] for row in rows if position < len(row))
         size += len(rows)
     cells = [
         Cells(column.name, _tidied(numbering.items, layout.separator), concatenate(own), *column[1:])
         for column, numbering, own in zip(columns, numberings, parts)
     ]
+    for _ in unread:
+        refuse_forgotten_weight(table, cells.pop(), Cell(str(path)))
     for column in cells:
         if not column.may_be_empty and "" in column.distinct:
             row = int((column.codes == list(column.distinct).index("")).argmax())
@@ -117,25 +130,32 @@ def _is_blank(cells: Sequence[str]) -> bool:
 
 
 def _readings(path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """The first lines that are not blank, each split in every way, the file name's own separator first."""
+    """The first rows that are not blank, with the lines that they end on.
+
+    Each is split in every way, the file name's own separator first.
+    """
     separators = sorted(_SEPARATORS, key=lambda separator: (separator == ",") != (".csv" in path.name.lower()))
     with _lines(path) as lines:
-        for number, line in enumerate(islice(lines, _LINES_BEFORE_A_HEADER), 1):
-            if "\0" in line:
-                raise _not_utf8(path)
+        ahead = tee(lines, 1)[0]
+        for skipped in range(_LINES_BEFORE_A_HEADER):
             for separator in separators:
+                # A quoted cell may go on in the next lines.
+                reader = _reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), separator)
                 try:
-                    cells = _tidied(next(_reader([line], separator), []), separator)
+                    cells = _tidied(next(reader, []), separator)
                 except csv.Error:
                     continue
+                if any("\0" in cell for cell in cells):
+                    raise _not_utf8(path)
                 if not _is_blank(cells):
-                    yield number, separator, cells
+                    yield skipped + reader.line_num, separator, cells
+            next(ahead, None)
 
 
 def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> _Layout:
     passed: list[tuple[int, int, str, list[str]]] = []
     for line, separator, cells in _readings(path):
-        found = [find_column(name, cells, Cell(str(path), line)) for name in names]
+        found = [find_column(name, cells, Cell(str(path), line), names) for name in names]
         positions = [position for position in found if position is not None]
         if len(positions) == len(names):
             width = sum(map(bool, cells))
@@ -156,7 +176,8 @@ def _by_position(path: Path, names: list[str]) -> _Layout:
     if not readings:
         return _Layout("\t", 0, names, list(range(len(names))))
     for line, separator, cells in readings:
-        if line == readings[0][0] and len(cells) >= len(names):
+        starts = line - sum(len(cell.splitlines()[1:]) for cell in cells)
+        if starts <= readings[0][0] and len(cells) >= len(names):
             if [cell.lower() for cell in cells] == [name.lower() for name in names]:
                 raise DataError("this file has a header", Cell(str(path), line), "remove `headerless`")
             return _Layout(separator, 0, ["?" if cell else "" for cell in cells], list(range(len(names))))
