@@ -11,11 +11,11 @@ _MAY_BE_GROUPED = re.compile(r"\s*[-+\N{MINUS SIGN}]?[1-9][0-9]{0,2},[0-9]{3}\s*
 _PADDED = re.compile(r"\s*[-+]?0[0-9]")
 _CURRENCIES = "$€£¥₹"
 _DRESSED = re.compile(
-    rf"[-+(]?[{_CURRENCIES}]?\s?-?[0-9]+(?:[,.'\N{{RIGHT SINGLE QUOTATION MARK}}\s][0-9]{{3}}|,[0-9]{{2}}(?=,))*"
+    rf"[-+(]?[{_CURRENCIES}]?\s?-?[0-9]+(?:[,.'\u2019\s][0-9]{{3}}|,[0-9]{{2}}(?=,))*"
     rf"(?:[.,][0-9]+)?(?:\s?[%{_CURRENCIES})-]|\s[A-Za-z]{{1,3}})?"
 )
 # What a number, or an amount with its currency, can start with.
-FIRST_CHARACTERS = frozenset(f"0123456789+-\N{{MINUS SIGN}}.,( {_CURRENCIES}")
+FIRST_CHARACTERS = frozenset(f"0123456789+-\N{MINUS SIGN}.,( {_CURRENCIES}")
 
 
 def numbers_among(cells: Iterable[Value], are_probabilities: bool = False) -> dict[str, Number]:
