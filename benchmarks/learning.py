@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from peers import PEER_PYTHON, has_peer
 from workloads import smokers
 
 WEIGHTS = {"stress": 0.3, "influences": 0.2, "asthma": 0.4}
@@ -27,10 +28,10 @@ def world(people, friends, rng):
     return "".join(f"evidence({atom},{str(holds).lower()}).\n" for atom, holds in atoms.items() if rng.random() < 0.5)
 
 
-def timed(name, arguments, folder, limit):
+def timed(name, command, folder, limit):
     started = time.perf_counter()
     try:
-        output = subprocess.run([sys.executable, "-m", *arguments], cwd=folder, capture_output=True, timeout=limit)
+        output = subprocess.run(command, cwd=folder, capture_output=True, timeout=limit)
     except subprocess.TimeoutExpired:
         print(f"{name}: no answer in {limit:g} s")
         return None
@@ -54,8 +55,11 @@ def main():
         parameters = "".join(f"@param {name} = 0.5.\n" for name in WEIGHTS)
         Path(folder, "ours.pdl").write_text(parameters + re.sub(r"[\d.]+::(\w+)", r"\1::\1", text))
         Path(folder, "peer.pl").write_text(re.sub(r"[\d.]+::", "t(0.5)::", text))
-        ours = timed("pdatalog", ["pdatalog", "learn", "ours.pdl", "--examples", "worlds.pl"], folder, 120)
-        peer = timed("ProbLog", ["problog", "lfi", "peer.pl", "worlds.pl"], folder, options.limit)
+        ours = timed(
+            "pdatalog", [sys.executable, "-m", "pdatalog", "learn", "ours.pdl", "--examples", "worlds.pl"], folder, 120
+        )
+        lfi = [PEER_PYTHON, "-m", "problog", "lfi", "peer.pl", "worlds.pl"]
+        peer = has_peer("problog") and timed("ProbLog", lfi, folder, options.limit)
     if ours and peer:
         print(f"ratio: {peer / ours:.1f}x")
 

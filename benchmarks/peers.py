@@ -1,13 +1,16 @@
 """The commands that run a program on each engine, and how to read their answers."""
 
 import json
+import os
 import re
-import shutil
+import subprocess
 import sys
 from collections.abc import Callable
-from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
+# Some peers have no build for our Python, so they live in an environment of their own; see peers.txt.
+PEER_PYTHON = Path(os.environ.get("PDATALOG_PEERS", Path(__file__).parents[1] / ".peers"), "bin/python").absolute()
 # Printing millions of answers would be most of the time, so these count them through the library.
 COUNTED = ("tree_2806", "closure_3000")
 _LIBRARY = "import pdatalog, sys; print('rows', len(pdatalog.load(sys.argv[1]).run()[0]))"
@@ -31,6 +34,11 @@ class Engine(NamedTuple):
     translate: Callable[[str], str] = str
 
 
+def has_peer(module: str) -> bool:
+    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+    return PEER_PYTHON.exists() and subprocess.run([PEER_PYTHON, "-c", probe]).returncode == 0
+
+
 def _pairs(pattern: str) -> Callable[[str], dict[str, float]]:
     return lambda output: {atom: float(chance) for atom, chance in re.findall(pattern, output, re.M)}
 
@@ -51,12 +59,12 @@ def _our_command(workload: str) -> list[str]:
 def _problog_command(workload: str) -> list[str] | None:
     # Its d-DNNF compiler is the faster one on these families, and its SDDs on the others.
     compiler = "ddnnf" if workload.startswith(("hmm", "diagnosis")) else "sdd"
-    return None if workload.startswith("closure") else [sys.executable, "-m", "problog", "-k", compiler]
+    return None if workload.startswith("closure") else [str(PEER_PYTHON), "-m", "problog", "-k", compiler]
 
 
 def _aspmc_command(workload: str) -> list[str] | None:
     single_source = workload.startswith(("daggrid", "cycgrid", "crosslinks", "smokers"))
-    return ["aspmc", "-m", "problog", "-c"] if single_source else None
+    return [str(PEER_PYTHON.with_name("aspmc")), "-m", "problog", "-c"] if single_source else None
 
 
 def _for_aspmc(text: str) -> str:
@@ -79,12 +87,12 @@ def _aspmc_answers(output: str) -> dict[str, float]:
 
 OURS = Engine("pdatalog", True, _our_command, _our_answers)
 PEERS = [
-    Engine("ProbLog", bool(find_spec("problog")), _problog_command, _pairs(r"^\s*(\S+):\s+(\S+)\s*$")),
-    Engine("aspmc", bool(shutil.which("aspmc")), _aspmc_command, _aspmc_answers, _for_aspmc),
+    Engine("ProbLog", has_peer("problog"), _problog_command, _pairs(r"^\s*(\S+):\s+(\S+)\s*$")),
+    Engine("aspmc", has_peer("aspmc"), _aspmc_command, _aspmc_answers, _for_aspmc),
     Engine(
         "DuckDB",
-        bool(find_spec("duckdb")),
-        lambda workload: [sys.executable, "-c", _DUCKDB] if workload.startswith("closure") else None,
+        has_peer("duckdb"),
+        lambda workload: [str(PEER_PYTHON), "-c", _DUCKDB] if workload.startswith("closure") else None,
         _pairs(r"(rows) (\d+)"),
     ),
 ]

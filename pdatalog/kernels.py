@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pdatalog.memory import require_address_space
-from pdatalog.progress import notices
+lazy from pdatalog.jit import jit
 
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
 _WORTH_LOADING_NUMBA = 300_000
@@ -26,7 +26,6 @@ class Kernel[**Arguments, Result]:
     _lock = threading.Lock()
     _interpreted_in_all = 0
     _numba_loaded = False
-    _announced = False
 
     def __init__(self, function: Callable[Arguments, Result]) -> None:
         self.interpreted: Callable[..., Result] = function
@@ -42,10 +41,12 @@ class Kernel[**Arguments, Result]:
                 pays = self._work > _WORTH_LOADING_A_KERNEL
             else:
                 pays = work > _LARGE_CALL or Kernel._interpreted_in_all > _WORTH_LOADING_NUMBA
-            if not pays:
-                # A memoryview yields Python numbers, which are much faster than numpy's scalars.
-                return self.interpreted(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
-        return self.compiled(*arguments)
+            if pays:
+                self._compile()
+        if self._compiled is None or self._compiled is self.interpreted:
+            # A memoryview yields Python numbers, which are much faster than numpy's scalars.
+            return self.interpreted(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+        return self._compiled(*arguments)
 
     @property
     def is_compiled(self) -> bool:
@@ -54,29 +55,11 @@ class Kernel[**Arguments, Result]:
     def compiled(self, *arguments: Any) -> Result:
         """Run the compiled form, whatever the size of the input."""
         if self._compiled is None:
-            with Kernel._lock:
-                self._compiled = self._compiled or self._compile(arguments)
+            self._compile()
         return self._compiled(*arguments)
 
-    def _compile(self, arguments: tuple[Any, ...]) -> Any:
-        require_address_space(_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA)
-        import numba
-        from numba.core import event
-
-        class Announcer(event.Listener):  # type: ignore[misc]
-            def on_start(self, _: object) -> None:
-                if not Kernel._announced:
-                    Kernel._announced = True
-                    notices.warning("compiling kernels for large inputs; later runs reuse them")
-
-            def on_end(self, _: object) -> None:
-                pass
-
-        try:
-            compiled = numba.njit(self.interpreted, cache=True, nogil=True, error_model="numpy")
-        except RuntimeError:  # no folder to cache in
-            compiled = numba.njit(self.interpreted, nogil=True, error_model="numpy")
-        with event.install_listener("numba:compile", Announcer()):
-            compiled.compile(tuple(map(numba.typeof, arguments)))
-        Kernel._numba_loaded = True
-        return compiled
+    def _compile(self) -> None:
+        with Kernel._lock:
+            require_address_space(_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA)
+            self._compiled = self._compiled or jit(self.interpreted)
+            Kernel._numba_loaded = True

@@ -1,32 +1,32 @@
 """How much memory this process may have, and how a command holds itself to that."""
 
 import ctypes
+import math
 import os
 import platform
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+lazy import resource
+
+lazy import psutil
 
 # glibc's names for them are M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX.
 _ALLOCATOR_SETTINGS = {-1: 1 << 30, -4: 0, -8: 1}
-_USAGE = Path("/proc/self/statm")
+_IS_UNIX = os.name == "posix"
 _WATCHED_SHARE, _WATCH_SECONDS = 0.9, 0.02
 
 
 @cache
 def memory_limit() -> float:
     """In bytes: the least of the machine's memory, the container's limit and `ulimit`."""
-    limits = [float("inf")]
-    with suppress(ImportError, AttributeError, ValueError):
-        import resource
-
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        limits += [
-            resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_RSS)
-        ]
+    # psutil takes a tenth of a small program's time to load, so only Windows asks it for this.
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if _IS_UNIX else psutil.virtual_memory().total]
+    limits += map(_ulimit, ("RLIMIT_AS", "RLIMIT_DATA", "RLIMIT_RSS"))
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controller, group = line.split(":", 2)
@@ -39,16 +39,11 @@ def memory_limit() -> float:
 
 def address_space_left() -> float:
     """Under `ulimit -v` or `-d`, libraries that are not written in Python may abort when they cannot reserve more."""
-    with suppress(ImportError, OSError):
-        import resource
-
-        size, *_, data = _usage()[:6]
-        limits = [
-            (resource.getrlimit(resource.RLIMIT_AS)[0], size),
-            (resource.getrlimit(resource.RLIMIT_DATA)[0], data),
-        ]
-        return min((limit - used for limit, used in limits if limit > 0), default=float("inf"))
-    return float("inf")
+    limits = {"vms": _ulimit("RLIMIT_AS"), "data": _ulimit("RLIMIT_DATA")}
+    if min(limits.values()) == math.inf:
+        return math.inf
+    usage = psutil.Process().memory_info()
+    return min(limit - getattr(usage, kind, 0) for kind, limit in limits.items())
 
 
 def require_address_space(size: float) -> None:
@@ -56,9 +51,9 @@ def require_address_space(size: float) -> None:
         raise MemoryError
 
 
-def _usage() -> list[int]:
-    """In bytes: the address space, what is resident, and so on."""
-    return [int(pages) * os.sysconf("SC_PAGE_SIZE") for pages in _USAGE.read_text().split()]
+def _ulimit(name: str) -> float:
+    limit = resource.getrlimit(getattr(resource, name))[0] if _IS_UNIX else 0
+    return limit if 0 < limit < sys.maxsize else math.inf
 
 
 def reuse_freed_memory() -> None:
@@ -75,9 +70,9 @@ def watch_memory(refuse: Callable[[], None]) -> None:
 
     def watch() -> None:
         time.sleep(10 * _WATCH_SECONDS)
-        while _usage()[1] < _WATCHED_SHARE * memory_limit():
+        process = psutil.Process()
+        while process.memory_info().rss < _WATCHED_SHARE * memory_limit():
             time.sleep(_WATCH_SECONDS)
         refuse()
 
-    if _USAGE.exists():
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
