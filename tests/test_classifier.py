@@ -120,11 +120,18 @@ def test_embeddings(tmp_path):
     assert program.query("vector(n, 1, V)").column("V").tolist() == [3]
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.model")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted([*FIXTURES.glob("*.model"), *FIXTURES.glob("*.pickle")]), ids=lambda path: path.stem
+)
 def test_every_format_version_still_opens(path):
-    classifier = pdatalog.Classifier.load(path, embed=corpora.embed)
-    found = classifier.classify(["cat1 w2 dog0", "flint3 slate1 w7"], links=[(30, 1), (2, 31)])
-    assert list(found) == [pytest.approx(row, abs=1e-5) for row in json.loads(path.with_suffix(".json").read_text())]
+    if path.suffix == ".pickle":
+        classifier = pickle.loads(path.read_bytes())
+        assert classifier.seed == 2
+    else:
+        classifier = pdatalog.Classifier.load(path, embed=corpora.embed)
+    expected = [pytest.approx(row, abs=1e-5) for row in json.loads(path.with_suffix(".json").read_text())]
+    for each in (classifier, pickle.loads(pickle.dumps(classifier))):
+        assert list(each.classify(["cat1 w2 dog0", "flint3 slate1 w7"], links=[(30, 1), (2, 31)])) == expected
 
 
 def test_damaged_and_newer_models(cli, tmp_path):
