@@ -66,10 +66,15 @@ class Engine:
         settings = settings._replace(floor=settings.floor * THRESHOLD_SLACK)
         together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
         answers: dict[int, Iterator[Answers]] = {}
+        if self._plain and self._plain.is_cluttered:
+            self._plain = None
+        if self._with_prob and self._with_prob[2].is_cluttered:
+            self._with_prob = None
+        book = self.analysis.asking(questions).book
         try:
             for position, question in enumerate(questions):
                 atoms = [question.atom, *([question.asked] if question.asked else [])]
-                reads_prob = any(atom.predicate in self.analysis.book.reads_prob for atom in atoms)
+                reads_prob = any(atom.predicate in book.reads_prob for atom in atoms)
                 if parts := self._splitter.parts(question, settings, self._plain_session(), held):
                     answers[position] = parts
                 else:
@@ -110,7 +115,7 @@ class Engine:
         return with_product(self.models, *self.analysis.models.output, settings)
 
     def _through_prob(self, questions: list[Question], settings: Settings) -> tuple[list[Found], Constants]:
-        output, book = self.analysis.models.output, self.analysis.book
+        output, book = self.analysis.models.output, self.analysis.asking(questions).book
         reads = self.analysis.models.below([question.atom.predicate for question in questions], book) if output else ()
         multiplies = (
             output is not None and output.predicate in book.reads_prob.intersection(reads) and not questions[0].evidence
@@ -123,5 +128,5 @@ class Engine:
         _, reader, session = self._with_prob
         found = session.answer(questions, context.settings)
         if reader.estimates:
-            found = across_corners(questions, found, reader, session, self.session, self.analysis.book)
+            found = across_corners(questions, found, reader, session, self.session, book)
         return found, session.grounder.constants

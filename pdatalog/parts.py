@@ -21,8 +21,9 @@ from pdatalog.infer.routes import Experience
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question, everything_in
+from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import helper_atom
-from pdatalog.language.syntax import Atom, Constant, Facts, Variable, substitute
+from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, Variable, substitute
 from pdatalog.memory import memory_limit
 from pdatalog.presenting import presented
 from pdatalog.progress import progress
@@ -67,14 +68,17 @@ class Splitter:
 
         `held` says that the caller will keep them all.
         """
-        if not self._can_split(question):
+        if len(question.variables) < 2 or question.asked or question.evidence:
+            return None
+        book = self._analysis.book.extended(question.rules)
+        if not self._can_split(question.atom.predicate, book):
             return None
         atom, variable = question.atom, question.variables[0]
-        values = domain(atom.predicate, atom.arguments.index(variable), self._analysis.book, self._facts)
+        values = domain(atom.predicate, atom.arguments.index(variable), book, self._facts)
         if values is None or len(values) < _FEWEST_VALUES:
             return None
         plan = _Plan(question, variable, values)
-        if settings.floor and (pruning := self._pruning(plan)):
+        if settings.floor and (pruning := self._pruning(plan, book)):
             plan = plan._replace(values=pruning.nodes, pruning=pruning)
             cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
         elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, session)):
@@ -84,19 +88,19 @@ class Splitter:
         tasks = [range(*pair) for pair in pairwise(cuts)]
         return _watched(share_out(_answer, tasks, self._shared, plan, settings, Experience()), len(tasks), held)
 
-    def _can_split(self, question: Question) -> bool:
-        analysis, predicate = self._analysis, question.atom.predicate
-        if len(question.variables) < 2 or question.asked or question.evidence or predicate not in analysis.book.rules:
+    def _can_split(self, predicate: Predicate, book: Rulebook) -> bool:
+        analysis = self._analysis
+        if predicate not in book.rules:
             return False
-        below = analysis.models.below([predicate], analysis.book)
+        below = analysis.models.below([predicate], book)
         is_plain = below.isdisjoint([*self._data.grids, *self._data.replaced]) and not any(
             map(analysis.is_inhibited, below)
         )
-        return is_plain and predicate not in analysis.book.reads_prob and not analysis.observed()
+        return is_plain and predicate not in book.reads_prob and not analysis.observed()
 
-    def _pruning(self, plan: _Plan) -> _Pruning | None:
+    def _pruning(self, plan: _Plan, book: Rulebook) -> _Pruning | None:
         """If the query is a whole closure, paths that have become too unlikely need not be followed."""
-        book, atom = self._analysis.book, plan.question.atom
+        atom = plan.question.atom
         is_whole = atom.arguments == plan.question.variables and atom.predicate.arity == 2
         has_facts = any(facts.predicate == atom.predicate for facts in self._facts)
         if not is_whole or has_facts or len(book.component[atom.predicate]) > 1:

@@ -26,6 +26,8 @@ from pdatalog.tables.data import Data
 from pdatalog.values import spell
 
 _LONGEST_CYCLE_SHOWN = 12
+# Each is a few megabytes: a query's predicate keeps its plans, and any question its constants and its demand.
+_MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 50_000
 # Ranking this many answers needs the memory more than a later query needs the head start.
 _QUERIES_WORTH_THEIR_OWN_ASSEMBLY = 1_000_000
 
@@ -69,11 +71,12 @@ class Session:
             lambda predicate, rows: prob_values(self, predicate, rows),
             tracing,
         )
-        self.grounder.extend(list(rules), [], as_written=True)
+        self.grounder.extend(list(rules), [], analysis.book, as_written=True)
         self.analysis = analysis
         # Sessions that answer the parts of one query share this.
         self.experience: Experience | None = None
         self._known: set[Predicate] = set()
+        self._asked = 0
         self._own_evidence: list[_Observation] | None = None
         self._evidence: list[_Observation] = []
 
@@ -123,13 +126,19 @@ class Session:
             refuse_negative_cycles(copies.program, copies.originals)
 
     def ground(self, questions: Sequence[Question]) -> list[Matches]:
-        for question in questions:
-            heads = {rule.head.predicate for rule in question.rules}
-            if not heads <= self._known:
-                self._known |= heads
-                self.grounder.extend(question.rules, [])
+        self._asked += len(questions)
+        if new := [q for q in questions if q.rules and q.rules[0].head.predicate not in self._known]:
+            book = self.analysis.asking(new).book
+            heads = dict.fromkeys(rule.head.predicate for question in new for rule in question.rules)
+            self._known.update(heads)
+            self.grounder.extend([rule for head in heads for rule in book.rules[head]], [], book)
         self.observe(questions[0].evidence)
         return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
+
+    @property
+    def is_cluttered(self) -> bool:
+        """Whether past questions have left so much behind that it is time to start afresh."""
+        return len(self._known) > _MOST_QUERY_PREDICATES or self._asked > _MOST_QUESTIONS
 
     def close(self) -> None:
         """Free its memory now, and not when Python next looks for cycles."""

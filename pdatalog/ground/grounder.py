@@ -73,7 +73,7 @@ class Grounder:
         self.constants = Constants()
         self.calculator = Calculator(self.constants, parameters)
         self.ledger = Ledger(self.calculator, self.relation, self.traced)
-        self._written, self._exclusive, self._infer = written, exclusive, infer
+        self._exclusive, self._infer = exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
         self.grids = grids
         self._loaders: dict[Predicate, GridLoader] = {}
@@ -85,11 +85,11 @@ class Grounder:
         self._cheap: set[Predicate] = set()
         self.book = Rulebook()
         self.book.add_weighted([*exclusive, *written.random.intersection(grids)])
-        self.extend(rules, facts)
+        self.extend(rules, facts, written)
 
-    def extend(self, rules: list[Rule], facts: list[Facts], as_written: bool = False) -> None:
+    def extend(self, rules: list[Rule], facts: list[Facts], written: Rulebook, as_written: bool = False) -> None:
         """Add predicates that the present ones do not call."""
-        rules, facts, reversals = rewrite(rules, facts, self._written, self._as_written or as_written)
+        rules, facts, reversals = rewrite(rules, facts, written, self._as_written or as_written)
         self._reversals |= reversals
         for block in facts:
             self._facts[block.predicate].append(block)

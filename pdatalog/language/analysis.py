@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 
 from pdatalog.errors import Error, Place, ProgramError, UsageError, suggestion
 from pdatalog.graphs import ordered_components
@@ -123,21 +124,27 @@ class Analysis:
 
     def question(self, query: Query) -> Question:
         """The query in normal form. Raises its first fault."""
-        asked = question(query, self.normaliser)
+        asked = question(query, self.parameters)
         atoms = [node for node in walk(query.goal, query.given, query.condition) if isinstance(node, Atom)]
         for error in self._undefined([(atom.predicate, atom.place) for atom in atoms]):
             raise error
-        if asked.rules:
-            self.book.add(asked.rules)
+        book = self.book.extended(asked.rules)
         evidence = [atom for atom, _ in asked.evidence]
         calls: list[tuple[Atom, tuple[Variable, ...]]] = [(asked.asked, ())] if asked.asked else []
         calls += [(asked.atom, variables(asked.asked)), *((atom, ()) for atom in evidence)]
         for atom, bound in calls:
-            if not self.book.modes.is_ready(atom, set(bound)):
-                raise self.book.modes.explain(atom, bound)
-        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], self.book):
+            if not book.modes.is_ready(atom, set(bound)):
+                raise book.modes.explain(atom, bound)
+        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], book):
             raise error
         return asked
+
+    def asking(self, questions: Sequence[Question]) -> Analysis:
+        """A copy whose `book` also has the rules of these questions. A query never changes its program."""
+        rules = {question.rules[0].head.predicate: question.rules for question in questions if question.rules}
+        analysis = copy(self)
+        analysis.book = self.book.extended([rule for own in rules.values() for rule in own])
+        return analysis
 
     @contextmanager
     def _collecting(self) -> Iterator[None]:

@@ -1,12 +1,16 @@
 """Queries in normal form, and the text of their answers."""
 
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import NamedTuple
+lazy from hashlib import blake2b
 
 from pdatalog.errors import Place, ProgramError
 from pdatalog.language.normalise import Normaliser, exposed
 from pdatalog.language.printing import Pieces, pieces
-from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Predicate, Query, Variable, conjuncts, open_atom, variables
+from pdatalog.language.rules import Rule, helper_atom
+from pdatalog.language.syntax import Atom, Expression, Predicate, Query, Variable, conjuncts, open_atom, variables
+from pdatalog.values import Number
 
 _OWNER = Predicate("query", 1)
 
@@ -31,8 +35,23 @@ def everything_in(predicate: Predicate, place: Place) -> Question:
     return Question(atom, variables(atom), None, (), [], [])
 
 
-def question(query: Query, normaliser: Normaliser) -> Question:
-    normaliser.take()
+class _QueryNormaliser(Normaliser):
+    """Names its helpers by the query, so that those of two queries never clash, and no order of asking matters."""
+
+    def __init__(self, query: Query, parameters: Mapping[str, Number]) -> None:
+        super().__init__(parameters, {}, {})
+        self._query = query
+
+    @cached_property
+    def _digest(self) -> str:
+        return blake2b(ascii(self._query).encode(), digest_size=12).hexdigest()
+
+    def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
+        return helper_atom(super().helper(owner, arguments, place).predicate, self._digest, arguments, place)
+
+
+def question(query: Query, parameters: Mapping[str, Number]) -> Question:
+    normaliser = _QueryNormaliser(query, parameters)
     goal = normaliser.resolve(query.goal)
     condition = normaliser.resolve(query.condition) if query.condition else None
     given = [variable for variable in variables(goal) if variable in variables(condition)]

@@ -1,14 +1,28 @@
 """Rules by predicate, with their strata and what each predicate depends on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from pdatalog.graphs import ordered_components
 from pdatalog.language.binding import Modes
-from pdatalog.language.rules import Rule
+from pdatalog.language.rules import Pattern, Rule
 from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
 
 # The risk of rules that can fail on perfectly good numbers.
 PARTIAL = 3
+
+
+class _ModesAbove(Modes):
+    """Those of a query's predicates. What is learned of the program's own stays with the program."""
+
+    def __init__(self, rules: Mapping[Predicate, Sequence[Rule]], below: Rulebook) -> None:
+        super().__init__(rules)
+        self._below = below
+
+    def usable(self, predicate: Predicate, pattern: Pattern) -> Pattern:
+        return (self._below.modes if predicate in self._below.rules else super()).usable(predicate, pattern)
+
+    def can_call(self, predicate: Predicate, pattern: Pattern) -> bool:
+        return (self._below.modes if predicate in self._below.rules else super()).can_call(predicate, pattern)
 
 
 class Rulebook:
@@ -47,6 +61,18 @@ class Rulebook:
             self._classify(component)
             self.modes.admit(component)
         return components
+
+    def extended(self, rules: Sequence[Rule], weighted: Iterable[Predicate] = ()) -> Rulebook:
+        """A book that also has these rules. This one stays as it is."""
+        if not rules:
+            return self
+        book = Rulebook()
+        book.rules, book.component, book.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
+        book.random, book.undecided, book.reads_prob = self.random.copy(), self.undecided.copy(), self.reads_prob.copy()
+        book.modes = _ModesAbove(book.rules, self)
+        book.add_weighted(weighted)
+        book.add(rules)
+        return book
 
     def is_recursive(self, rule: Rule, callee: Predicate) -> bool:
         return self.component.get(callee) is self.component[rule.head.predicate]
