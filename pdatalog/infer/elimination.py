@@ -37,9 +37,9 @@ class _Precision(NamedTuple):
 class Imprecise(TooHard):
     """The digits needed are over the budget; `marginals` has the intervals that the affordable ones give."""
 
-    def __init__(self, need: str, marginals: Marginals) -> None:
-        super().__init__(need)
-        self.marginals = marginals
+    def __init__(self, reason: TooHard, marginals: Marginals) -> None:
+        super().__init__(*reason.args)
+        self.reason, self.marginals = reason, marginals
 
 
 class Elimination:
@@ -86,7 +86,7 @@ class Elimination:
             except TooHard as fault:
                 if fallback is None:
                     raise
-                raise Imprecise(f"{precision.digits:.0f} digits, and so {fault}", fallback) from None
+                raise Imprecise(type(fault)(f"{precision.digits:.0f} digits, and so {fault}"), fallback) from None
             digits = math.ceil(precision.digits) + 1
             with decimal.localcontext(decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)):
                 marginals, assured = self._attempt(precision, compiled)

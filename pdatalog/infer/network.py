@@ -229,7 +229,8 @@ class _Builder:
             for number, body in self._rules_of(atom):
                 inner = dict.fromkeys(levels[literal >> 1] for literal in body if literal >> 1 in levels)
                 if len(inner) > _MOST_LEVELS_OF_A_RULE:
-                    raise TooHard(f"a table over the {len(inner)} recursive goals of one rule")
+                    limit = f"the limit is {_MOST_LEVELS_OF_A_RULE}"
+                    raise TooHard(f"a table over the {len(inner)} recursive goals of one rule, and {limit}")
                 outer, conditions = self._shortened([literal for literal in body if literal >> 1 not in levels])
                 holds = partial(self._any_table, [_Rule(_SURE, outer)], 0)
                 if level not in inner and (conditions or not outer or holds().all()):

@@ -83,7 +83,7 @@ def _smallest_bag_first(original: Graph, sizes: Sequence[int]) -> Elimination:
         if scores[variable] is not entry:
             continue
         if cells > 2.0**_HOPELESS_BITS:
-            raise TooHard(f"a table of more than 10^19 cells, with {len(graph):,} variables still to go")
+            raise TooHard("a table of more than 10^19 cells, which no memory holds")
         neighbours = _remove(graph, variable)
         elimination.append((variable, neighbours))
         for other in neighbours:

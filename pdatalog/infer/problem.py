@@ -82,4 +82,8 @@ class NegativeCycle(Exception):
 
 
 class TooHard(Exception):
-    """A route cannot answer within its allowance. The argument says what it would need."""
+    """A route cannot answer within its allowance. The argument says what it would need, and names the limit."""
+
+
+class OutOfTime(TooHard):
+    """A larger budget would do."""

@@ -44,7 +44,7 @@ class Experience:
     # The answers to cores, and the scale that any samples were drawn for, by a digest of the core.
     solved: dict[bytes, tuple[float, Marginals]] = field(default_factory=dict)
     # The rules, the seconds lost and the reason of each core that was too hard.
-    failures: list[tuple[int, float, str]] = field(default_factory=list)
+    failures: list[tuple[int, float, TooHard]] = field(default_factory=list)
     seconds_spent: float = 0
 
 
@@ -94,19 +94,20 @@ class Routes:
         rules = problem.program.rule_count
         alike = [failure for failure in self._failures if 1 / 1.5 <= failure[0] / rules <= 1.5] if rules else []
         if len(alike) >= _FAILURES_TO_GIVE_UP and sum(seconds for _, seconds, _ in alike) > _WASTED_SECONDS:
-            return _as_column(self._estimate(problem, TooHard(alike[0][2]), scale)), 1
+            return _as_column(self._estimate(problem, alike[0][2], scale)), 1
         try:
             return self._eliminate(cores, columns, problem)
         except TooHard as fault:
             if len(columns) > 1:
                 return None, 1
             found = self._otherwise(problem, self._budget)
+            reason = fault.reason if isinstance(fault, Imprecise) else type(fault)(*fault.args)
             if found is None or (len(found.method) and found.method.all()):
-                self._failures.append((rules, time.monotonic() - started, str(fault)))
+                self._failures.append((rules, time.monotonic() - started, reason))
                 found = self._estimate(problem, fault, scale)
             elif len(rest := found.method.nonzero()[0]):
                 unanswered = relevant(problem._replace(queries=problem.queries[rest]))
-                found.put(rest, self._estimate(unanswered, TooHard(str(fault)), scale))
+                found.put(rest, self._estimate(unanswered, reason, scale))
             return _as_column(found), 1
 
     def _eliminate(self, cores: Cores, columns: range, first: Problem) -> tuple[Marginals | None, int]:
@@ -159,7 +160,7 @@ class Routes:
             # Evidence that no query shares an event with only has to be possible, which one world shows.
             return self.sample(problem)
         if method == "exact":
-            raise fault
+            raise fault.reason if isinstance(fault, Imprecise) else fault
         if method == _GIVE_UP:
             unknown = np.zeros(len(problem.queries))
             return Marginals.estimated(unknown, unknown.copy(), unknown + 1, BOUNDS)

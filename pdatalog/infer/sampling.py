@@ -9,7 +9,8 @@ from pdatalog.arrays import Array, mask_of
 from pdatalog.graphs import grouped
 from pdatalog.infer.choices import as_coins
 from pdatalog.infer.cycles import structure_of
-from pdatalog.infer.problem import SAMPLE, Marginals, Problem, TooHard
+from pdatalog.infer.problem import SAMPLE, Marginals, OutOfTime, Problem
+from pdatalog.infer.settings import told_apart
 from pdatalog.kernels import Kernel
 from pdatalog.progress import progress
 from pdatalog.splitting import has_cluster, in_threads, share_out
@@ -44,10 +45,11 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
             counts, accepted, words = counts + found, accepted + worlds, task.stop
             elapsed = time.monotonic() - started
             progress.info("sampling: %d%%", min(100, 100 * accepted // needed))
-            foreseen = elapsed * needed / (accepted + 3)
+            foreseen = elapsed * max(needed / (accepted + 3), 1)
             if accepted < needed and (elapsed > 2 * seconds or (elapsed > patience and foreseen > seconds)):
                 rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" * bool(len(problem.observed))
-                raise TooHard(f"{'at least' if accepted < 10 else 'about'} {foreseen:.2g} s of sampling{rare}")
+                need = f"{'at least' if accepted < 10 else 'about'} {told_apart(foreseen, seconds)[0]} s of sampling"
+                raise OutOfTime(f"{need}, which is over the budget of {seconds:g} s{rare}")
     return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
 
 

@@ -97,7 +97,7 @@ class Schedule:
         for variable, bag in enumerate(bags):
             if len(bag) >= _WIDE_LEVELS:
                 if (cells := bag_cells(bag, self.sizes)) > 10**15:
-                    raise TooHard(f"a table of about 10^{len(str(cells)) - 1} cells")
+                    raise TooHard(f"a table of about 10^{len(str(cells)) - 1} cells, which no memory holds")
                 found += [cells] if sum(not self.sizes[member] for member in bag) >= _WIDE_LEVELS else []
             bag.discard(variable)
             if bag:

@@ -1,9 +1,10 @@
 """How inference is to answer, and the time and memory that it may take."""
 
+import math
 import time
 from typing import NamedTuple
 
-from pdatalog.infer.problem import TooHard
+from pdatalog.infer.problem import OutOfTime, TooHard
 from pdatalog.memory import address_space_left, memory_limit
 
 METHODS = ("auto", "exact", "sieve", "bounds", "sample")
@@ -35,22 +36,29 @@ class Accuracy(NamedTuple):
 
 
 class Budget:
-    def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+    def __init__(self, seconds: float, spent: float = 0) -> None:
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds - spent
 
-    def __reduce__(self) -> tuple[type[Budget], tuple[float]]:
+    def __reduce__(self) -> tuple[type[Budget], tuple[float, float]]:
         """Another machine has another clock."""
-        return Budget, (self.remaining,)
+        return Budget, (self._seconds, self._seconds - self.remaining)
 
     @property
     def remaining(self) -> float:
         return max(self._deadline - time.monotonic(), _ALWAYS_ALLOWED)
 
     def require(self, seconds: float, memory: float = 0) -> None:
-        if (
-            seconds > self.remaining
-            or memory > min(_TABLE_BYTES, _TABLE_SHARE * memory_limit())
-            or (memory > 1e7 and memory > address_space_left() / 2)
-        ):
-            space = f" and {memory / 1e9:.2g} GB" if memory >= 1e8 else ""
-            raise TooHard(f"about {seconds:.2g} s{space}")
+        room = min(_TABLE_BYTES, _TABLE_SHARE * memory_limit(), address_space_left() / 2 if memory > 1e7 else math.inf)
+        if memory > room:
+            needed, allowed = told_apart(memory / 1e9, room / 1e9)
+            raise TooHard(f"about {needed} GB for its tables, and the limit on memory leaves them {allowed} GB")
+        if seconds > (remaining := self.remaining):
+            needed, allowed = told_apart(seconds, min(remaining, self._seconds))
+            left = "" if float(needed) > self._seconds else f"the {allowed} s left of "
+            raise OutOfTime(f"about {needed} s, which is over {left}the budget of {self._seconds:g} s")
+
+
+def told_apart(needed: float, allowed: float) -> tuple[str, str]:
+    """Both with two digits, or as many more as show their difference."""
+    shown = ((f"{float(f'{needed:.{digits}g}'):g}", f"{float(f'{allowed:.{digits}g}'):g}") for digits in range(2, 7))
+    return next((pair for pair in shown if pair[0] != pair[1]), (repr(needed), repr(allowed)))

@@ -53,7 +53,7 @@ def solve(problem: Problem, settings: Settings, experience: Experience | None = 
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     negates = bool(np.bitwise_or.reduce(problem.program.literals) & 1)
     routes = Routes(
-        settings, Budget(settings.seconds - experience.seconds_spent), Accuracy(false=negates), marginals, experience
+        settings, Budget(settings.seconds, experience.seconds_spent), Accuracy(false=negates), marginals, experience
     )
     probability, method = np.zeros(size), np.zeros(size, np.int8)
     lower, upper = np.zeros(size), np.zeros(size)
