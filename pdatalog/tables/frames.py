@@ -1,17 +1,19 @@
-"""Facts from Python's tables: rows, dicts of arrays, numpy, pandas, polars and Arrow."""
+"""Facts from Python's tables: rows, dicts of arrays, numpy, pandas, polars, and any Arrow stream."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+lazy import pyarrow
 
 from pdatalog import limits
-from pdatalog.arrays import Array, Numbering, concatenate, factorised
 from pdatalog.errors import Cell, DataError
 from pdatalog.language.syntax import Column, Facts, Input
-from pdatalog.tables.columns import SPELLED, Cells, find_columns, to_facts
+from pdatalog.tables.columns import SPELLED, Cells, find_columns, possible_weights, refuse_forgotten_weight, to_facts
+from pdatalog.tables.typed import NO_CONSTANT, encoded
 
 # The key of the Arrow metadata in which our own files record their constants' types.
 TYPES_KEY = b"pdatalog.types"
@@ -21,25 +23,30 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
     """`weight` is a column's name or position, or the weights themselves. None stands for no rows and no columns."""
     place = Cell(origin)
     try:
-        header, arrays, types = _columns(table, place)
+        header, arrays, types = _columns(table, place, declared is not None and not declared.headerless)
         if not arrays:
             return None
         labels = header or [str(position) for position in range(len(arrays))]
         if weight is None and declared and declared.weight:
             weight = declared.weight if header and not declared.headerless else len(declared.columns)
         positions = list(range(len(arrays)))
+        # In our own files, a variable may differ from another column by its letter case alone.
+        exact = labels if types else []
         weights: Cells | None
         if isinstance(weight, (str, int)):
-            chosen = _position(weight, header, len(arrays), place)
+            chosen = _position(weight, header, len(arrays), place, exact)
             positions.remove(chosen)
             weights = _cells(labels[chosen], arrays[chosen])
         else:
             weights = None if weight is None else _cells("weight", weight)
         if declared and header and not declared.headerless:
             hint = f"the program declares them at {declared.place}"
-            positions = find_columns([column.name for column in declared.columns], header, place, hint)
+            positions = find_columns([column.name for column in declared.columns], header, place, hint, exact)
         elif declared and declared.headerless:
             positions = positions[: len(declared.columns)]
+        if declared and weight is None and (header or declared.headerless):
+            for unread in possible_weights(declared, labels, positions):
+                refuse_forgotten_weight(declared, _cells(labels[unread], arrays[unread]), place)
         columns = [_cells(labels[position], arrays[position], types.get(labels[position])) for position in positions]
     except (TypeError, ValueError, OverflowError, NotImplementedError) as fault:
         raise DataError(f"this is not a table of numbers and text: {fault}", place) from None
@@ -59,34 +66,59 @@ def _retyped(cells: Cells, column: Column) -> Cells:
     return cells._replace(type=kind, may_be_empty=column.may_be_empty)
 
 
-def _position(weight: str | int, header: list[str] | None, count: int, place: Cell) -> int:
+def _position(weight: str | int, header: list[str] | None, count: int, place: Cell, exact: list[str]) -> int:
     if isinstance(weight, str):
-        return find_columns([weight], header or [], place, "for rows without names, give the weight's position")[0]
+        hint = "for rows without names, give the weight's position"
+        return find_columns([weight], header or [], place, hint, exact)[0]
     if not -count <= weight < count:
         raise DataError(f"there is no column {weight} among {count}", place, "positions count from 0")
     return weight % count
 
 
-def _columns(table: Any, place: Cell) -> tuple[list[str] | None, list[Any], dict[str, str]]:
+def recorded_types(arrow: Any) -> dict[str, str]:
+    return json.loads((arrow.schema.metadata or {}).get(TYPES_KEY, "{}"))
+
+
+def _columns(table: Any, place: Cell, by_name: bool) -> tuple[list[str] | None, list[Any], dict[str, str]]:
     """The names if there are any, the columns, and the types that the table records."""
+    # Asking the class, since a frame's columns are attributes too, and some lazy frames compute to answer.
+    has = partial(hasattr, type(table))
+    if has("collect_schema") and has("collect"):
+        return _columns(table.collect(), place, by_name)
+    if has("__dask_graph__"):
+        return _columns(table.compute(), place, by_name)
     if isinstance(table, np.ndarray) and table.dtype.names:
         table = {name: table[name] for name in table.dtype.names}
     if isinstance(table, np.ndarray):
+        table = np.asarray(table) if isinstance(table, np.matrix) else table
         return None, list(table.T) if table.ndim > 1 else [table], {}
-    if isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
+    if has("iloc") and by_name and any(table.index.names):
+        table = table.to_frame() if table.ndim == 1 else table
+        levels = [name for name in table.index.names if name and name not in table.columns]
+        table = table.reset_index(levels) if levels else table
+    if isinstance(table, Mapping) or (has("iloc") and table.ndim == 2):
         names, arrays = [name for name, _ in table.items()], [array for _, array in table.items()]
-        return (names if all(isinstance(name, str) for name in names) else None), arrays, {}
-    if hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema"):
-        import pyarrow
-
+        is_named = (any if by_name else all)(isinstance(name, str) for name in names)
+        return (list(map(str, names)) if is_named else None), arrays, {}
+    if has("get_columns"):
+        return table.columns, table.get_columns(), {}
+    if has("__arrow_c_stream__") or has("__arrow_c_array__"):
+        if has("dtype") or (has("null_count") and not pyarrow.types.is_struct(table.type)):
+            return None, [table], {}
         arrow = table if isinstance(table, pyarrow.Table) else pyarrow.table(table)
-        return (arrow.column_names, arrow.columns, json.loads((arrow.schema.metadata or {}).get(TYPES_KEY, "{}")))
-    if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
-        return None, [table], {}
+        return arrow.column_names, list(map(_unless_periods, arrow.schema, arrow.columns)), recorded_types(arrow)
     if isinstance(table, (str, bytes)) or not isinstance(table, Iterable):
         hint = "pass rows, a dict of arrays or a data frame; read a file with `@input`"
         raise DataError(f"a {type(table).__name__} object is not a table", place, hint)
     return *_transposed(list(table), place), {}
+
+
+def _unless_periods(field: Any, column: Any) -> Any:
+    """Arrow holds pandas' periods as counts that only pandas can read, and without pandas calls them integers."""
+    extension = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(
+        b"ARROW:extension:name"
+    )
+    return [NO_CONSTANT] * len(column) if extension == b"pandas.period" else column
 
 
 def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[Any]]:
@@ -104,34 +136,6 @@ def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[An
 
 
 def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
-    if hasattr(column, "iloc") and not hasattr(column.array, "__arrow_array__"):
-        column = column.to_numpy() if column.dtype.kind in "iufb" else column.to_numpy(object, na_value=None)
-    if hasattr(column, "__arrow_c_stream__") or hasattr(column, "__arrow_c_array__"):
-        import pyarrow
-
-        arrow = pyarrow.chunked_array(column if hasattr(column, "__arrow_c_stream__") else [column])
-        is_numeric = pyarrow.types.is_integer(arrow.type) or pyarrow.types.is_floating(arrow.type)
-        if not is_numeric or arrow.null_count:
-            return Cells(name, *_encoded(arrow), kind)
-        column = arrow.to_numpy()
-    if isinstance(column, (str, bytes)) or getattr(column, "ndim", 1) != 1:
+    if isinstance(column, (str, bytes, Mapping, Set)) or getattr(column, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is not a column")
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
-        return Cells(name, *factorised(column), kind)
-    if isinstance(column, np.ndarray):
-        column = (column.astype("datetime64[us]") if column.dtype == "datetime64[ns]" else column).tolist()
-    numbering = Numbering[Any]()
-    codes = numbering(column)
-    return Cells(name, numbering.items, codes, kind)
-
-
-def _encoded(column: Any) -> tuple[list[Any], Array]:
-    """An Arrow column's distinct cells, and each row's index there."""
-    import pyarrow
-
-    if pyarrow.types.is_dictionary(column.type):
-        plain = pyarrow.large_string() if column.type.value_type == "string_view" else column.type.value_type
-        column = pyarrow.chunked_array([own.dictionary.cast(plain).take(own.indices) for own in column.chunks], plain)
-    chunks = column.dictionary_encode(null_encoding="encode").chunks
-    # The chunks share the last one's dictionary.
-    return chunks[-1].dictionary.to_pylist() if chunks else [], concatenate([own.indices.to_numpy() for own in chunks])
+    return Cells(name, *encoded(column), kind)
