@@ -22,6 +22,8 @@ from pdatalog.values import Value, plain
 FORMATS = ("table", "csv", "tsv", "jsonl", "parquet")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEEDS_QUOTES = {",": re.compile(r'[",\n\r]'), "\t": re.compile(r'^"')}
+# Line breaks and tabs, which a CSV field holds and which do a terminal no harm.
+_LAYOUT = re.compile(r"(\r?\n|\t)")
 _WIDEST_PADDING = 100
 
 
@@ -131,21 +133,27 @@ def _delimited(tables: list[Answers], delimited: Delimited) -> Iterator[list[str
 class Delimited:
     def __init__(self, format: str, for_terminal: bool) -> None:
         self.separator, self._for_terminal = "," if format == "csv" else "\t", for_terminal
-        self._defused = False
+        self._defused = self._spelled_out = False
 
     def finish(self) -> None:
         if self._defused:
             notices.warning(
                 "text that a spreadsheet would run as a formula got a leading '; jsonl and Parquet are exact"
             )
+        if self._spelled_out:
+            notices.warning("control characters are spelled out, as in \\t or \\x1b; jsonl and Parquet are exact")
 
     def cell(self, value: Value) -> str:
         if not isinstance(value, str):
             return plain(value)
         if _FORMULA.match(value):
             value, self._defused = f"'{value}", True
-        if not value.isprintable() and (self._for_terminal or self.separator == "\t"):
-            value = printable(value)
+        if not value.isprintable():
+            # Also in a file or a pipe, which may well end on a terminal.
+            pieces = [value] if self._for_terminal or self.separator == "\t" else _LAYOUT.split(value)
+            pieces[::2] = map(printable, pieces[::2])
+            if (shown := "".join(pieces)) != value:
+                value, self._spelled_out = shown, True
         return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self.separator].search(value) else value
 
 

@@ -13,7 +13,8 @@ from pdatalog.tables.frames import TYPES_KEY
 from pdatalog.values import Value, canonical, spell
 
 MEASURES = ["probability", "lower", "upper", "method"]
-_PARTS = "part-*.parquet"
+# Narrow enough to tell our parts from those of Spark and Arrow.
+_PARTS = f"part-{'[0-9]' * 6}.parquet"
 _ROWS_PER_GROUP = 1 << 18
 
 
@@ -55,7 +56,7 @@ def write_parts(folder: Path, queries: Iterable[Iterable[Answers]]) -> Written:
     written = Written(0, 0)
     with replacing_folder(folder, _PARTS) as partial:
         for answers in (part for parts in queries for part in parts):
-            path = partial / _PARTS.replace("*", f"{len(files):06}")
+            path = partial / f"part-{len(files):06}.parquet"
             files[path] = write_file([answers], path)
             for name, (_, values) in answers.bindings.items():
                 samples[name] = _telling([*samples.get(name, ()), *values])

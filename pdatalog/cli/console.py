@@ -23,6 +23,10 @@ def unforeseen(fault: Exception) -> str:
     return printable(f"error: pdatalog failed unexpectedly at {where} with {fault!r}; please report this")
 
 
+def _harmless(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +51,7 @@ class Console(logging.Handler):
 
     def say(self, text: str) -> None:
         self.clear()
-        print(text, file=sys.stderr, flush=True)
+        print(_harmless(text), file=sys.stderr, flush=True)
 
     def report(self, finding: Error) -> None:
         self.say(f"{finding.label}: {finding}")
@@ -60,6 +64,7 @@ class Console(logging.Handler):
 
     def emit_result(self, text: str, path: str | None) -> None:
         self.clear()
+        text = _harmless(text)
         if path is None:
             print(text)
             return

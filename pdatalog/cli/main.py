@@ -15,7 +15,7 @@ from pdatalog.cli.arguments import parser
 from pdatalog.cli.console import Console, unforeseen
 from pdatalog.errors import out_of_memory, printable, suggestion, within_limits
 from pdatalog.export import format_for
-from pdatalog.files import check_folder_of, remove_unfinished
+from pdatalog.files import check_input, remove_unfinished, writing_later
 from pdatalog.memory import reuse_freed_memory, watch_memory
 
 _FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 3, 130, 141, 143
@@ -27,7 +27,13 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["repl"])
         cluster = getattr(options, "cluster", None)
-        with within_limits(), pdatalog.connect(cluster) if cluster else nullcontext() as options.client:
+        with (
+            within_limits(),
+            writing_later({f"--{name}": getattr(options, name, None) for name in ("output", "save")}),
+            pdatalog.connect(cluster) if cluster else nullcontext() as options.client,
+        ):
+            for path in _read_elsewhere(options):
+                check_input(path)
             status = _COMMANDS[options.command](options, console)
             sys.stdout.flush()
     except pdatalog.Error as error:
@@ -66,12 +72,17 @@ def _leave(status: int, message: str | None = None) -> None:
     os._exit(status)
 
 
+def _read_elsewhere(options: argparse.Namespace) -> list[str]:
+    """The inputs that our readers of programs and tables never see by name."""
+    models = [path for name in ("model", "embed") if (path := getattr(options, name, None))]
+    return models + ["/dev/stdin"] * ("-" in getattr(options, "files", ()))
+
+
 def _run(options: argparse.Namespace, console: Console) -> int:
     in_parts = options.output and (options.output.endswith(("/", os.sep)) or os.path.isdir(options.output))
     if in_parts and options.format not in (None, "parquet"):
         raise pdatalog.UsageError("a folder takes Parquet parts only", hint="name a file for the other formats")
     format = "parquet" if in_parts else format_for(options.output, options.format)
-    check_folder_of(options.output)
     program, tables = _load(options), None
     try:
         if in_parts:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from pdatalog.errors import Place, ProgramError, Source, suggestion
+from pdatalog.files import check_input
 from pdatalog.language.parser import parse
 from pdatalog.language.syntax import Include, Input, Statement
 from pdatalog.values import composed
@@ -59,6 +60,7 @@ def source_of(text: str, name: str) -> Source:
 
 
 def read_source(path: Path) -> Source:
+    check_input(path)
     try:
         return decode(path.read_bytes(), str(path))
     except OSError as fault:
