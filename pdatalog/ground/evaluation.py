@@ -41,7 +41,7 @@ class Evaluation:
     ) -> None:
         self.rule = rule = guarded.rule
         self._original, self._guards = guarded.original, guarded.guards
-        self._implied = guarded.implied
+        self._implied, self._asking = guarded.implied, guarded.asks is not None
         self._database, self._record = database, record
         self._target = database.relation(rule.head.predicate)
         atoms = {position: goal for position, goal in enumerate(rule.body) if isinstance(goal, Atom)}
@@ -109,6 +109,7 @@ class Evaluation:
             order=[position for position in range(len(rule.body) - unguarded) if position not in self._implied],
             guards=range(len(rule.body), len(goals)),
             repeats_matter=bool(logged),
+            asking=self._asking,
         )
         if not recorded or self._original is None:
             return join, None

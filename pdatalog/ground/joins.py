@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pdatalog.arrays import Array
+from pdatalog.errors import ProgramError
 from pdatalog.ground.batches import Batch, Key
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.relation import Relation
@@ -15,7 +16,7 @@ from pdatalog.language.arithmetic import RowFault
 from pdatalog.language.binding import assigned_by
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Pattern, atom_of, pattern_of
-from pdatalog.language.syntax import Builtin, Goal, Not, Predicate, Prob, Variable, variables
+from pdatalog.language.syntax import Atom, Builtin, Constant, Goal, Not, Predicate, Prob, Variable, variables
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
 type Work = Generator["Work"]
@@ -24,6 +25,8 @@ type Work = Generator["Work"]
 _GUESS_SOME_BOUND = 16.0
 _GUESS_NONE_BOUND = 1e7
 _GUESS_RANGE = 1e3
+# The key of a column that numbers the rows on which a step failed.
+_FAULTY_ROW = "#faulty row"
 
 
 class Database(Protocol):
@@ -53,7 +56,8 @@ class Join:
     """A plan for some goals. The relations of the `recursive` ones are read as they are, within windows.
 
     It joins the goals at the positions `order`, `first` first, and delivers the columns `outputs`. A row whose
-    arithmetic fails is an error unless the later goals or the `guards` rule it out.
+    arithmetic fails is an error unless a later goal or one of the `guards` rules it out without failing itself.
+    A join that is only `asking` for a call delivers such a row if it can, since the call may yet rule it out.
     """
 
     def __init__(
@@ -69,10 +73,10 @@ class Join:
         bound: Set[Variable] = frozenset(),
         optional: int | None = None,
         repeats_matter: bool = True,
-        excusing: bool = False,
+        asking: bool = False,
     ) -> None:
         self._database, self._goals, self._recursive = database, goals, recursive
-        self._optional, self._excusing = optional, excusing
+        self._outputs, self._optional, self._asking = outputs, optional, asking
         self._variables = [variables(goal) for goal in goals]
         # The predicate whose row numbers each goal's column holds.
         self.predicates: dict[int, Predicate] = {}
@@ -87,6 +91,7 @@ class Join:
             dies = any(variable.name not in live for variable in self._variables[position])
             if dies and not repeats_matter and any(not known >= set(self._variables[o]) for o in ordered[done + 1 :]):
                 self._stages.append(_Stage(Distinct(sorted(v.name for v in known if v.name in live))))
+        self._bound_names = {variable.name for variable in known}
 
     def run(self, windows: Windows, deliver: Callable[[Batch], object], start: Batch | None = None) -> Work:
         return self._run(self._stages, windows, deliver, start)
@@ -94,7 +99,7 @@ class Join:
     def least_size(self, windows: Windows) -> int:
         """The number of results if the last step can be counted without being taken, and otherwise 0."""
         sizes = []
-        if count := self._stages[-1].size:
+        if not self._asking and (count := self._stages[-1].size):
             finish(self._run(self._stages[:-1], windows, lambda batch: sizes.append(count(batch)), None))
         return sum(sizes)
 
@@ -119,20 +124,39 @@ class Join:
                     stack.append((depth + 1, iter(step(batch, windows))))
                 except RowFault as fault:
                     faulty = np.broadcast_to(fault.rows, batch.size)
-                    if rescue and not self._excusing:
-                        yield self._raise_unless_excused(fault, batch.where(faulty), *rescue)
+                    assert rescue
+                    yield self._rescue(fault.error, step, batch.where(faulty), deliver, *rescue)
                     stack.append((depth, iter([batch.where(~faulty)])))
 
-    def _raise_unless_excused(self, fault: RowFault, rows: Batch, bound: frozenset[Variable], later: list[int]) -> Work:
-        def fail(_: Batch) -> None:
-            raise fault.error
+    def _rescue(
+        self,
+        error: ProgramError,
+        step: Step,
+        rows: Batch,
+        deliver: Callable[[Batch], object],
+        bound: frozenset[Variable],
+        later: list[int],
+    ) -> Work:
+        """Go on without the step that failed on these rows. One that no other goal rules out is an error."""
+        windows = [None] * len(self._goals)
 
-        rest = Join(self._database, self._goals, (), recursive=self._recursive, order=later, bound=bound, excusing=True)
-        return rest.run([None] * len(self._goals), fail, rows)
+        def fail(survivors: Batch) -> None:
+            try:
+                step(rows.take(survivors.columns[_FAULTY_ROW][:1]), windows)
+            except RowFault as own:
+                raise own.error from None
+            raise error
+
+        rest = partial(Join, self._database, self._goals, recursive=self._recursive, order=later, bound=bound)
+        if self._asking and (onward := rest(self._outputs, asking=True))._bound_names.issuperset(self._outputs):
+            return onward.run(windows, deliver, rows)
+        numbered = Batch(rows.size, {**rows.columns, _FAULTY_ROW: np.arange(rows.size)})
+        return rest([_FAULTY_ROW]).run(windows, fail, numbered)
 
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
         ordered = []
         while ready := [first] if first in waiting else [goal for goal in waiting if self._is_ready(goal, bound)]:
+            ready = [goal for goal in ready if not self._would_skip_text(goal, ready, bound)]
             tests = [goal for goal in ready if bound.issuperset(self._variables[goal]) and not self._risk(goal)]
             if not tests and any(map(self._risk, ready)):
                 # Whatever shares a variable with the bindings so far may be the guard of a riskier call.
@@ -148,6 +172,14 @@ class Join:
                 bound.update(self._variables[goal])
         return ordered
 
+    def _would_skip_text(self, position: int, ready: list[int], bound: Set[Variable]) -> bool:
+        """Whether the goal would list numbers for an atom to look up, and so never meet the text that it fails on."""
+        goal = self._goals[position]
+        if not isinstance(goal, Builtin) or goal.operator == "=" or not (target := assigned_by(goal, bound)):
+            return False
+        atoms = [atom for other in ready if isinstance(atom := self._goals[other], Atom)]
+        return _may_list_text(atoms, target, self._database)
+
     def _risk(self, position: int) -> int:
         atom = atom_of(self._goals[position])
         return 0 if atom is None or position in self._recursive else self._database.book.risk.get(atom.predicate, 0)
@@ -156,6 +188,9 @@ class Join:
         goal = self._goals[position]
         if position == self._optional or (position in self._recursive and isinstance(goal, Not)):
             return bound >= set(self._variables[position])
+        if isinstance(goal, Builtin) and assigned_by(goal, bound):
+            # Even `==` may go first: the checks have shown that another goal lists its variable's values.
+            return True
         return position in self._recursive or self._database.book.modes.is_ready(goal, bound)
 
     def _cost(self, position: int, bound: Set[Variable]) -> float:
@@ -205,6 +240,27 @@ class Join:
         if isinstance(goal, Prob):
             result_is_new = isinstance(goal.result, Variable) and goal.result not in {*bound, *atom.arguments}
             self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, database)))
+
+
+def _may_list_text(atoms: Iterable[Atom], variable: Variable, database: Database) -> bool:
+    """Whether the atoms may give the variable a text, from their facts or from those that their rules pass up."""
+
+    def columns(goals: Iterable[Goal], term: object) -> list[tuple[Predicate, int]]:
+        return [(g.predicate, i) for g in goals if isinstance(g, Atom) for i, t in enumerate(g.arguments) if t == term]
+
+    pending = columns(atoms, variable)
+    seen = set(pending)
+    while pending:
+        predicate, position = pending.pop()
+        if np.isnan(database.calculator.constants.doubles(database.relation(predicate).column(position))).any():
+            return True
+        for rule in database.book.rules.get(predicate, ()):
+            term = rule.head.arguments[position]
+            if isinstance(term, Constant) and isinstance(term.value, str):
+                return True
+            pending += (fresh := set(columns(rule.body, term)) - seen)
+            seen |= fresh
+    return False
 
 
 def _builtin_step(goal: Builtin, bound: Set[Variable], calculator: Calculator) -> Step:

@@ -12,7 +12,7 @@ _settling = threading.RLock()
 
 
 def assigned_by(goal: Builtin, bound: Set[Variable]) -> Variable | None:
-    """The unbound variable that the built-in can bind now."""
+    """The unbound variable that the built-in leaves one value, or one range, for."""
     targets = {"between": (2,), "=": (0, 1), "=:=": (0, 1)}.get(goal.operator, ())
     for position in targets:
         target = goal.arguments[position]
@@ -23,7 +23,7 @@ def assigned_by(goal: Builtin, bound: Set[Variable]) -> Variable | None:
 
 
 def builtin_is_ready(goal: Builtin, bound: Set[Variable]) -> bool:
-    return bound >= set(variables(goal)) or assigned_by(goal, bound) is not None
+    return bound >= set(variables(goal)) or (not goal.only_compares and assigned_by(goal, bound) is not None)
 
 
 class Modes:
@@ -92,7 +92,7 @@ class Modes:
                 pending += [(atom.predicate, pattern_of(atom, known)) for atom in calls]
                 if not calls and (unbound := _blame(rule, stuck, known)):
                     in_head = unbound in rule.head.arguments and not rule.head.predicate.role
-                    return _unbound_error(unbound, f", or give it a value in the call at {call.place}" * in_head)
+                    return _unbound_error(unbound, stuck, f", or give it a value in the call at {call.place}" * in_head)
         hint = "give them values, or add a goal that lists their values"
         return ProgramError(f"nothing binds the arguments of `{call.predicate.name}`", call.place, hint)
 
@@ -105,7 +105,7 @@ class Modes:
         """The fault of a rule that no caller binds, if it has one."""
         known, stuck = self._run(rule, ())
         variable = _blame(rule, stuck, known)
-        return _unbound_error(variable) if variable else None
+        return _unbound_error(variable, stuck) if variable else None
 
     def _is_safe(self, rule: Rule, pattern: Pattern) -> bool:
         bound, stuck = self._run(rule, pattern)
@@ -130,8 +130,10 @@ class Modes:
         return bound, waiting
 
 
-def _unbound_error(variable: Variable, advice: str = "") -> ProgramError:
+def _unbound_error(variable: Variable, stuck: list[Goal], advice: str = "") -> ProgramError:
     hint = f"check its spelling, or add a goal that lists its values{advice}"
+    if any(isinstance(goal, Builtin) and goal.only_compares and variable in goal.arguments for goal in stuck):
+        hint = f"`==` only compares; to bind it, write `=`{advice}"
     return ProgramError(f"nothing binds the variable `{variable.shown}`", variable.place, hint)
 
 

@@ -80,7 +80,8 @@ def pieces(node: Goal | Expression, nested: bool = False) -> Pieces:
     if node.operator.isalpha():
         return _call(node.operator, node.arguments)
     if isinstance(node, Builtin):
-        return [*pieces(node.arguments[0]), f" {node.operator} ", *pieces(node.arguments[1])]
+        operator = "==" if node.only_compares else node.operator
+        return [*pieces(node.arguments[0]), f" {operator} ", *pieces(node.arguments[1])]
     inside = _joined(node.operator, node.arguments)
     return ["(", *inside, ")"] if nested else inside
 

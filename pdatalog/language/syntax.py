@@ -70,11 +70,12 @@ class Atom:
 
 @dataclass(frozen=True, slots=True)
 class Builtin:
-    """A comparison of two arguments, or `between` with three."""
+    """A comparison of two arguments, or `between` with three. `==` is an `=` that `only_compares`."""
 
     operator: str
     arguments: tuple[Expression, ...]
     place: Place = field(compare=False)
+    only_compares: bool = False
 
 
 @dataclass(frozen=True, slots=True)

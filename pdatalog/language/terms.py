@@ -146,12 +146,14 @@ def _operation(operator: str, arguments: tuple[Expression, ...], place: Place) -
 def _comparison(term: Term) -> Goal:
     operator = _COMPARISONS[term.text]
     for call, other in (term.arguments, term.arguments[::-1]):
-        if call.kind == "call" and call.text == "prob" and call.arguments and operator in ("=", "=:="):
+        if call.kind == "call" and call.text == "prob" and call.arguments and term.text in ("=", "=:=", "is"):
             goals = tuple(map(as_goal, call.arguments))
             goal = goals[0] if len(goals) == 1 else Junction(",", goals, call.place)
             return Prob(as_expression(other), goal, term.place)
     sides = tuple([as_expression(side) for side in term.arguments])
-    return Builtin("=" if term.text == "is" and isinstance(sides[1], Operation) else operator, sides, term.place)
+    if term.text == "is" and isinstance(sides[1], Operation):
+        operator = "="
+    return Builtin(operator, sides, term.place, only_compares=term.text == "==")
 
 
 def _head_argument(term: Term) -> Expression:
