@@ -9,6 +9,7 @@ import numpy as np
 
 from pdatalog.arrays import Array
 from pdatalog.grids import Grid
+from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
@@ -168,6 +169,9 @@ class Grounder:
         self._activate(predicate, pattern)
         self._strata[predicate].wake(wanted)
         return self._fixpoint(predicate)
+
+    def aggregate(self, rule: Rule, bindings: Batch) -> tuple[list[Array], int]:
+        return aggregate(rule, bindings, self.calculator)
 
     def probabilities(self, predicate: Predicate, rows: Array) -> Array:
         return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)
