@@ -1,7 +1,7 @@
 """Facts from Python's tables: rows, dicts of arrays, numpy, pandas, polars, and any Arrow stream."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -122,9 +122,9 @@ def _unless_periods(field: Any, column: Any) -> Any:
 
 
 def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[Any]]:
-    if not rows or not isinstance(rows[0], (tuple, list, Mapping, np.ndarray)):
+    if not rows or not isinstance(rows[0], (tuple, list, Mapping, np.ndarray, np.void)):
         return None, [rows] if rows else []
-    keys: Sequence[Any] = list(rows[0]) if isinstance(rows[0], Mapping) else range(len(rows[0]))
+    keys: Sequence[Any] = list(rows[0]) if isinstance(rows[0], Mapping) else range(len(tuple(rows[0])))
     if len(set(map(len, rows))) > 1 or str in set(map(type, rows)):
         number = next(i for i, row in enumerate(rows, 1) if len(row) != len(keys) or isinstance(row, str))
         raise DataError(f"this row does not have {len(keys)} cells", place._replace(line=number, unit="row"))
@@ -136,6 +136,6 @@ def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[An
 
 
 def _cells(name: str, column: Any, kind: str | None = None) -> Cells:
-    if isinstance(column, (str, bytes, Mapping, Set)) or getattr(column, "ndim", 1) != 1:
+    if isinstance(column, (str, bytes, Mapping)) or getattr(column, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is not a column")
     return Cells(name, *encoded(column), kind)

@@ -70,7 +70,7 @@ def _numpy(column: Array) -> Encoded:
         distinct, own = _numpy(np.ma.getdata(column)[present])
         if present.all():
             return distinct, own
-        codes = np.full(len(column), len(distinct), np.int32)
+        codes: Array = np.full(len(column), len(distinct), np.int32)
         codes[present] = own
         return [*(distinct.tolist() if isinstance(distinct, np.ndarray) else distinct), None], codes
     kind = column.dtype.kind
@@ -108,9 +108,11 @@ def _objects(column: Any) -> Encoded:
     numbering = Numbering[Any]()
     with suppress(TypeError):
         codes = numbering(cells)
-        # Python holds True equal to 1, so only plain cells can be told apart as they are. Text equals only text.
-        if set(map(type, distinct := numbering.items)) <= {str} or set(map(type, cells)) <= _PLAIN:
+        # Python holds True equal to 1, and the two 02:30s of an autumn night to each other. Text equals only text.
+        if set(map(type, distinct := numbering.items)) <= {str} or (kinds := set(map(type, cells))) <= _PLAIN:
             return distinct, codes
+        if len(kinds) == 1 and not hasattr(cells[0], "tzinfo"):
+            return list(map(_cell, distinct)), codes
     numbering = Numbering[Any]()
     codes = numbering(map(_cell, cells))
     return numbering.items, codes
@@ -188,7 +190,7 @@ def _cell(value: Any) -> Any:
             return "true" if value else "false"
         case np.datetime64() | np.timedelta64():
             return None if np.isnat(value) else _numpy(np.array([value]))[0][0]
-        case np.float16() | np.float32():
+        case np.floating() if value.itemsize < 8:
             return _widened(np.array(value)).item()
         case float():
             return float(value)
@@ -210,7 +212,7 @@ def _cell(value: Any) -> Any:
         case tuple() if type(value).__name__ == "MonthDayNano" and not value[0]:
             seconds, nanoseconds = divmod(value[2], 10**9)
             return _with_fraction(_duration(value[1] * 86_400 + seconds), nanoseconds)
-        case list() | tuple() | dict() | set() | frozenset() | np.ndarray():
+        case list() | tuple() | dict() | set() | frozenset() | np.ndarray() | np.void():
             return NO_CONSTANT
     return _cell(encoded(pyarrow.repeat(value, 1))[0][0]) if hasattr(value, "as_py") else str(value)
 
