@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from pdatalog.notebook import load_ipython_extension as load_ipython_extension
     from pdatalog.program import Program as Program, check as check, load as load
     from pdatalog.reports import Report as Report
-    from pdatalog.why.explanation import Explanation as Explanation, latex as latex
+    from pdatalog.why.explanation import Explanation as Explanation
+    from pdatalog.why.typesetting import latex as latex
 
 # Each name is imported when it is first used: the classifiers alone take longer to load than a small program to run.
 _MODULES = {
@@ -44,7 +45,8 @@ _MODULES = {
     "notebook": "load_ipython_extension",
     "program": "Program check load",
     "reports": "Report",
-    "why.explanation": "Explanation latex",
+    "why.explanation": "Explanation",
+    "why.typesetting": "latex",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)
