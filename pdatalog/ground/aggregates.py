@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+lazy from fractions import Fraction
 
 import numpy as np
 
@@ -27,12 +28,8 @@ def aggregate(rule: Rule, bindings: Batch, calculator: Calculator) -> tuple[list
     starts = run_starts([column[order] for column in key_columns], bindings.size)
     bindings = bindings.take(order)
 
-    counts = np.ones(len(starts) - 1, np.int64)
-    results = {}
-    for each in rule.aggregates:
-        if each.function == "top":
-            counts = np.minimum(_limits(each, bindings, starts, calculator), np.diff(starts))
-        results[each] = _evaluate(each, bindings, starts, calculator)
+    counts = _row_counts([each for each in rule.aggregates if each.function == "top"], bindings, starts, calculator)
+    results = {each: _evaluate(each, bindings, starts, calculator) for each in rule.aggregates}
     groups = np.arange(len(counts)).repeat(counts)
     columns = []
     for term in arguments:
@@ -49,8 +46,8 @@ def _evaluate(each: Aggregate, bindings: Batch, starts: Array, calculator: Calcu
     if each.function == "count":
         return constants.encode_numbers(sizes)
     if each.function in ("sum", "avg"):
-        totals = _sums(calculator.numbers(each.arguments[0], bindings, each.place), starts, each)
-        return constants.encode_numbers(totals / sizes if each.function == "avg" else totals)
+        numbers = calculator.numbers(each.arguments[0], bindings, each.place)
+        return constants.encode_numbers(_sums_or_means(numbers, starts, each))
     value = calculator.codes(each.arguments[-1], bindings, each.place)
     score = calculator.codes(each.arguments[-2], bindings, each.place) if len(each.arguments) > 1 else value
     is_text = np.isnan(constants.doubles(score))
@@ -63,21 +60,48 @@ def _evaluate(each: Aggregate, bindings: Batch, starts: Array, calculator: Calcu
     return ordered if each.function == "top" else ordered[starts[:-1]]
 
 
-def _sums(numbers: Array, starts: Array, each: Aggregate) -> Array:
-    """Correctly rounded, so that the order of the rows cannot change a total."""
+def _sums_or_means(numbers: Array, starts: Array, each: Aggregate) -> Array:
+    """Sums are exact until they are rounded, so the order of the rows cannot change a result."""
+    is_mean = each.function == "avg"
     with np.errstate(over="ignore"):
-        magnitude = np.add.reduceat(np.abs(numbers), starts[:-1]).max()
-    if magnitude > LARGEST_NUMBER:
+        is_small = np.add.reduceat(np.abs(numbers.astype(float)), starts[:-1]).max() < EXACT_IN_A_DOUBLE
+    if is_small and not (numbers % 1).any():
+        return np.add.reduceat(numbers, starts[:-1]) / (np.diff(starts) if is_mean else 1)
+    values = (numbers if is_small else exactly(numbers)).tolist()
+    groups = (values[start:end] for start, end in pairwise(starts.tolist()))
+    if is_small:
+        return np.array(list(map(_mean if is_mean else math.fsum, groups)))
+    results = [Fraction(_exact_sum(group), len(group) if is_mean else 1) for group in groups]
+    if max(map(abs, results)) > LARGEST_NUMBER:
         raise ProgramError("this sum is beyond the limit of ±1.8e308", each.place, "scale the numbers down")
-    if magnitude < EXACT_IN_A_DOUBLE and not (numbers % 1).any():
-        return np.add.reduceat(numbers, starts[:-1])
-    values, bounds = ((numbers if magnitude < EXACT_IN_A_DOUBLE else exactly(numbers)).tolist(), starts.tolist())
-    totals = [_sum(values[start:end]) for start, end in pairwise(bounds)]
-    return np.array(totals, float if magnitude < EXACT_IN_A_DOUBLE else object)
+    return np.array([_nearest(result) for result in results], object)
 
 
-def _sum(numbers: list[Number]) -> Number:
-    return math.fsum(numbers) if float in map(type, numbers) else sum(numbers)
+def _mean(numbers: list[float]) -> float:
+    """The rounded sum's share, corrected by what that leaves over: the mean of equal numbers is that number."""
+    rough = math.fsum(numbers) / len(numbers)
+    return rough + math.fsum(numbers + [-rough] * len(numbers)) / len(numbers)
+
+
+def _exact_sum(numbers: list[Number]) -> Fraction | int:
+    return sum([Fraction(number) if isinstance(number, float) else number for number in numbers])
+
+
+def _nearest(number: Fraction) -> Number:
+    """Beyond 2**53 the nearest integer is nearer than the nearest double."""
+    return round(number) if abs(number) >= EXACT_IN_A_DOUBLE else float(number)
+
+
+def _row_counts(tops: list[Aggregate], bindings: Batch, starts: Array, calculator: Calculator) -> Array:
+    """How many rows each group gives. Several `top`s fill the same rows, rank by rank."""
+    if not tops:
+        return np.ones(len(starts) - 1, np.int64)
+    limits = _limits(tops[0], bindings, starts, calculator)
+    for other in tops[1:]:
+        if (_limits(other, bindings, starts, calculator) != limits).any():
+            hint = "they fill the same rows, rank by rank; give them one K, or a rule each"
+            raise ProgramError("the `top`s of this head ask for different numbers of rows", other.place, hint)
+    return np.minimum(limits, np.diff(starts)).astype(np.int64)
 
 
 def _limits(top: Aggregate, bindings: Batch, starts: Array, calculator: Calculator) -> Array:
@@ -85,4 +109,4 @@ def _limits(top: Aggregate, bindings: Batch, starts: Array, calculator: Calculat
     if ((limits < 0) | (limits % 1 != 0) | (limits != limits[starts[owners(starts)]])).any():
         hint = "write `top<3, Score, X>`"
         raise ProgramError("`top` needs one whole number of rows for each group", top.place, hint)
-    return np.minimum(limits[starts[:-1]], bindings.size).astype(np.int64)
+    return limits[starts[:-1]]

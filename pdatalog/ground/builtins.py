@@ -8,7 +8,7 @@ import numpy as np
 
 from pdatalog import limits
 from pdatalog.arrays import Array
-from pdatalog.errors import Place, ProgramError
+from pdatalog.errors import NotANumber, Place, ProgramError
 from pdatalog.ground.batches import Batch, Key, expansions
 from pdatalog.ground.constants import Constants, too_many_constants
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
@@ -85,9 +85,10 @@ class Calculator:
         return [Batch(batch.size, {**batch.columns, target.name: self.codes(source, batch, goal.place)})]
 
     def unordered(self, first: int, second: int, place: Place) -> ProgramError:
-        shown = ", ".join(spell(self.constants.values[code]) for code in (first, second))
+        values = [self.constants.values[code] for code in (first, second)]
         hint = "`@<` orders anything; if a data column holds numbers, declare it `: number`"
-        return ProgramError(f"cannot order text and a number: {shown}", place, hint)
+        error = NotANumber(f"cannot order text and a number: {', '.join(map(spell, values))}", place, hint)
+        return error.about(next(value for value in values if isinstance(value, str)))
 
     def _operand(self, term: Expression) -> Key | Array:
         if isinstance(term, Variable):

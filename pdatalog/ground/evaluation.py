@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pdatalog import limits
 from pdatalog.errors import BudgetError, ProgramError
-from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.demand import Guarded
 from pdatalog.ground.joins import Database, Join, Work
@@ -139,7 +138,7 @@ class Evaluation:
         yield from join.run(windows, collect)
         bindings = joined(batches, [variable.name for variable in variables(self.rule.head)])
         try:
-            columns, count = aggregate(self.rule, bindings, self._database.calculator)
+            columns, count = self._database.aggregate(self.rule, bindings)
         except RowFault as fault:
             raise fault.error from None
         heads = self._target.insert(columns, count)

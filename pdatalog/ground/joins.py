@@ -15,7 +15,7 @@ from pdatalog.ground.steps import Distinct, Match, Step, Windows
 from pdatalog.language.arithmetic import RowFault
 from pdatalog.language.binding import assigned_by
 from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Pattern, atom_of, pattern_of
+from pdatalog.language.rules import Pattern, Rule, atom_of, pattern_of
 from pdatalog.language.syntax import Atom, Builtin, Constant, Goal, Not, Predicate, Prob, Variable, variables
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
@@ -41,6 +41,7 @@ class Database(Protocol):
     def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]: ...
     def demand(self, predicate: Predicate, pattern: Pattern, columns: list[Array], count: int) -> Work | None: ...
     def probabilities(self, predicate: Predicate, rows: Array) -> Array: ...
+    def aggregate(self, rule: Rule, bindings: Batch) -> tuple[list[Array], int]: ...
 
 
 class _Stage(NamedTuple):
@@ -231,7 +232,7 @@ class Join:
             step = (lambda batch, _: [batch]) if predicate in database.book.undecided else match.absent
         elif position == self._optional or (isinstance(goal, Prob) and goal.total):
             step = match.optional
-        elif not self._stages and not bound and (scanning or not pattern_of(atom, bound)):
+        elif not self._stages and not bound and _FAULTY_ROW not in live and (scanning or not pattern_of(atom, bound)):
             step = partial(match.scan, whole=len(self._goals) == 1)
         else:
             step = match.present if match.is_test else match.expand
