@@ -1,105 +1,230 @@
 """Removing statements from a program."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pdatalog.errors import Place, Source, raise_first
+from pdatalog.arrays import Array, Numbering
+from pdatalog.errors import Place, ProgramError, Source, raise_first
+from pdatalog.language.arithmetic import evaluate_constant
 from pdatalog.language.parser import parse
-from pdatalog.language.printing import statement_text, text_of
+from pdatalog.language.printing import statement_text
 from pdatalog.language.syntax import (
     Atom,
     Clause,
     Constant,
     Evidence,
     Exclusive,
+    Expression,
     FactRun,
     Facts,
+    Goal,
+    Head,
+    Include,
     Input,
+    Junction,
+    Not,
+    Operation,
+    Param,
+    Parameter,
     Predicate,
     Query,
     Statement,
+    Variable,
+    children,
     conjuncts,
-    subject_of,
+    observed,
+    open_atom,
+    substitute,
+    variables,
 )
-from pdatalog.values import Value, from_literal
+from pdatalog.values import Value, composed, from_literal
 
-_INDICATOR = re.compile(r"([a-z]\w*|'.*')\s*/\s*(\d{1,3})\.?")
-# A predicate and, for each argument, the value that it must have or None.
-_Pattern = tuple[Predicate, Sequence[Value | None]]
+_INDICATOR = re.compile(r"([^\W\d_A-Z]\w*|'(?:[^'\\]|\\.|'')*')\s*/\s*(\d{1,3})\.?")
+_CERTAIN = Constant(1)
 
 
 def retract(statements: Sequence[Statement], text: str) -> tuple[list[Statement], int]:
     """What is left without these statements, the facts that match these atoms, or all of a `name/arity`."""
-    whole, patterns, texts = None, list[_Pattern](), set[object]()
-    if indicator := _INDICATOR.fullmatch(text := text.strip()):
-        whole = Predicate(str(from_literal(indicator[1])), int(indicator[2]))
-        patterns.append((whole, [None] * whole.arity))
-    else:
-        unwanted, errors = parse(Source("<retract>", text if text.endswith(".") else f"{text}."))
-        raise_first(errors)
-        for statement in unwanted:
-            texts.add(_signature(statement))
-            patterns += _patterns(statement)
+    unwanted = _Unwanted(composed(text.strip()), {each.name for each in statements if isinstance(each, Param)})
     kept, count = list[Statement](), 0
     for statement in statements:
         if isinstance(statement, FactRun):
-            places = [place for facts in statement.facts for place in _matching(facts, patterns)]
+            places = [place for facts in statement.facts for place in unwanted.places_in(facts)]
             kept += _without(statement, places) if places else [statement]
             count += len(places)
-        elif _signature(statement) in texts or whole in _subjects(statement) or _is_matching_fact(statement, patterns):
+        elif unwanted.includes(statement):
             count += 1
         else:
             kept.append(statement)
     return kept, count
 
 
-def _signature(statement: Statement) -> object:
-    """Equal for statements that differ only in their layout."""
-    if isinstance(statement, Clause):
-        heads = [(weight and text_of(weight), text_of(atom), inhibits) for atom, weight, inhibits in statement.heads]
-        return *heads, *map(text_of, conjuncts(statement.body))
-    if isinstance(statement, (Query, Evidence)):
-        return type(statement), *(text_of(p) if hasattr(p, "place") else p for p in statement[:-1])  # type: ignore[arg-type]
-    return statement_text(statement, {})
+class _Unwanted:
+    """A fact is a pattern for its instances, of any weight unless it has one. Other statements stand for themselves."""
+
+    def __init__(self, text: str, parameters: set[str]) -> None:
+        self._parameters = parameters
+        self._whole: Predicate | None = None
+        self._patterns: dict[Predicate, list[Head]] = {}
+        self._signatures: set[object] = set()
+        source = Source("<retract>", text if text.endswith(".") else f"{text}.")
+        if indicator := _INDICATOR.fullmatch(text):
+            self._whole = whole = Predicate(str(from_literal(indicator[1])), int(indicator[2]))
+            for predicate in (whole, observed(whole, True), observed(whole, False)):
+                self._add(Head(open_atom(predicate, Place(source, 0, len(text)))))
+            return
+        statements, errors = parse(source)
+        raise_first(errors)
+        for statement in statements:
+            if isinstance(statement, Include):
+                hint = "retract the file's statements, or its predicates as `name/arity`"
+                raise ProgramError("an `@include` cannot be retracted", statement.place, hint)
+            if isinstance(statement, FactRun):
+                for head in _heads(statement):
+                    self._add(head)
+            elif fact := self._as_fact(statement):
+                self._add(fact)
+            else:
+                self._signatures.add(self._signature(statement))
+
+    def includes(self, statement: Statement) -> bool:
+        if self._whole:
+            return _is_about(statement, self._whole)
+        if fact := self._as_fact(statement):
+            return any(_matches(pattern, fact) for pattern in self._patterns.get(fact.atom.predicate, ()))
+        return bool(self._signatures) and self._signature(statement) in self._signatures
+
+    def places_in(self, facts: Facts) -> list[Place]:
+        if facts.predicate not in self._patterns:
+            return []
+        # Two spellings of one value have two indices in `facts.values`.
+        numbering = Numbering[Value]()
+        codes = numbering(facts.values)
+        weights = np.ones(facts.size) if facts.weights is None else facts.weights
+        columns = [numbering(weights.tolist()), *(codes[column] for column in facts.columns)]
+        matches = np.zeros(facts.size, bool)
+        for pattern in self._patterns[facts.predicate]:
+            matches |= _matching_rows(pattern, columns, numbering)
+        assert facts.locate
+        return [place for row in matches.nonzero()[0].tolist() if isinstance(place := facts.locate(row, None), Place)]
+
+    def _add(self, pattern: Head) -> None:
+        self._patterns.setdefault(pattern.atom.predicate, []).append(pattern)
+
+    def _as_fact(self, statement: Statement) -> Head | None:
+        """Evidence on a ground atom is a fact too, as it is in a run."""
+        if isinstance(statement, Clause) and statement.body is None and len(statement.heads) == 1:
+            atom, weight, inhibits = statement.heads[0]
+        elif isinstance(statement, Evidence) and statement.condition is None:
+            goal, truth = statement.goal, statement.truth
+            while isinstance(goal, Not):
+                goal, truth = goal.goal, not truth
+            if not isinstance(goal, Atom) or variables(goal):
+                return None
+            atom, weight, inhibits = replace(goal, predicate=observed(goal.predicate, truth)), None, False
+        else:
+            return None
+        arguments = tuple(map(self._value, atom.arguments))
+        return Head(replace(atom, arguments=arguments), None if weight is None else self._value(weight), inhibits)
+
+    def _value(self, term: Expression) -> Expression:
+        """With parameters told from text, and arithmetic on numbers done."""
+
+        def resolve(leaf: Expression) -> Expression:
+            if isinstance(leaf, Constant) and leaf.bare and leaf.value in self._parameters:
+                return Parameter(str(leaf.value))
+            return leaf
+
+        if isinstance(term, Operation):
+            with suppress(ProgramError):
+                return Constant(evaluate_constant(term, {}, term.place))
+        return substitute(term, resolve)
+
+    def _signature(self, statement: Statement) -> object:
+        """Equal for statements that differ only in their layout, their spellings and the names of their variables."""
+        names: dict[Variable, int] = {}
+
+        def shape(node: Any) -> object:
+            if isinstance(node, Variable):
+                return names.setdefault(node, len(names))
+            if isinstance(node, Constant | Operation):
+                node = self._value(node)
+            if node is None or isinstance(node, Constant | Parameter):
+                return node
+            if isinstance(node, Junction) and node.operator != ";":
+                return "&", *map(shape, conjuncts(node))
+            labels = [getattr(node, field, None) for field in ("predicate", "operator", "function", "only_compares")]
+            return type(node), *labels, *map(shape, children(node))
+
+        if isinstance(statement, Clause):
+            heads = [(shape(atom), shape(weight), inhibits) for atom, weight, inhibits in statement.heads]
+            return *heads, shape(statement.body)
+        if isinstance(statement, Query):
+            return Query, shape(statement.goal), shape(statement.given), shape(statement.condition)
+        if isinstance(statement, Evidence):
+            return Evidence, shape(statement.goal), statement.truth, shape(statement.condition)
+        if isinstance(statement, Input) and statement.path:
+            statement = replace(statement, path=str(Path(statement.path).absolute()))
+        return statement_text(statement, {})
 
 
-def _subjects(statement: Statement) -> list[Predicate]:
+def _heads(run: FactRun) -> Iterator[Head]:
+    for facts in run.facts:
+        assert facts.locate
+        for row, cells in enumerate(zip(*facts.columns)):
+            place = facts.locate(row, None)
+            assert isinstance(place, Place)
+            atom = Atom(facts.predicate, tuple(Constant(facts.values[cell]) for cell in cells), place)
+            weight = _CERTAIN if facts.weights is None else Constant(float(facts.weights[row]))
+            yield Head(atom, weight if place.text[0].isdigit() else None)
+
+
+def _is_about(statement: Statement, predicate: Predicate) -> bool:
     if isinstance(statement, Clause):
-        return [head.atom.predicate for head in statement.heads]
+        defined = {head.atom.predicate for head in statement.heads}
+        if predicate in defined and len(defined) > 1:
+            hint = "retract this statement first, and add again the heads that should stay"
+            raise ProgramError(f"`{predicate}` shares a disjunction with another predicate", statement.place, hint)
+        return predicate in defined
     if isinstance(statement, Evidence):
-        return [statement.goal.predicate] if isinstance(statement.goal, Atom) else []
-    return [statement.predicate] if isinstance(statement, (Input, Exclusive)) else []
+        goal = statement.goal
+        while isinstance(goal, Not):
+            goal = goal.goal
+        return isinstance(goal, Atom) and goal.predicate == predicate
+    return isinstance(statement, (Input, Exclusive)) and statement.predicate == predicate
 
 
-def _patterns(statement: Statement) -> list[_Pattern]:
-    if isinstance(statement, FactRun):
-        rows = [(facts, row) for facts in statement.facts for row in zip(*facts.columns)]
-        return [(facts.predicate, [facts.values[code] for code in row]) for facts, row in rows]
-    if not isinstance(statement, Clause) or statement.body or len(statement.heads) > 1:
-        return []
-    atom = statement.heads[0].atom
-    return [(atom.predicate, [term.value if isinstance(term, Constant) else None for term in atom.arguments])]
+def _matches(pattern: Head, fact: Head) -> bool:
+    """Whether some values for the pattern's variables turn it into the fact."""
+    values: dict[Variable, Goal | Expression] = {}
+
+    def match(wanted: Goal | Expression | None, found: Goal | Expression) -> bool:
+        if isinstance(wanted, Variable):
+            return values.setdefault(wanted, found) == found
+        if isinstance(wanted, Operation) and isinstance(found, Operation) and wanted.operator == found.operator:
+            return all(map(match, wanted.arguments, found.arguments))
+        return wanted is None or wanted == found
+
+    wanted, found = (pattern.weight, *pattern.atom.arguments), (fact.weight or _CERTAIN, *fact.atom.arguments)
+    return pattern.inhibits == fact.inhibits and all(map(match, wanted, found))
 
 
-def _is_matching_fact(statement: Statement, patterns: list[_Pattern]) -> bool:
-    return any(
-        own == predicate and all(value in (None, found) for value, found in zip(values, own_values))
-        for own, own_values in _patterns(statement)
-        for predicate, values in patterns
-    )
-
-
-def _matching(facts: Facts, patterns: list[_Pattern]) -> list[Place]:
-    matches, subject = np.zeros(facts.size, bool), subject_of(facts.predicate)
-    for predicate, values in patterns:
-        everything = all(value is None for value in values)
-        if predicate == facts.predicate or (everything and subject and subject[0] == predicate):
-            tests = [np.array([wanted in (None, value) for value in facts.values]) for wanted in values]
-            matches |= np.all([test[column] for test, column in zip(tests, facts.columns)], axis=0)
-    assert facts.locate
-    return [place for row in matches.nonzero()[0].tolist() if isinstance(place := facts.locate(row, None), Place)]
+def _matching_rows(pattern: Head, columns: list[Array], numbering: Numbering[Value]) -> Array:
+    """`_matches` for the weights and arguments of many plain facts."""
+    rows = np.full(len(columns[0]), not pattern.inhibits)
+    values: dict[Variable, Array] = {}
+    for wanted, column in zip((pattern.weight, *pattern.atom.arguments), columns):
+        if isinstance(wanted, Variable):
+            rows &= column == values.setdefault(wanted, column)
+        elif wanted is not None:
+            rows &= isinstance(wanted, Constant) and column == numbering([wanted.value])
+    return rows
 
 
 def _without(run: FactRun, places: list[Place]) -> list[Statement]:
