@@ -19,7 +19,7 @@ def findings(reader: Reader, store: Store, parameters: Mapping[str, Number]) -> 
     """Errors first, and each kind in the order of the text."""
     definition = Definition(parameters, tuple(reader.statements))
     analysis = definition.analysis
-    data, remarks = store.read(definition, needs_folder=False)
+    data, remarks = store.contents(definition, needs_folder=False).read(analysis.all(Query))
     found = [*reader.errors, *analysis.errors, *analysis.gaps, *remarks, *lint.warnings(analysis)]
     questions = []
     for query in analysis.all(Query):

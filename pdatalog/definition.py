@@ -26,7 +26,8 @@ class Definition:
 
     @cached_property
     def analysis(self) -> Analysis:
-        return Analysis(self.statements, self.given, self.parameters, self.given_empty)
+        """It sees the given tables without their rows, which are data like those of files."""
+        return Analysis(self.statements, list(map(_without_rows, self.given)), self.parameters, self.given_empty)
 
     def extended(self, reader: Reader, keep_queries: bool = True) -> Definition:
         raise_first(reader.errors)
@@ -65,3 +66,8 @@ class Definition:
         new = replace(self, earlier=None)
         raise_first(new.analysis.errors)
         return new
+
+
+def _without_rows(facts: Facts) -> Facts:
+    weights = None if facts.weights is None else facts.weights[:0]
+    return facts._replace(size=0, values=[], columns=tuple(column[:0] for column in facts.columns), weights=weights)

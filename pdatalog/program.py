@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,7 +13,7 @@ from pdatalog.checking import findings
 from pdatalog.cluster import using
 from pdatalog.definition import Definition
 from pdatalog.engine import Engine
-from pdatalog.errors import BudgetError, Error, UsageError, within_limits
+from pdatalog.errors import BudgetError, Error, NotANumber, UsageError, within_limits
 from pdatalog.files import replacing
 from pdatalog.infer.settings import Settings
 from pdatalog.language import lint
@@ -23,14 +24,17 @@ from pdatalog.language.sources import ProgramFile, Reader, source_of
 from pdatalog.language.syntax import Input, Junction, Query
 from pdatalog.options import Options, parameters_of, settings_of
 from pdatalog.parquet import Written, write_parts
-from pdatalog.store import Folder, Store
+from pdatalog.store import Contents, Folder, Store
 from pdatalog.tables.frames import read_frame
+from pdatalog.tables.spellings import Changes
 from pdatalog.values import Number, Value
 from pdatalog.vocabulary import PredicateInfo, constants_of, predicates_of
 from pdatalog.why.examples import Example, read_examples, tabulate
 from pdatalog.why.explanation import Explanation
 
 _REMEMBERED_ROWS = 1_000_000
+_REMEMBERED_QUESTIONS = 1000
+_REMEMBERED_ENGINES = 3
 
 
 class Program:
@@ -45,11 +49,20 @@ class Program:
 
     def _adopt(self, definition: Definition) -> None:
         self._definition = definition
-        self._engine: Engine | None = None
-        self._questions: dict[tuple[str, str | None], Question] = {}
+        self._contents: Contents | None = None
+        # One for each way in which recent queries have read the tables' cells.
+        self._engines: list[tuple[Changes, Engine]] = []
+        self._questions: dict[Query, Question] = {}
         self._answers: dict[object, Answers] = {}
         self._remembered_rows = 0
         self._data_warnings: list[Error] = []
+
+    def __copy__(self) -> Program:
+        """A program that says the same, and changes on its own."""
+        twin = object.__new__(Program)
+        twin._store, twin._lock = self._store, self._lock
+        twin._adopt(self._definition)
+        return twin
 
     def add(self, text: str) -> None:
         """Add clauses, directives or queries."""
@@ -97,10 +110,10 @@ class Program:
     def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
         settings = settings_of(options)
-        with self._working() as engine, using(options.get("client")):
-            key = goal, evidence, settings
+        with self._locked(), using(options.get("client")):
+            query, key = _query(goal, evidence), (goal, evidence, settings)
             if key not in self._answers:
-                answers = engine.answer([self._question(goal, evidence)], settings)[0]
+                answers = self._answer([query], settings)[0]
                 self._remembered_rows += len(answers) + 100
                 if self._remembered_rows > _REMEMBERED_ROWS:
                     self._answers, self._remembered_rows = {}, len(answers)
@@ -111,8 +124,9 @@ class Program:
         """The probability of a goal without variables. It is exact unless you give a `tolerance`."""
         tolerance = options.get("tolerance")
         options.setdefault("method", "exact" if tolerance is None else "auto")
-        with self._working():
-            self._ground_question(goal, evidence)
+        query = _query(goal, evidence)
+        with self._working([query]):
+            self._ground_question(query)
             options["min_probability"] = options["top"] = None
             answers = self.query(goal, evidence=evidence, **options)
         _, _, probability, lower, upper, method = answers[0]
@@ -124,16 +138,17 @@ class Program:
     def run(self, goals: Sequence[str] | None = None, **options: Unpack[Options]) -> list[Answers]:
         """The answers to the program's own queries, or to these instead, solved together."""
         settings = settings_of(options)
-        with self._working() as engine, using(options.get("client")):
-            return engine.answer(self._asked(goals), settings)
+        with self._locked(), using(options.get("client")):
+            return self._answer(self._asked(goals), settings)
 
     def write_parts(
         self, folder: str | os.PathLike[str], goals: Sequence[str] | None = None, **options: Unpack[Options]
     ) -> Written:
         """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
         settings = settings_of(options)
-        with self._working() as engine, using(options.get("client")):
-            found = engine.in_parts(self._asked(goals), settings, held=False)
+        queries = self._asked(goals)
+        with self._working(queries) as engine, using(options.get("client")):
+            found = engine.in_parts(list(map(self._question, queries)), settings, held=False)
             if settings.top is not None:
                 return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
             return write_parts(Path(folder), [(ranked([part], None) for part in parts) for parts in found])
@@ -146,8 +161,9 @@ class Program:
 
         if not isinstance(proofs, int) or proofs < 0:
             raise UsageError(f"`proofs` must be a whole number from 0, not {proofs!r}")
-        with self._working() as engine, using(options.get("client")):
-            return explain(engine, _query(goal, evidence), proofs, settings_of(options))
+        query = _query(goal, evidence)
+        with self._working([query]) as engine, using(options.get("client")):
+            return explain(engine, query, proofs, settings_of(options))
 
     def formula(
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
@@ -155,8 +171,9 @@ class Program:
         """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
         from pdatalog.why.calculus import formula
 
-        with self._working() as engine:
-            return formula(engine, self._ground_question(goal, evidence), _exactly(budget), facts)
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return formula(engine, self._ground_question(query), _exactly(budget), facts)
 
     def gradient(
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
@@ -164,8 +181,9 @@ class Program:
         """The probability's derivative for each parameter and, with `facts`, for each other weight."""
         from pdatalog.why.calculus import gradient
 
-        with self._working() as engine:
-            return gradient(engine, self._ground_question(goal, evidence), _exactly(budget), facts)
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return gradient(engine, self._ground_question(query), _exactly(budget), facts)
 
     def fit(
         self,
@@ -177,17 +195,19 @@ class Program:
         """Set the parameters, or just these, to make the examples most likely. Returns the learned values."""
         from pdatalog.why.learning import learn
 
-        with self._working() as engine:
-            from_file = isinstance(examples, (str, os.PathLike))
-            goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
-            learned = learn(engine, list(map(self._ground_question, goals)), observations, params, _exactly(budget))
+        from_file = isinstance(examples, (str, os.PathLike))
+        goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
+        queries = list(map(_query, goals))
+        with self._working(queries) as engine:
+            learned = learn(engine, list(map(self._ground_question, queries)), observations, params, _exactly(budget))
             self.set_params(learned)
             return learned
 
     def plan(self, goal: str, *, evidence: str | None = None, budget: float | None = None) -> list[str]:
         """What answering the goal would take, a line for each stage."""
-        with self._working() as engine:
-            return engine.outline(self._question(goal, evidence), _exactly(budget))
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return engine.outline(self._question(query), _exactly(budget))
 
     @property
     def params(self) -> dict[str, Number]:
@@ -200,11 +220,11 @@ class Program:
 
     def predicates(self) -> list[PredicateInfo]:
         with self._locked():
-            return predicates_of(self._definition.analysis, self._store.read(self._definition)[0])
+            return predicates_of(self._definition.analysis, self._store.read(self._definition))
 
     def constants(self) -> set[Value]:
         with self._locked():
-            return constants_of(self._definition.analysis, self._store.read(self._definition)[0])
+            return constants_of(self._definition.analysis, self._store.read(self._definition))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `statements` to a file, whole or not at all."""
@@ -230,29 +250,39 @@ class Program:
             yield
 
     @contextmanager
-    def _working(self) -> Iterator[Engine]:
+    def _working(self, queries: Sequence[Query]) -> Iterator[Engine]:
+        """An engine over the data as these queries read it."""
         with self._locked():
-            if self._engine is None:
-                data, self._data_warnings = self._store.checked(self._definition)
-                self._engine = Engine(self._definition.analysis, data)
-            yield self._engine
+            contents = self._contents = self._contents or self._store.sound_contents(self._definition)
+            changes = contents.reading.changes(queries)
+            engine = next((engine for own, engine in self._engines if own == changes), None)
+            if engine is None:
+                data, self._data_warnings = contents.checked(queries)
+                engine = Engine(contents.analysis, data)
+                self._engines = [(changes, engine), *self._engines][:_REMEMBERED_ENGINES]
+            try:
+                yield engine
+            except NotANumber as error:
+                raise contents.reading.blame(error, queries) or error from None
 
     def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
-        with self._working() as engine:
-            return engine.answer(list(map(engine.analysis.question, queries)), settings)
+        with self._working(queries) as engine:
+            return engine.answer(list(map(self._question, queries)), settings)
 
-    def _asked(self, goals: Sequence[str] | None) -> list[Question]:
+    def _asked(self, goals: Sequence[str] | None) -> list[Query]:
         if goals is None:
-            return list(map(self._definition.analysis.question, self._definition.analysis.all(Query)))
-        return list(map(self._question, [goals] if isinstance(goals, str) else goals))
+            return self._definition.analysis.all(Query)
+        return list(map(_query, [goals] if isinstance(goals, str) else goals))
 
-    def _question(self, goal: str, evidence: str | None = None) -> Question:
-        if (goal, evidence) not in self._questions:
-            self._questions[goal, evidence] = self._definition.analysis.question(_query(goal, evidence))
-        return self._questions[goal, evidence]
+    def _question(self, query: Query) -> Question:
+        if query not in self._questions:
+            if len(self._questions) >= _REMEMBERED_QUESTIONS:
+                self._questions.clear()
+            self._questions[query] = self._definition.analysis.question(query)
+        return self._questions[query]
 
-    def _ground_question(self, goal: str, evidence: str | None = None) -> Question:
-        question = self._question(goal, evidence)
+    def _ground_question(self, query: Query) -> Question:
+        question = self._question(query)
         for variable in question.variables:
             hint = "give it a value; `query` lists all the answers"
             raise UsageError(f"this goal has the variable `{variable.shown}`", variable.place, hint)
@@ -273,9 +303,15 @@ def check(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number
         return findings(Reader(files), Store(facts), parameters_of(params))
 
 
-def _query(goal: str, evidence: str | None) -> Query:
+def _query(goal: str, evidence: str | None = None) -> Query:
     if not isinstance(goal, str) or not isinstance(evidence or "", str):
         raise UsageError("a goal and its evidence are text", hint='write `query("p(X)", evidence="q & not r")`')
+    with within_limits():
+        return _parsed(goal, evidence)
+
+
+@lru_cache(_REMEMBERED_QUESTIONS)
+def _parsed(goal: str, evidence: str | None) -> Query:
     query = parse_query(goal)
     if not evidence:
         return query

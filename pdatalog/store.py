@@ -1,14 +1,17 @@
 """A program's data: the files of its `@input`s and its corpus, each read once."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pdatalog.definition import Definition
-from pdatalog.errors import Error, ProgramWarning, raise_first
-from pdatalog.language.syntax import Facts, Input
+from pdatalog.errors import DataError, Error, ProgramWarning, raise_first
+from pdatalog.language.analysis import Analysis
+from pdatalog.language.syntax import Facts, Input, Query
 from pdatalog.tables import inputs
 from pdatalog.tables.data import Data
+from pdatalog.tables.reading import Reading
 from pdatalog.tables.repeats import repeated_rows
 
 if TYPE_CHECKING:
@@ -38,25 +41,32 @@ class Store:
 
     def checked(self, definition: Definition) -> tuple[Data, list[Error]]:
         """The data and the warnings about it. Raises the first fault of the program or the data."""
+        return self.sound_contents(definition).checked()
+
+    def sound_contents(self, definition: Definition) -> Contents:
         raise_first([*definition.analysis.errors, *definition.analysis.gaps])
-        data, remarks = self.read(definition)
-        raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])
-        return data, remarks
+        contents = self.contents(definition)
+        _refuse_errors([*contents.remarks, *contents.reading.errors])
+        return contents
 
-    def read(self, definition: Definition, needs_folder: bool = True) -> tuple[Data, list[Error]]:
-        """The data, and the errors and warnings about it."""
+    def read(self, definition: Definition) -> Data:
+        """As much of the data as can be read."""
+        return self.contents(definition).read()[0]
+
+    def contents(self, definition: Definition, needs_folder: bool = True) -> Contents:
         analysis = definition.analysis
-        tables, remarks = self._read_inputs(definition, needs_folder)
-        if not analysis.uses_corpus:
-            return Data(tables), remarks
-        from pdatalog.corpus.corpus import Corpus, read_corpus
+        files, remarks = self._read_inputs(definition, needs_folder)
+        tables, supplied = [*definition.given, *files], Data()
+        if analysis.uses_corpus:
+            from pdatalog.corpus.corpus import Corpus, read_corpus
 
-        try:
-            self._corpus = self._corpus or (read_corpus(self.folder) if self.folder else Corpus({}))
-        except Error as error:
-            return Data(tables), [*remarks, error]
-        supplied = self._corpus.supply(analysis.stated, [*analysis.facts, *tables])
-        return Data([*supplied.tables, *tables], supplied.grids), remarks
+            try:
+                self._corpus = self._corpus or (read_corpus(self.folder) if self.folder else Corpus({}))
+            except Error as error:
+                remarks.append(error)
+            else:
+                supplied = self._corpus.supply(analysis.stated, [*analysis.facts, *tables])
+        return Contents(analysis, Reading(analysis, tables, supplied.tables), supplied, remarks)
 
     def _read_inputs(self, definition: Definition, needs_folder: bool) -> tuple[list[Facts], list[Error]]:
         analysis = definition.analysis
@@ -73,7 +83,41 @@ class Store:
             facts, warnings = self._files.get(table, (None, []))
             tables += [facts] if facts else []
             remarks += warnings
-            excused = table.optional or table.predicate.name in given or not (needs_folder or self.folder or table.path)
-            if table not in self._files and not excused:
+            if table in self._files or table.predicate.name in given or not (needs_folder or self.folder or table.path):
+                continue
+            # An optional table may be absent from the data, but the data as a whole may not.
+            if not table.optional or not (table.path or self.folder or self._corpus or given):
                 remarks.append(inputs.missing_file(table, self.folder))
-        return tables, [*remarks, *repeated_rows([*definition.given, *tables], analysis.book)]
+            elif not analysis.uses_corpus:
+                remarks += inputs.misnamed_files(table, self.folder, analysis.inputs)
+        return tables, remarks
+
+
+class Contents(NamedTuple):
+    """What a store holds for one definition. The queries have a say in which cells are numbers."""
+
+    analysis: Analysis
+    reading: Reading
+    supplied: Data
+    remarks: list[Error]
+
+    def read(self, queries: Sequence[Query] = ()) -> tuple[Data, list[Error]]:
+        """The data, and the errors and warnings about it."""
+        remarks = [*self.remarks, *self.reading.errors]
+        try:
+            changes = self.reading.changes(queries)
+        except DataError as error:
+            changes = self.reading.changes(())
+            remarks.append(error)
+        tables = self.reading.tables(changes)
+        remarks += repeated_rows(tables, self.analysis.book)
+        return Data([*self.supplied.tables, *tables], self.supplied.grids), remarks
+
+    def checked(self, queries: Sequence[Query] = ()) -> tuple[Data, list[Error]]:
+        data, remarks = self.read(queries)
+        _refuse_errors(remarks)
+        return data, remarks
+
+
+def _refuse_errors(remarks: list[Error]) -> None:
+    raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])

@@ -10,6 +10,7 @@ import numpy as np
 from pdatalog.arrays import Array
 from pdatalog.errors import Cell, DataError, MissingColumn, suggestion
 from pdatalog.language.syntax import Facts, Input, Predicate
+from pdatalog.precision import lost_complement
 from pdatalog.tables.numerals import numbers_among, why_not_a_number
 from pdatalog.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain, spell
 
@@ -18,6 +19,7 @@ type Locate = Callable[[int, str | None], Cell]
 SPELLED = "spelled"
 
 _WEIGHT_NAMES = ("probability", "probabilities", "prob", "proba", "p", "weight", "chance", "confidence")
+_DIGITS_OF_A_DOUBLE = 17
 _MOST_NAMES_SHOWN = 12
 
 
@@ -151,6 +153,12 @@ def _weights(column: Cells, locate: Locate, any_amount: bool) -> Array:
     distinct = column.distinct
     if not (isinstance(distinct, np.ndarray) and distinct.dtype == float and np.isfinite(distinct).all()):
         distinct = np.array(_constants(column._replace(type="number"), locate, not any_amount), float)
+        for code in () if any_amount else np.flatnonzero((distinct > 0.99) & (distinct <= 1)).tolist():
+            text = str(column.distinct[code]).strip().replace(",", ".")
+            if len(text) > _DIGITS_OF_A_DOUBLE and "." in text and lost_complement(text) is not None:
+                place = locate(int((column.codes == code).argmax()), column.name)
+                hint = "store the chance of failing as a column Q, and write `(1 - Q)::`"
+                raise DataError(f"the weight {text} is closer to 1 than 16 digits can say", place, hint)
     weights = distinct[column.codes]
     if not any_amount and (outside := ~((weights >= 0) & (weights <= 1))).any():
         row = int(outside.argmax())

@@ -1,4 +1,4 @@
-"""Repeated rows of data: separate events if they have weights, and lost to a sum if they have none."""
+"""Repeated rows of data: separate events if they have weights, and lost to a sum or a count if they have none."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,34 +7,54 @@ import numpy as np
 from pdatalog.arrays import Numbering, row_order
 from pdatalog.errors import DataError, Error, ProgramWarning
 from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.syntax import Atom, Facts, Predicate
+from pdatalog.language.rules import Rule
+from pdatalog.language.syntax import Atom, Builtin, Facts, Predicate, variables
 
 
 def repeated_rows(tables: Sequence[Facts], book: Rulebook) -> Iterator[Error]:
-    summed = _feeding_sums(book)
+    if not tables:
+        return
+    rules = [rule for own in book.rules.values() for rule in own]
+    lost_to = {
+        predicate: function
+        for function in ("top", "count", "avg", "sum")
+        for predicate in _feeding([r for r in rules if any(a.function == function for a in r.aggregates)], book)
+    }
+    weighed = {goal.predicate for rule in rules if rule.weight for goal in rule.body if isinstance(goal, Atom)}
     for predicate in dict.fromkeys(facts.predicate for facts in tables):
         own = [facts for facts in tables if facts.predicate == predicate]
         weighted = any(facts.weights is not None for facts in own)
-        if not (weighted or predicate in summed) or not (repeat := _first_repeat(own)):
+        if not (weighted or predicate in lost_to or predicate in weighed) or not (repeat := _first_repeat(own)):
             continue
         facts, row, count = repeat
         place = facts.locate(row, None) if facts.locate else None
         message = f"{count:,} row{'s' * (count > 1)} of `{predicate.name}` repeat{'s' * (count == 1)} an earlier one"
+        hint = "a relation is a set: declare a key column too, such as an id, or remove the repeats"
         if weighted:
             yield ProgramWarning(f"{message}; each is a separate event", place, "remove repeats that are one event")
+        elif predicate in lost_to:
+            yield DataError(f"{message}, and would be left out of `{lost_to[predicate]}`", place, hint)
         else:
-            hint = "a relation is a set: declare a key column too, such as an id, or remove the repeats"
-            yield DataError(f"{message}, and would be left out of a sum or average", place, hint)
+            yield ProgramWarning(f"{message}; a weighted rule has one event for all copies of a row", place, hint)
 
 
-def _feeding_sums(book: Rulebook) -> set[Predicate]:
-    rules = [r for own in book.rules.values() for r in own if any(a.function in ("sum", "avg") for a in r.aggregates)]
-    feeding = set()
+def _feeding(aggregating: list[Rule], book: Rulebook) -> set[Predicate]:
+    """The predicates whose rows reach these rules.
+
+    A rule that recurses or leaves a variable out makes a set on purpose, and it is that set which is counted or ranked.
+    """
+    adds = any(each.function in ("sum", "avg") for rule in aggregating for each in rule.aggregates)
+    rules, feeding = list(aggregating), set()
     for rule in rules:
+        kept = set(variables(rule.head, *[goal for goal in rule.body if isinstance(goal, Builtin)]))
         for goal in rule.body:
-            if isinstance(goal, Atom) and goal.predicate not in feeding:
+            if not isinstance(goal, Atom) or goal.predicate in feeding:
+                continue
+            if adds or rule.aggregates or kept.issuperset(variables(goal)):
                 feeding.add(goal.predicate)
-                rules += [other for other in book.rules.get(goal.predicate, ()) if not other.aggregates]
+                own = book.rules.get(goal.predicate, ())
+                if adds or not any(book.is_recursive(r, atom.predicate) for r in own for _, atom in r.calls()):
+                    rules += [other for other in own if not other.aggregates]
     return feeding
 
 
