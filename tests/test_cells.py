@@ -114,7 +114,7 @@ def test_an_answer_does_not_depend_on_earlier_queries(over):
 def test_evidence_the_shell_and_python_tables_read_cells_alike():
     program = pdatalog.Program()
     program.add_facts("t", [("a", "2.50", 0.5), ("b", "10.00", 0.5)], weight=2)
-    assert program.probability("t(a, _)", evidence="t(a, 2.5)") == 1
+    assert program.probability("t(a, 2.5)", evidence="t(a, 2.5)") == 1
     assert program.explain("t(b, 10)").answer.probability == 0.5
     assert program.execute("dear(K) :- t(K, P) & P > 3. ?- dear(X).")[0].column("X").tolist() == ["b"]
 

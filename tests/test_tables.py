@@ -161,7 +161,7 @@ def test_parquet_from_elsewhere_follows_the_rule_for_cells(tmp_path):
         (polars.DataFrame({"x": [1, None]}), None, "empty(.|\n)*row 2"),
         ([("a", "b"), ("c",)], None, "row 2"),
         ({"x": [1, 2], "y": [1]}, None, "one length"),
-        ({"x": [[1], [2]]}, None, "not a table of numbers and text"),
+        ({"x": [[1], [2]]}, None, "neither a number nor text"),
         ({"x": [1], "p": [2]}, "p", "2 is not between"),
         ({"x": [1], "p": [0.5]}, "q", "no column `q`"),
         ("link.csv", None, "@input"),

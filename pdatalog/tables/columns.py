@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,12 @@ type Locate = Callable[[int, str | None], Cell]
 SPELLED = "spelled"
 
 _WEIGHT_NAMES = ("probability", "probabilities", "prob", "proba", "p", "weight", "chance", "confidence")
+_CONVERSIONS: dict[str | None, Callable[[str], Value]] = {
+    None: from_cell,
+    "number": str,
+    "text": composed,
+    SPELLED: from_literal,
+}
 _DIGITS_OF_A_DOUBLE = 17
 _MOST_NAMES_SHOWN = 12
 
@@ -107,10 +112,8 @@ def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -
     if isinstance(distinct, np.ndarray):
         if distinct.dtype.kind in "iu" and column.type != "text":
             return distinct.tolist()
-        # Printing first makes a single-precision 0.1 the number 0.1, and a date its usual text.
-        narrow = distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8
-        distinct = distinct.astype(str).astype(float).tolist() if narrow else distinct.tolist()
-    convert = {None: from_cell, "number": str, "text": composed, SPELLED: from_literal}[column.type]
+        distinct = distinct.tolist()
+    convert = _CONVERSIONS[column.type]
     values: list[Value] = []
     try:
         for cell in distinct:
@@ -130,22 +133,16 @@ def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -
 
 
 def _as_text(cell: Any, column: Cells) -> str:
-    if isinstance(cell, np.generic):
-        cell = cell.item()
-    if isinstance(cell, Decimal):
-        cell = int(cell) if cell.is_finite() and cell == int(cell) else float(cell)
     if cell is None or (cell == "" and column.type != "text") or (isinstance(cell, float) and math.isnan(cell)):
         if column.may_be_empty:
             return ""
         raise _BadCell("this cell is empty", "fill it in, or remove the row")
-    if isinstance(cell, bool):
-        return str(cell).lower()
     if isinstance(cell, (int, float)):
         if abs(cell) > LARGEST_NUMBER and isinstance(cell, int):
             raise _BadCell("this number is beyond the limit of ±1.8e308", "pass it as text")
         return plain(canonical(cell))
-    if isinstance(cell, (bytes, list, tuple, dict, set)):
-        raise _BadCell(f"this cell holds a {type(cell).__name__} object", "a constant is a number or text")
+    if not isinstance(cell, str):
+        raise _BadCell("this cell holds neither a number nor text", "convert lists, periods and binary data to text")
     return str(cell)
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pdatalog.errors import Cell, DataError, ProgramWarning, suggestion
+from pdatalog.errors import DataError, ProgramWarning, suggestion
+from pdatalog.files import check_input
 from pdatalog.language.syntax import Facts, Input
 from pdatalog.tables.delimited import read_delimited
-from pdatalog.tables.frames import read_frame
+from pdatalog.tables.parquet import read_parquet
 
 _SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
 
@@ -57,22 +58,8 @@ def _reads(table: Input, path: Path) -> bool:
 
 
 def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts | None:
-    if path.suffix.lower() != ".parquet":
-        return read_delimited(path, table, warnings)
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        # Opening one file directly saves loading the library for folders of parts.
-        rows = pyarrow.parquet.read_table(path) if path.is_dir() else pyarrow.parquet.ParquetFile(path).read()
-        facts = read_frame(table.predicate.name, rows, None, table, str(path))
-        del rows
-        pyarrow.default_memory_pool().release_unused()
-        return facts
-    except MemoryError:
-        raise
-    except (OSError, pyarrow.ArrowException) as fault:
-        raise DataError(f"this is not a readable Parquet file: {fault}", Cell(str(path))) from None
+    check_input(path)
+    return read_parquet(path, table) if path.suffix.lower() == ".parquet" else read_delimited(path, table, warnings)
 
 
 def _exists(path: str) -> bool:

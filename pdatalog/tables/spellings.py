@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from pdatalog.errors import DataError
+from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
 from pdatalog.language.syntax import Column, Facts
 from pdatalog.tables import numerals
 from pdatalog.tables.usage import Use
@@ -17,7 +18,8 @@ class TableColumn:
 
     def __init__(self, table: Facts, position: int, declared: Column | None) -> None:
         self.table, self._codes = table, table.columns[position]
-        self.name, self.type = declared[:2] if declared else (None, None)
+        self.name = declared.name if declared else None
+        self.type = declared.type if declared else None
 
     @cached_property
     def span(self) -> slice:
@@ -151,9 +153,6 @@ def _refuse_merging(columns: Sequence[TableColumn], changes: Changes) -> None:
     for column in columns:
         for cell, number in changes.get(column, {}).items():
             other = first.setdefault(number, cell)
-            if (
-                type(number) is float
-                and other != cell
-                and plain(other).replace(",", ".") != plain(cell).replace(",", ".")
-            ):
+            is_small_whole = type(number) is int and abs(number) < EXACT_IN_A_DOUBLE
+            if not is_small_whole and plain(other).replace(",", ".") != plain(cell).replace(",", "."):
                 raise column.fault(cell, f"`{cell}` and `{other}` are one number, but may be two ids", _DECLARE)

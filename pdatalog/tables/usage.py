@@ -127,7 +127,8 @@ class Usage:
 
     def _builtin(self, goal: Builtin) -> None:
         name, sides = goal.operator, goal.arguments
-        if name in ("=", "==", "!="):
+        has_parameter = any(isinstance(side, Constant) and side.value != self._value(side) for side in sides)
+        if name in ("=", "==", "!=") and not has_parameter:
             joins = all(side in self._read or isinstance(side, Operation) for side in sides)
             self._term(sides[0]).merge(self._term(sides[1]), Use.JOINED if joins else Use.NONE)
             self._read.update(side for side in sides if isinstance(side, Variable))
