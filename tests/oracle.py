@@ -1,6 +1,7 @@
 """Random programs, and their answers by enumerating possible worlds in exact arithmetic.
 
-Nothing here uses the engine. An atom is a tuple of a name and arguments; variables are upper-case.
+Nothing here uses the engine. An atom is a tuple of a name and arguments; variables are upper-case. A head whose name
+starts with "not " inhibits.
 """
 
 import itertools
@@ -17,19 +18,24 @@ class Clause(NamedTuple):
     positive: tuple = ()
     negative: tuple = ()
     unequal: tuple = ()
+    # An atom whose probability is P, and the band that P must lie in. A head's weight may then be "P".
+    prob: tuple | None = None
 
 
 class Case(NamedTuple):
-    """`strata` lists the clauses so that negation only reads earlier lists."""
+    """`strata` lists the clauses so that each list reads only itself and earlier ones, and `prob` earlier ones."""
 
     constants: list
     strata: list
     queries: list
     evidence: list  # of (atom, truth)
+    # Predicates of arity 2 whose instances exclude each other if they agree on the first argument.
+    exclusive: tuple = ()
 
     def text(self, rng=None):
         lines = [_clause_text(clause, rng) for stratum in self.strata for clause in stratum]
         lines += [f"evidence({show(atom)},{str(truth).lower()})." for atom, truth in self.evidence]
+        lines += [f"@exclusive {name}(K, V) per K." for name in self.exclusive]
         if rng:
             rng.shuffle(lines)
         return "\n".join([":- unknown(fail).", *lines, *(f"query({show(atom)})." for atom in self.queries)])
@@ -43,6 +49,8 @@ def _clause_text(clause, rng):
     heads = "; ".join(show(atom) if weight is None else f"{weight}::{show(atom)}" for weight, atom in clause.heads)
     goals = [*map(show, clause.positive), *(f"not {show(atom)}" for atom in clause.negative)]
     goals += [f"{left} != {right}" for left, right in clause.unequal]
+    if clause.prob:
+        goals += [f"P = prob({show(clause.prob[0])})", f"P > {clause.prob[1]}", f"P < {clause.prob[2]}"]
     if rng:
         rng.shuffle(goals)
     return heads + (f" :- {' & '.join(goals)}." if goals else ".")
@@ -60,68 +68,99 @@ def _filled(atom, binding):
 def _ground(case):
     """For each stratum, the instances whose positive goals could all hold."""
     possible, strata = set(), []
-    for stratum in case.strata:
-        instances = [
-            Clause(
-                [(weight, _filled(atom, binding)) for weight, atom in clause.heads],
-                {_filled(atom, binding) for atom in clause.positive},
-                {_filled(atom, binding) for atom in clause.negative},
-            )
-            for clause in stratum
-            for binding in _instances(clause.positive, case.constants)
-            if all(binding[left] != binding[right] for left, right in clause.unequal)
-        ]
+    for level, stratum in enumerate(case.strata):
+        instances = []
+        for clause in stratum:
+            asked = [clause.prob[0]] if clause.prob else []
+            below = exact(case._replace(strata=case.strata[:level], queries=asked)) or {} if asked else {}
+            for binding in _instances([*clause.positive, *asked], case.constants):
+                chance = below.get(_filled(asked[0], binding), 0) if asked else None
+                if any(binding[left] == binding[right] for left, right in clause.unequal):
+                    continue
+                if asked and not Fraction(clause.prob[1]) < chance < Fraction(clause.prob[2]):
+                    continue
+                heads = [(chance if weight == "P" else weight, _filled(atom, binding)) for weight, atom in clause.heads]
+                goals = [{_filled(atom, binding) for atom in atoms} for atoms in (clause.positive, clause.negative)]
+                instances.append(Clause(heads, *goals))
         rules = [(atom, each.positive, set()) for each in instances for _, atom in each.heads]
-        _close(possible, rules)
+        possible = _least_model(possible, rules, set())
         strata.append([each for each in instances if each.positive <= possible])
     return strata
 
 
-def _close(model, rules):
-    while new := {h for h, pos, neg in rules if h not in model and pos <= model and not neg & model}:
+def _least_model(facts, rules, assumed):
+    """A negated atom holds unless it is among the `assumed`."""
+    model, rules = set(facts), [(head, positive) for head, positive, negative in rules if not negative & assumed]
+    while new := {head for head, positive in rules if head not in model and positive <= model}:
         model |= new
+    return model
 
 
-def _outcomes(instance):
-    outcomes = [(Fraction(weight or 1), atom) for weight, atom in instance.heads]
-    outcomes.append((1 - sum(chance for chance, _ in outcomes), None))
-    return [(chance, atom) for chance, atom in outcomes if chance]
+def _well_founded_model(facts, rules):
+    true = facts
+    while (possible := _least_model(facts, rules, true)) != (truer := _least_model(facts, rules, possible)):
+        assert truer != true, "an atom is neither true nor false"
+        true = truer
+    return truer
+
+
+def _choices(case):
+    """The independent choices. Each lists its outcomes: a chance, and the level and rule that it enables, if any."""
+    groups = defaultdict(list)
+    for level, stratum in enumerate(_ground(case)):
+        for number, (heads, positive, negative, *_) in enumerate(stratum):
+            for weight, head in heads:
+                rule = head, positive, negative | {(f"not {head[0]}", *head[1:])}
+                key = head[:2] if head[0] in case.exclusive else (level, number)
+                groups[key].append((Fraction(weight or 1), level, rule))
+    choices = [[*group, (1 - sum(outcome[0] for outcome in group), 0, None)] for group in groups.values()]
+    return [[outcome for outcome in choice if outcome[0]] for choice in choices]
 
 
 def world_count(case):
-    return math.prod(len(_outcomes(instance)) for stratum in _ground(case) for instance in stratum)
+    return math.prod(map(len, _choices(case)))
 
 
-def solve(case):
-    """The probability of each answer above 0, by its text; None if the evidence is impossible."""
-    strata = _ground(case)
-    instances = [(level, instance) for level, stratum in enumerate(strata) for instance in stratum]
+def is_valid(case):
+    """Whether no alternatives sum to over 1, and no ground atom depends on its own negation."""
+    outcomes = [outcome for choice in _choices(case) for outcome in choice]
+    rules = [rule for _, _, rule in outcomes if rule]
+    steps = [(read, {head}, set()) for head, positive, negative in rules for read in positive | negative]
+    negates_itself = any(head in _least_model(negative, steps, set()) for head, _, negative in rules)
+    return not negates_itself and all(chance > 0 for chance, _, _ in outcomes)
+
+
+def exact(case):
+    """The probability of each atom that is asked and above 0, as a fraction; None if the evidence is impossible."""
     asked = {_filled(atom, binding) for atom in case.queries for binding in _instances([atom], case.constants)}
     total, weights = Fraction(0), defaultdict(Fraction)
-    for world in itertools.product(*(_outcomes(instance) for _, instance in instances)):
-        rules, model = [[] for _ in strata], set()
-        for (level, instance), (_, head) in zip(instances, world):
-            if head:
-                rules[level].append((head, instance.positive, instance.negative))
-        for own in rules:
-            _close(model, own)
+    for world in itertools.product(*_choices(case)):
+        model = set()
+        for level in range(len(case.strata)):
+            model = _well_founded_model(model, [rule for _, own, rule in world if rule and own == level])
         if all((atom in model) == truth for atom, truth in case.evidence):
-            chance = math.prod(chance for chance, _ in world)
+            chance = math.prod(outcome[0] for outcome in world)
             total += chance
             for atom in asked & model:
                 weights[atom] += chance
-    return {show(atom): float(weight / total) for atom, weight in weights.items()} if total else None
+    return {atom: weight / total for atom, weight in weights.items()} if total else None
+
+
+def solve(case):
+    """`exact`, by the answers' texts and as floats."""
+    chances = exact(case)
+    return None if chances is None else {show(atom): float(chance) for atom, chance in chances.items()}
 
 
 USUAL = ["0.1", "0.25", "0.5", "0.6", "0.9", "1.0"]
 EXTREME = ["1e-7", "3e-18", "1e-40", "2e-90", "0.5", "0.999"]
 
 
-def random_case(rng, generator, weights=USUAL):
+def random_case(rng, generator, weights=USUAL, most_worlds=MOST_WORLDS):
     """Draws until the worlds are few enough to enumerate."""
     while True:
         case = generator(rng, weights)
-        if 4 <= world_count(case) <= MOST_WORLDS:
+        if 4 <= world_count(case) <= most_worlds and is_valid(case):
             return case
 
 
@@ -224,4 +263,75 @@ def categorical(rng, weights):
     return Case([], strata, rng.sample(atoms, rng.choice([1, len(atoms)])), _evidence(rng, lambda: rng.choice(atoms)))
 
 
+def exclusive(rng, weights):
+    """`@exclusive` over facts and over rules, whose bodies may be uncertain or recursive."""
+    constants, shares = ["a", "b", "c"], ["0.125", "0.25", "0.25", "0.5", min(weights, key=float)]
+
+    def ground(name, arity=2):
+        return (name, *rng.choices(constants, k=arity))
+
+    facts = [Clause(_heads(rng, weights, lambda: ground("e"), 0.4, 0)) for _ in range(rng.randint(2, 4))]
+    bodies = [[("e", "X", "Y")], [("e", "Y", "X")], [("x", "X", "Z"), ("e", "Z", "Y")], [("x", "Y", "X")]]
+    choices = [Clause([(rng.choice(shares), ground("x"))]) for _ in range(rng.randint(1, 4))]
+    choices += [Clause([(rng.choice(shares), ("x", "X", "Y"))], body) for body in rng.sample(bodies, rng.randint(0, 2))]
+    above = [
+        Clause([(None, ("some", "X"))], [("x", "X", "Y")]),
+        Clause([(None, ("pair", "X", "Y"))], [("x", "X", "Z"), ("x", "Y", "W")], [], [("Z", "W")]),
+        Clause([(None, ("free", "X"))], [("e", "X", "Y")], [("x", "X", "Y")]),
+    ]
+    queries = rng.sample([("x", "X", "Y"), ground("x"), ("some", "X"), ("pair", "X", "Y"), ("free", "X")], 2)
+    evidence = _evidence(rng, lambda: rng.choice([ground("x"), ground("some", 1)]))
+    return Case(constants, [facts, choices, above], queries, evidence, ("x",))
+
+
+def inhibited(rng, weights):
+    """Another generator's program, in which some clauses inhibit."""
+    case = rng.choice([propositional, relational, closure])(rng, weights)
+    strata = [list(stratum) for stratum in case.strata]
+    for _ in range(rng.randint(1, 3)):
+        stratum = rng.choice(strata)
+        clause = rng.choice(stratum)
+        name, *arguments = clause.heads[0][1]
+        if not any(term.isupper() for term in arguments):
+            clause = rng.choice(stratum)
+        head = (name if name.startswith("not ") else f"not {name}", *arguments)
+        stratum.append(clause._replace(heads=[(rng.choice([*weights, None]), head)]))
+    return case._replace(strata=strata)
+
+
+def game(rng, weights):
+    """Negation within a recursion, along moves that go one way."""
+    constants = list("abcde")
+    moves = [(rng.choice("mmn"), *sorted(rng.sample(constants, 2))) for _ in range(rng.randint(3, 8))]
+    facts = [Clause(_heads(rng, weights, lambda move=move: move, 0.6, 0)) for move in moves]
+    bodies = [
+        ("win", [("m", "X", "Y")], [("win", "Y")]),
+        ("win", [("n", "X", "Y"), ("safe", "Y")], []),
+        ("win", [("m", "X", "Y"), ("safe", "X")], [("safe", "Y")]),
+        ("safe", [("n", "X", "Y")], [("win", "Y"), ("safe", "Y")]),
+        ("safe", [("m", "X", "Y"), ("win", "Y")], []),
+        ("safe", [("win", "X")], []),
+    ]
+    rules = [
+        Clause(_heads(rng, weights, lambda name=name: (name, "X"), 0.2, 0), positive, negative)
+        for name, positive, negative in [bodies[0], *rng.sample(bodies[1:], rng.randint(0, 3))]
+    ]
+    queries = [(rng.choice(["win", "win", "safe"]), rng.choice("XXab")) for _ in range(rng.randint(1, 2))]
+    return Case(constants, [facts, rules], queries, _evidence(rng, lambda: ("win", rng.choice("abc"))))
+
+
+def through_prob(rng, weights):
+    """Rules that select by a probability or take it as their weight, above another generator's program."""
+    case = random_case(rng, rng.choice([propositional, closure, categorical, game]), weights, most_worlds=32)
+    rules, queries = [], []
+    for number, atom in enumerate(case.queries[:2]):
+        head = (f"r{number}", *atom[1:])
+        band = rng.choice(["0", "0.1037", "0.3713"]), rng.choice(["0.6131", "0.9173", "2"])
+        rules.append(Clause([(rng.choice([None, "P"]), head)], [atom] * (rng.random() < 0.3), prob=(atom, *band)))
+        queries.append(head)
+    return case._replace(strata=[*case.strata, rules], queries=queries)
+
+
 GENERATORS = [propositional, relational, closure, categorical]
+# These add constructs of the language, and nothing that inference has not met in the others.
+CONSTRUCTS = [exclusive, inhibited, game, through_prob]

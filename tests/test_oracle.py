@@ -2,6 +2,7 @@
 
 import random
 
+import certain
 import oracle
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -38,6 +39,12 @@ def assert_exact(text, expected):
     for atom in found.keys() | expected.keys():
         right = expected.get(atom, 0)
         assert abs(found.get(atom, 0) - right) <= max(min(1e-10, 1e-6 * right), 1e-305), f"{atom} in\n{text}"
+
+
+@pytest.mark.parametrize("generator", oracle.CONSTRUCTS)
+@given(seeds)
+def test_constructs(generator, seed):
+    assert_exact(*drawn(seed, generator))
 
 
 @every_generator
@@ -136,3 +143,21 @@ def test_thresholds_only_cut_the_ranking(generator, seed, floor):
         kept = [each.probability for each in whole if each.probability >= floor * (1 - 1e-9)]
         assert program.query(query, min_probability=floor).probabilities == pytest.approx(kept)
         assert program.query(query, top=2).probabilities == pytest.approx(whole.probabilities[:2])
+
+
+@pytest.mark.parametrize("aggregating", [False, True])
+@settings(max_examples=8 * settings().max_examples)
+@given(seeds)
+def test_arithmetic_and_aggregates(aggregating, seed):
+    rng = random.Random(seed)
+    rule = certain.random_rule(rng, aggregating)
+    text = rule.text(rng)
+    try:
+        expected = certain.solve(rule)
+    except certain.Fails:
+        expected = None
+    try:
+        found = {tuple(answer.bindings.values()) for answer in pdatalog.Program(text).run()[0]}
+    except pdatalog.ProgramError:
+        found = None
+    assert found == expected, text
