@@ -13,11 +13,11 @@ from pdatalog.errors import Place
 from pdatalog.language.syntax import FactRun, Facts, Predicate, observed
 from pdatalog.values import from_literal
 
-# Whatever these patterns leave out (a weight over 1, a reserved name, a huge number) takes the
+# Whatever these patterns leave out (a weight over 1, a reserved name, a huge or padded number) takes the
 # grammar's slow path, which is the only one that reports errors.
 _RESERVED = r"(?!(?:query|evidence|not|true|false|fail|between|prob|findall|is|mod)\b)"
 _NAME = r"[a-z][A-Za-z0-9_]*+"
-_NUMBER = r"-?[0-9]{1,99}+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]{1,2}+)?+"
+_NUMBER = r"-?(?!0[0-9])[0-9]{1,99}+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]{1,2}+)?+"
 _QUOTED = r"""'(?:[^'\\\n]++|\\[^x\n]|'')*+'|"(?:[^"\\\n]++|\\[^x\n]|"")*+\""""
 _CONSTANT = f"(?:{_NAME}|{_NUMBER}|{_QUOTED})"
 _ARGUMENTS = rf" *+{_CONSTANT} *+(?:, *+{_CONSTANT} *+){{0,{limits.ARITY - 1}}}+"

@@ -13,13 +13,13 @@ _DATE_OR_PHONE = re.compile(
 )
 # As a whole argument, these are text far more often than sums: 1-2-24, 2019-20, 555-1234, 12/2020, +4930123456.
 _CODE = re.compile(
-    r"\+?[0-9]+([-/])[0-9]+(?:\1[0-9]+)+|[0-9]{4,}-[0-9]{2,}|[0-9]{2,}-[0-9]{4,}"
+    r"(?=.*(?:[0-9]{3}|[0-9]{2}\Z))\+?[0-9]+([-/])[0-9]+(?:\1[0-9]+)+|[0-9]{4,}-[0-9]{2,}|[0-9]{2,}-[0-9]{4,}"
     rf"|1[0-2]/{_YEAR}|{_YEAR}/(?:[0-9]{{2}}|{_YEAR})|\+[0-9][-/0-9]{{6,}}"
 )
 
 
 def check_argument(place: Place) -> None:
-    """Refuse a whole argument, or a whole side of an equality, that was probably meant as text."""
+    """Refuse a whole argument that was probably meant as text."""
     if _CODE.fullmatch(place.text):
         raise _not_arithmetic(place)
 
@@ -39,6 +39,12 @@ def check_numeral(place: Place) -> None:
         raise ProgramError(f"`{text}` is a number with a leading zero", place, hint)
     if re.fullmatch(r"[0.]*[1-9][0-9.]*[eE]-[0-9]+", text) and not float(text):
         raise ProgramError("this number is nearer to 0 than the limit of 5e-324", place, "quote it if it is a name")
+
+
+def check_bare_weight(place: Place) -> None:
+    if place.source.text.startswith("%", place.end):
+        hint = "write a weight as a fraction of 1, as in `0.05 leak.`"
+        raise ProgramError("`%` starts a comment, and is no percent sign", place._replace(end=place.end + 1), hint)
 
 
 def _not_arithmetic(place: Place) -> ProgramError:

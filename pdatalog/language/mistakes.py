@@ -3,6 +3,7 @@
 import re
 
 from pdatalog.errors import Place, ProgramError, Source, suggestion
+from pdatalog.language.quoting import QUOTED
 
 _DIRECTIVES = (
     "@param",
@@ -40,10 +41,22 @@ _AT_THE_ERROR = [
     (r"""['"](?![^\n]*['"])""", "this quote is not closed on its line", "close it, or write `\\n` in it"),
     ("[\u2018\u2019\u201c\u201d`]", "this is a typographic quote", "use a straight quote, ' or \""),
     (r"\.[0-9]", "a decimal point needs a digit on both sides", "write `0.5`"),
+    (r":(?![-:])", "one colon cannot stand here", "a weight has two, as in `p::a.`, and a rule has `:-`"),
     (r"=>", "`=>` is not a comparison", "write `>=`"),
     (r"\|", "`|` only brings evidence into a query", "write `;` for `or`"),
     (r"(?:and|AND|or|OR)\b", "goals are not joined by words", "write `&` for `and`, and `;` for `or`"),
 ]
+
+# Times, versions, addresses, amounts with a unit: a whole argument that starts like a number and is none.
+_TEXT_WITH_DIGITS = re.compile(r"[(,]\s*(\+?[0-9][\w.:/+-]*\w|[a-z]\w*(?:[.:@-]\w+)+)(?=\s*[,)])")
+_ATOM = rf"(?:\\\+\s*|not\s+)?(?:[a-z]\w*|{QUOTED})(?:\((?:{QUOTED}|[^()'\"\n])*+\))?"
+_WEIGHT = r"(?:[0-9A-Z(](?:[\w ()*/+-]|\.[0-9])*?)"
+_WEIGHTED_HEAD = re.compile(
+    rf"(?:(?P<weight>{_WEIGHT})\s*::?\s*(?P<atom>{_ATOM})|(?P<first>{_ATOM})\s*::?\s*(?P<last>{_WEIGHT}))"
+    r"\s*(?P<next>;\s*|:-|<-|\.(?![0-9])|\Z)"
+)
+_STATEMENT_START = re.compile(r"(?:^|(?<=\.)\s|(?<=\)\.))[ \t]*", re.MULTILINE)
+_LONGEST_LINE = 500
 
 
 def explain(
@@ -55,6 +68,8 @@ def explain(
     word = re.match(r"@?\w+|\S?", rest)
     assert word
     place = Place(source, position, position + len(word[0]))
+    if error := _unquoted_text(place) if open_brackets else _misplaced_weight(place):
+        return error
     for pattern, message, hint in _AT_THE_ERROR:
         if re.compile(pattern).match(text, position, position + len(rest)):
             return ProgramError(message, place, hint)
@@ -87,3 +102,29 @@ def explain(
     else:
         hint = "a statement looks like `0.5 p(a).`, `q(X) :- p(X) & not r(X).` or `?- q(X).`"
     return ProgramError(f"unexpected `{word[0]}`", place, hint)
+
+
+def _unquoted_text(place: Place) -> ProgramError | None:
+    source, position, _ = place
+    for match in _TEXT_WITH_DIGITS.finditer(source.text, max(0, position - _LONGEST_LINE), position + _LONGEST_LINE):
+        if match.start(1) < position < match.end(1):
+            message = f"`{match[1]}` is neither a number nor a name"
+            return ProgramError(message, Place(source, *match.span(1)), f"quote it: `'{match[1]}'`")
+    return None
+
+
+def _misplaced_weight(place: Place) -> ProgramError | None:
+    """For `0.5:a.` and cplint's `a:0.5; b:0.5 :- c.`, an error that shows the statement as it should be."""
+    text, position = place.source.text, place.start
+    starts = [match.end() for match in _STATEMENT_START.finditer(text, max(0, position - _LONGEST_LINE), position)]
+    start = end = starts[-1] if starts else position
+    heads, follows = [], ";"
+    while follows == ";" and (head := _WEIGHTED_HEAD.match(text, end, end + _LONGEST_LINE)):
+        heads.append(f"{head['weight'] or head['last']}::{head['atom'] or head['first']}")
+        end, follows = head.end(), head["next"].strip()
+    if follows == ";" or not start < position < end:
+        return None
+    body = re.compile(r".*?(?=\.(?:\s|\Z))").match(text, end, end + _LONGEST_LINE)
+    ending = f" :- {body[0].strip() if body else '...'}" if follows in (":-", "<-") else ""
+    hint = f"write `{'; '.join(heads)}{ending}.`"
+    return ProgramError("a weight stands before its head, with two colons", place, hint)

@@ -11,11 +11,12 @@ from lark.lexer import PatternRE, TerminalDef
 
 from pdatalog import limits
 from pdatalog.errors import Place, ProgramError, Source
-from pdatalog.language import bulk, mistakes, statements
+from pdatalog.language import bulk, lookalikes, mistakes, statements
+from pdatalog.language.quoting import QUOTED
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
 from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
-from pdatalog.values import composed, from_literal
+from pdatalog.values import composed
 
 _MOST_ERRORS = 20
 _STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
@@ -113,7 +114,9 @@ class _Builder(Transformer[Token, Any]):
     def token(self, token: Token) -> Term:
         return Term("token", token.value, (), self._place(token, token))
 
-    bare_weight = token
+    def bare_weight(self, token: Token) -> Term:
+        lookalikes.check_bare_weight(self._place(token, token))
+        return self.token(token)
 
     def flat_call(self, token: Token) -> Term:
         place = self._place(token, token)
@@ -184,7 +187,7 @@ class _Builder(Transformer[Token, Any]):
         self.statements.append(Param(name.value, as_expression(value), self._place(name, value)))
 
     def include(self, name: Token, _: Token) -> None:
-        self.statements.append(Include(str(from_literal(name.value)), self._place(name, name)))
+        self.statements.append(Include(statements.path(self.token(name)), self._place(name, name)))
 
     def input(self, name: Token, *rest: Any) -> None:
         columns = tuple(part for part in rest if isinstance(part, Column))
@@ -227,9 +230,11 @@ _lock = Lock()
 
 @cache
 def _parser() -> Lark:
+    patterns = {**bulk.TERMINALS, "QUOTED": QUOTED}
+
     def fill_in(terminal: TerminalDef) -> None:
-        if terminal.name in bulk.TERMINALS:
-            terminal.pattern = PatternRE(bulk.TERMINALS[terminal.name])
+        if terminal.name in patterns:
+            terminal.pattern = PatternRE(patterns[terminal.name])
 
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     return Lark(grammar, parser="lalr", transformer=_builder, edit_terminals=fill_in)

@@ -1,5 +1,6 @@
 """What a parsed clause or directive means."""
 
+import re
 from typing import Any, NamedTuple
 
 from pdatalog import limits
@@ -96,12 +97,17 @@ def input(name: Term, columns: tuple[Column, ...], options: list[Term]) -> Input
         if word.text in ("optional", "headerless"):
             settings[word.text] = True
         elif word.text in ("from", "weight") and (value := next(words, None)):
-            settings["path" if word.text == "from" else "weight"] = _word(value)
+            settings |= {"path": path(value)} if word.text == "from" else {"weight": _word(value)}
         else:
             forms = 'the options are `from "file"`, `weight column`, `headerless` and `optional`'
             hint = suggestion(word.text, ("from", "weight", "headerless", "optional")) or forms
             raise ProgramError(f"`@input` cannot use `{word.text}` here", word.place, hint)
     return Input(Predicate(_word(name), len(columns)), columns, name.place, **settings)
+
+
+def path(term: Term) -> str:
+    """A backslash in a path is itself, unless each one is doubled or escapes a quote."""
+    return term.text[1:-1] if "\\" in re.sub(r"""\\[\\'"]""", "", term.text) else _word(term)
 
 
 def _word(term: Term) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pdatalog import limits
 from pdatalog.errors import Place, ProgramError, suggestion
+from pdatalog.language import lookalikes
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -90,6 +91,9 @@ def as_atom(term: Term, aggregates: bool = False) -> Atom:
             place,
             "split the relation into several that share a key",
         )
+    for argument in arguments:
+        if argument.kind == "operator":
+            lookalikes.check_argument(argument.place)
     convert = _head_argument if aggregates else as_expression
     predicate = Predicate(str(from_literal(text)), len(arguments))
     return Atom(predicate, tuple([convert(argument) for argument in arguments]), place)
@@ -102,6 +106,7 @@ def as_expression(term: Term) -> Expression:
     if kind == "token":
         return _leaf(text, place)
     if (kind == "operator" and text in _ARITHMETIC) or (kind == "call" and _FUNCTIONS.get(text) == len(arguments)):
+        lookalikes.check_arithmetic(place)
         return _operation(text, tuple([as_expression(argument) for argument in arguments]), place)
     if kind == "aggregate":
         hint = "write it as a whole argument of a rule's head: `size(G, count<X>) :- member(G, X).`"
@@ -127,6 +132,8 @@ def _is_variable(text: str) -> bool:
 def _leaf(text: str, place: Place) -> Expression:
     if _is_variable(text):
         return Variable(f"_#{place.start}" if text == "_" else text, place)
+    if text[0].isdigit():
+        lookalikes.check_numeral(place)
     try:
         return Constant(from_literal(text), place if text[0].isalpha() else None)
     except OverflowError, ValueError:
