@@ -124,7 +124,8 @@ def _unless_periods(field: Any, column: Any) -> Any:
 def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[Any]]:
     if not rows or not isinstance(rows[0], (tuple, list, Mapping, np.ndarray, np.void)):
         return None, [rows] if rows else []
-    keys: Sequence[Any] = list(rows[0]) if isinstance(rows[0], Mapping) else range(len(tuple(rows[0])))
+    first: Any = rows[0]
+    keys: Sequence[Any] = list(first) if isinstance(first, Mapping) else range(len(first))
     if len(set(map(len, rows))) > 1 or str in set(map(type, rows)):
         number = next(i for i, row in enumerate(rows, 1) if len(row) != len(keys) or isinstance(row, str))
         raise DataError(f"this row does not have {len(keys)} cells", place._replace(line=number, unit="row"))
