@@ -128,7 +128,7 @@ def _learn(options: argparse.Namespace, console: Console) -> int:
     program = _load(options)
     learned = program.fit(options.examples, params=options.param, budget=options.budget)
     console.clear()
-    print("\n".join(f"@param {name} = {value:.4g}." for name, value in learned.items()))
+    print("\n".join(f"@param {name} = {value!r}." for name, value in learned.items()))
     if options.output:
         program.save(options.output)
     return 0
