@@ -1,26 +1,24 @@
 """Explains an answer: its best proofs, its event expression, and what it is most sensitive to."""
 
-import math
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 
 from pdatalog.answers import Answer
 from pdatalog.arrays import Array, mask_of
 from pdatalog.engine import Engine
-from pdatalog.infer.events import events_of, slopes
+from pdatalog.infer.events import slopes
 from pdatalog.infer.problem import ImpossibleEvidence, TooHard
-from pdatalog.infer.proofs import Proof, ProofSearch
 from pdatalog.infer.settings import Settings
-from pdatalog.infer.sieve import Conjunction, Sieve
-from pdatalog.infer.solver import solve
+from pdatalog.infer.sieve import Sieve
 from pdatalog.language.printing import text_of
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Constant, Not, Query, filled, variables
 from pdatalog.values import spell
+from pdatalog.why.derivations import Proof
 from pdatalog.why.explanation import Explanation, Sensitivity, Step, Tree
 from pdatalog.why.failure import Diagnosis
+from pdatalog.why.ranking import Ranking
 from pdatalog.why.trace import Instance, Trace
 
 _MOST_CONJUNCTIONS_SHOWN = 12
@@ -29,9 +27,8 @@ _MOST_RULES_FOR_AN_EXPRESSION = 3000
 _MOST_EVENTS_FOR_SENSITIVITY = 5000
 _SENSITIVITIES_SHOWN = 5
 _SECONDS_FOR_EXTRAS = 2.0
-# Shared events, negation and evidence can reorder proofs, so more are weighed than are shown.
-_CANDIDATES_PER_PROOF = 3
 _LONGEST_RULE_SHOWN = 110
+_ROUNDING = 1e-12
 
 
 def explain(engine: Engine, query: Query, proofs: int, settings: Settings) -> Explanation:
@@ -61,31 +58,21 @@ class _Explainer:
         self._goal = int(trace.problem.queries[0])
 
     def fill_in(self, explanation: Explanation, count: int) -> None:
-        program, problem = self._program, self._problem
-        conjunctions = self._add_expression(explanation)
-        # Whatever the evidence denies cannot be part of a proof, and an event that it confirms costs nothing.
-        truths = problem.evidence[program.heads]
-        chances = np.where(truths == 0, 0, np.where((truths == 1) & (program.fires > 0), 1, program.fires))
-        chances[program.readers[(program.literals & 1 == 1) & (problem.evidence[program.reads] == 1)]] = 0
-        search = ProofSearch(program, self._goal, chances)
-        plain = not (len(problem.observed) or (program.literals & 1).any() or (program.choice >= 0).any())
-        if plain and conjunctions:
-            found = [search.within({event >> 1 for event in each}) for each in conjunctions[::-1][:count]]
-            proofs = [proof for proof in found if proof]
-        else:
-            linear = plain and program.lengths.max(initial=0) <= 2
-            proofs = list(islice(search.ranked(), count * (1 if linear else _CANDIDATES_PER_PROOF)))
-        assumed = [search.assumptions(proof) for proof in proofs]
-        products = [Tree(math.prod(program.fires[list(each)].tolist()), []) for each in assumed]
-        weighed = zip(products if plain else self._weigh(assumed), proofs)
-        possible = [(tree, proof) for tree, proof in weighed if tree.probability or not tree.is_exact]
-        best = sorted(possible, key=lambda pair: -pair[0].probability)[:count]
-        explanation.proofs = [tree._replace(steps=self._steps(proof)) for tree, proof in best]
-        self._add_sensitivities(explanation, [rule for _, proof in best for rule in proof.values()])
+        self._add_expression(explanation)
+        program = self._program
+        _, first, position = np.unique(program.kind[program.heads], return_index=True, return_inverse=True)
+        shown = np.zeros(program.atom_count, bool)
+        shown[program.heads] = np.array([self._is_shown(self._trace.instance(rule)) for rule in first])[position]
+        with self._trace.explaining():
+            ranking = Ranking(self._problem, shown & (program.choice < 0), self._trace.settings)
+            best, proved = ranking.likeliest(count)
+        explanation.proofs = [Tree(each.probability, self._steps(each.proof), each.is_exact) for each in best]
+        explanation.ranked = None if proved == count else proved
+        self._add_sensitivities(explanation, [rule for each in best for rule in each.proof.values()])
 
-    def _add_expression(self, explanation: Explanation) -> list[Conjunction]:
+    def _add_expression(self, explanation: Explanation) -> None:
         if self._program.rule_count > _MOST_RULES_FOR_AN_EXPRESSION:
-            return []
+            return
         with suppress(TooHard):
             sieve = Sieve(self._problem)
             conjunctions = sieve.expression(self._goal)
@@ -95,33 +82,20 @@ class _Explainer:
                 explanation.expression = names
                 if len(terms := sieve.terms(conjunctions)) <= _MOST_TERMS_SHOWN:
                     explanation.terms = terms
-            return conjunctions
-        return []
-
-    def _weigh(self, assumed: list[frozenset[int]]) -> list[Tree]:
-        """For each proof, the probability that its events happen and its negated goals hold."""
-        program, used = self._program, np.array(sorted(frozenset[int]().union(*assumed)), np.intp)
-        rules = used[program.fails[used] > 0]
-        explicit = events_of(self._problem, rules, least=0).problem
-        event_of = dict(zip(rules.tolist(), explicit.queries.tolist()))
-        larger = explicit.program
-        for own in assumed:
-            body = [2 * event_of[rule] for rule in own if rule in event_of]
-            body += [literal for rule in own for literal in self._program.body(rule) if literal & 1]
-            larger = larger.extended(np.ones(1, int), list(np.array(body)[:, None]), np.ones(1), np.full(1, -1))
-        queries = np.arange(explicit.program.atom_count, larger.atom_count, dtype=np.int32)
-        with self._trace.explaining():
-            result = solve(explicit.over(larger)._replace(queries=queries), self._trace.settings)
-        return [Tree(chance, [], not method) for chance, method in zip(result.probability.tolist(), result.method)]
 
     def _add_sensitivities(self, explanation: Explanation, used: list[int]) -> None:
         def add(kept: Array) -> None:
             program, rules = self._program.keeping(kept), kept.nonzero()[0]
             events = (program.fails > 0).nonzero()[0]
             found = slopes(self._problem._replace(program=program), events, _SECONDS_FOR_EXTRAS)
-            ranking = (-abs(found).round(9)).argsort(kind="stable")[:_SENSITIVITIES_SHOWN]
+            # Slopes are compared with the steepest, as all are tiny for a rare answer.
+            relative = (abs(found) / (abs(found).max(initial=0) or 1)).round(9)
+            ranking = (-relative).argsort(kind="stable")[:_SENSITIVITIES_SHOWN]
+            noise = _ROUNDING * explanation.answer.probability
             explanation.sensitivities = [
-                Sensitivity(self._event(rules[events[i]]), float(found[i])) for i in ranking if abs(found[i]) > 1e-12
+                Sensitivity(self._event(rules[events[i]]), float(found[i]))
+                for i in ranking
+                if relative[i] and abs(found[i]) > noise
             ]
 
         with suppress(TooHard):
@@ -140,6 +114,9 @@ class _Explainer:
     def _head(self, instance: Instance) -> str:
         return "not " * (instance.predicate.role == "inhibited") + self._trace.head(instance)
 
+    def _is_shown(self, instance: Instance) -> bool:
+        return instance.predicate.role in ("", "caused") and not self._trace.analysis.is_inhibited(instance.predicate)
+
     def _steps(self, proof: Proof) -> list[Step]:
         """The tree, depth first. A helper predicate leaves only its goals, and a repeated atom only its name."""
         steps, shown = [], set[int]()
@@ -151,7 +128,7 @@ class _Explainer:
                 continue
             instance = self._trace.instance(proof[item])
             source, goals = instance.origin.source, self._goals(instance, proof[item])
-            if instance.predicate.role in ("", "caused") and not self._trace.analysis.is_inhibited(instance.predicate):
+            if self._is_shown(instance):
                 if item in shown and goals:
                     steps.append(Step(depth, self._head(instance), rule="as above"))
                     continue

@@ -4,12 +4,13 @@ import html
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pdatalog.answers import Answer
 from pdatalog.errors import Cell, Place, printable
 
 _DEEPEST_INDENT = 40
+_WIDEST_LABEL, _MOST_ROWS_OF_A_LABEL = 160, 1000
 
 
 class Step(NamedTuple):
@@ -51,6 +52,8 @@ class Sensitivity(NamedTuple):
 class Explanation:
     answer: Answer
     proofs: list[Tree] = field(default_factory=list)
+    # If a limit of work stopped the search: how many of the proofs are surely the likeliest.
+    ranked: int | None = None
     # The conjunctions of the minimal event expression, with any evidence, and the sieve's terms; if they are few.
     expression: list[list[str]] | None = None
     terms: list[float] | None = None
@@ -78,6 +81,7 @@ class Explanation:
                 lines.append(f"    {above[-1]} [label={_dot_text(step.label, step.citation)}];")
                 lines += [f"    {above[-2]} -> {above[-1]};"] if step.depth else []
             lines.append("  }")
+        lines += [f"  label={_dot_text(doubt)};" for doubt in self._doubts()]
         return "\n".join([*lines, "}"])
 
     def _repr_html_(self) -> str:
@@ -102,11 +106,18 @@ class Explanation:
         if self.decision:
             yield printable(self.decision[0]), self.decision[1]
 
+    def _doubts(self) -> Iterator[str]:
+        if self.ranked is not None:
+            which = f"Proofs likelier than those after proof {self.ranked}" if self.ranked else "Likelier proofs"
+            which = which if self.ranked < len(self.proofs) else "More proofs"
+            yield f"{which} may exist: the search stopped at its limit, which a larger budget raises."
+
     def _sections(self) -> Iterator[tuple[str, list[Step]]]:
         text, _, probability, lower, upper, method = self.answer
         interval = "" if method == "exact" else f"  [{lower:.4g}, {upper:.4g}] {method}"
         yield printable(f"{text}  {probability:.10g}{interval}"), []
         yield from self._trees()
+        yield from ((doubt, []) for doubt in self._doubts())
         given = self.evidence_probability
         if self.expression:
             title = "Event expression" + ("" if given is None else ", with the evidence")
@@ -117,17 +128,10 @@ class Explanation:
             yield "Sieve", [Step(0, f"{total if given is None else f'({total}) / {given:.10g}'} = {probability:.10g}")]
         if self.sensitivities:
             title = "Most sensitive to" + ("" if self.sensitivities_are_exact else ", within these proofs")
-            steps = [Step(0, f"{slope:+.4f}  {event.label}", place=event.place) for event, slope in self.sensitivities]
+            steps = [
+                Step(0, f"{slope:<+7.4g}  {event.label}", place=event.place) for event, slope in self.sensitivities
+            ]
             yield title, steps
-
-
-def latex(expression: Any) -> str:
-    """A formula as LaTeX. A fact's name is set as text, whatever characters it has."""
-    import sympy
-
-    escapes = {ord(special): f"\\char{ord(special)}{{}}" for special in "\\{}$&#^_%~"}
-    texts = [symbol for symbol in expression.free_symbols if not symbol.name.isalpha()]
-    return sympy.latex(expression, symbol_names={s: f"\\text{{{s.name.translate(escapes)}}}" for s in texts})
 
 
 def _lines(steps: list[Step]) -> list[str]:
@@ -137,5 +141,8 @@ def _lines(steps: list[Step]) -> list[str]:
 
 
 def _dot_text(*lines: str) -> str:
-    escaped = (html.escape(line, quote=False).replace("\\", "\\\\").replace('"', '\\"') for line in lines if line)
-    return '"' + "\\n".join(escaped) + '"'
+    """Graphviz refuses a long string and a wide box, so lines are broken, each a string of its own."""
+    rows = [line[at : at + _WIDEST_LABEL] for line in lines for at in range(0, len(line), _WIDEST_LABEL)]
+    rows = rows if len(rows) <= _MOST_ROWS_OF_A_LABEL else [*rows[: _MOST_ROWS_OF_A_LABEL - 2], "...", rows[-1]]
+    escaped = (html.escape(row, quote=False).replace("\\", "\\\\").replace('"', '\\"') for row in rows)
+    return '"' + '\\n" + "'.join(escaped) + '"'
