@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 from pygments.lexer import RegexLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
+from pdatalog.language.quoting import QUOTED, UNCLOSED
+
 
 class PdatalogLexer(RegexLexer):  # type: ignore[misc]
     name = "pDatalog"
@@ -14,7 +16,7 @@ class PdatalogLexer(RegexLexer):  # type: ignore[misc]
         "root": [
             (r"%.*|/\*[\s\S]*?(\*/|\Z)", Comment),
             (r"^\.[a-z]+|@[a-z]+", Keyword.Declaration),
-            (r"""'(\\.|[^'\\\n])*'?|"(\\.|[^"\\\n])*"?""", String),
+            (f"{QUOTED}|{UNCLOSED}", String),
             (r"0[xX][0-9a-fA-F]+|\d+(\.\d+)?([eE][-+]?\d+)?", Number),
             (r"(not|is|mod|per|with|from|true|false|fail)\b|(query|evidence|prob|between)(?=\()", Keyword),
             (r"(count|sum|min|max|avg|argmax|top)(?=<)|(abs|min|max|sqrt|exp|log)(?=\()", Name.Builtin),

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from pdatalog.cli.inputs import completed, inputs_of
 from pdatalog.errors import Error
 from pdatalog.program import Program
 
@@ -15,7 +16,7 @@ def load_ipython_extension(shell: Any) -> None:
         # A program of its own, because running a cell again must not state its events twice.
         program = Program()
         try:
-            tables = program.execute(cell, name="<cell>")
+            tables = program.execute(_with_queries(cell), name="<cell>")
         except Error as error:
             print(f"error: {error}", file=sys.stderr)
             return
@@ -23,6 +24,13 @@ def load_ipython_extension(shell: Any) -> None:
             print(f"warning: {warning}", file=sys.stderr)
         if name := line.strip():
             shell.push({name: program})
+        elif not tables:
+            print("note: this cell asks nothing; write a query such as `?- path(a, X)`", file=sys.stderr)
         display(*tables)
 
     shell.register_magic_function(pdatalog, "cell")
+
+
+def _with_queries(cell: str) -> str:
+    """As in the shell, a query needs no full stop, and a bare goal is asked."""
+    return "".join(completed(each).removesuffix("\n") + "\n" for each in inputs_of(cell.splitlines(keepends=True)))

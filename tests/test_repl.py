@@ -7,7 +7,7 @@ import sys
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from pygments.lexers import get_lexer_for_filename
-from pygments.token import Error, Name
+from pygments.token import Error, Name, String
 from test_cases import CASES
 
 import pdatalog
@@ -37,6 +37,56 @@ def test_statements_span_lines_and_queries_need_no_full_stop(piped):
 def test_a_failed_statement_changes_nothing(piped):
     status, out, err = piped("0.5 a.\na. 1.5 b.\na. ?- c.\n.nope\n.timer maybe\n.set top -1\n?- a\n")
     assert (status, out, err.count("error:")) == (1, "a  0.5\n", 5)
+
+
+POWER = "0.9 line(a). 0.72 line(b).\npowered(south) :- line(_).\n"
+
+
+@pytest.mark.parametrize("goal", ["powered(south)", "powered(X)", "powered(south)?", "powered(south) % is it?"])
+def test_a_bare_goal_is_asked(piped, goal):
+    assert piped(f"{POWER}{goal}\n\n{goal}\n.quit\n") == (0, "powered(south)  0.972\n" * 2, "")
+
+
+def test_a_head_on_its_own_line_is_not_asked(piped):
+    assert piped("0.5 a.\nb\n  % because\n  :- a.\nc\n.\n?- b & c\n") == (0, "b & c  0.5\n", "")
+
+
+def test_a_goal_with_a_full_stop_gets_the_hint(piped):
+    _, out, err = piped(POWER + "powered(south).\n?- powered(south)\n.undo\n?- powered(south)\nline(a) & line(b).\n")
+    assert out.splitlines() == ["powered(south)  1", "took back powered(south).", "powered(south)  0.972"]
+    assert "`.undo` and write `?- powered(south)`" in err and "`?- line(a) & line(b)`" in err
+
+
+@pytest.mark.parametrize("word", ["exit", "quit", "exit()", "QUIT", ".exit"])
+def test_plain_words(piped, word):
+    status, out, _ = piped(f"help\nexit.\n?- exit\n{word}\n?- oops\n")
+    assert status == 0 and ".undo" in out and out.endswith("exit  1\n")
+
+
+def test_an_unfinished_statement_does_not_swallow_a_command(piped):
+    status, out, _ = piped("0.5 a.\nb :- a &\n.rules\n/*\n.rules\n*/\n")
+    assert (status, out) == (1, "0.5 a.\n")
+
+
+def test_undo_takes_back_each_kind_of_change(piped, tmp_path):
+    (tmp_path / "more.pdl").write_text("0.5 a(3).")
+    changes = ["0.5 a(2).", ".load more.pdl", ".set p 0.9", ".retract a(2)", ".set top 1", ".mode csv", ".reload"]
+    idle = "?- a(X)\n1.5 b.\n.retract a(7)\n"
+    text = "@param p = 0.1. p :: a(1).\n" + "".join(f"{idle}{change}\n" for change in changes)
+    out = piped(text + f".undo\n{idle}" * len(changes) + ".reload\n.load more.pdl\n?- a(X)\n")[1]
+    *states, last = [part.splitlines() for part in out.split("removed 0 statements\n")]
+    assert [state[0] for state in states[len(changes) :]] == [f"took back {change}" for change in reversed(changes)]
+    before = [[line for line in state if not line.startswith("removed")] for state in states[: len(changes)]]
+    assert [state[1:] for state in states[len(changes) :]] == before[::-1]
+    assert last == ["a(3)  0.5", "a(1)  0.1"]
+    assert "nothing to undo" in piped("a.\n.undo\n.undo\n")[2]
+
+
+@pytest.mark.parametrize("quoted", [r"'5%\x41\'", r'"5%\x41\"', r"'it''s 5%'", r"'\'/*'", r"'\\'"])
+def test_quoted_text_ends_where_the_parser_says(piped, quoted):
+    status, out, _ = piped(f"p({quoted}).\n.rules\np({quoted})\n")
+    assert (status, out.splitlines()[0], out[-4:]) == (0, f"p({quoted}).", "  1\n")
+    assert (String, quoted) in get_lexer_for_filename("a.pdl").get_tokens(f"p({quoted}). q('a').")
 
 
 def test_retract(piped):
@@ -108,6 +158,17 @@ def test_a_conversation_on_a_terminal(terminal, tmp_path):
     enter(child, "\x1b[A\r", "uncertain")
 
 
+def test_a_newcomer_on_a_terminal(terminal):
+    child = terminal()
+    enter(child, POWER.replace("\n", "\r"), "added powered")
+    enter(child, "powered(south)\r", "0.972")
+    enter(child, "powered(south).\r", "to ask instead")
+    enter(child, ".undo\rpowered(south)\r", "0.972")
+    enter(child, "help.\r", "take back")
+    child.send("exit\r")
+    assert "Traceback" not in child.read()
+
+
 def test_ctrl_c_returns_to_the_prompt(terminal):
     child = terminal()
     rules = "0.5 e(X,Y) :- between(1,50,X), between(1,50,Y). r(1). r(Y) :- r(X), e(X,Y)."
@@ -126,6 +187,10 @@ def test_the_cell_magic(capsys):
     assert "<td>Gamma ray</td><td>0.2</td>" in shell.user_ns["paths"].query("path(alpha, X)")._repr_html_()
     shell.run_cell_magic("pdatalog", "", "?- missing.")
     assert "is not defined" in capsys.readouterr().err
+    shell.run_cell_magic("pdatalog", "", POWER + "?- powered(X)\npowered(south)")
+    assert capsys.readouterr().out.count("0.972") == 2
+    shell.run_cell_magic("pdatalog", "", POWER + "powered(south).")
+    assert "`?- " in capsys.readouterr().err
 
 
 def test_the_lexer():

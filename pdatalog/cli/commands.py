@@ -17,13 +17,14 @@ COMMANDS = {
     "rules": ("[NAME]", "print the program, or the statements that mention NAME"),
     "tables": ("", "list the predicates"),
     "retract": ("WHAT", "remove a statement, the facts that match an atom, or all of NAME/ARITY"),
+    "undo": ("", "take back the last change"),
     "set": ("[NAME VALUE]", f"set a parameter or one of {', '.join(OPTIONS)}; or list them"),
     "why": ("GOAL", "explain an answer, or why there is none"),
     "formula": ("GOAL", "give its probability as a formula in the parameters"),
     "plan": ("GOAL", "say what answering it would take"),
     "timer": ("on|off", "show how long each input takes"),
     "mode": ("|".join(MODES), "choose how answers are printed"),
-    "quit": ("", "leave; so does Ctrl-D"),
+    "quit": ("", "leave; so do exit and Ctrl-D"),
 }
 
 

@@ -3,7 +3,7 @@
 import bisect
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -15,24 +15,26 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
 
 from pdatalog.cli.commands import COMMANDS
+from pdatalog.cli.inputs import is_bare_goal, is_complete
 from pdatalog.cli.shell import Shell
 from pdatalog.errors import printable
 from pdatalog.highlighting import PdatalogLexer
+from pdatalog.language.quoting import QUOTED, UNCLOSED
 from pdatalog.values import spell
 
 _MOST_COMPLETIONS = 200
 # Complete quoted texts, and then the word or the open quote at the cursor.
-_WORD_AT_END = re.compile(r"(?s)(?:'(?:[^'\\]|\\.)*+'|[^'])*?('(?:[^'\\]|\\.)*|\w*)\Z")
+_WORD_AT_END = re.compile(rf"""(?:{QUOTED}|[^'"])*?({UNCLOSED}|\w*)\Z""")
 
 
-def new_session(shell: Shell, is_complete: Callable[[str], bool]) -> PromptSession[str]:
+def new_session(shell: Shell) -> PromptSession[str]:
     keys = KeyBindings()
 
     @keys.add("enter")
     def submit_or_continue(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
         # An empty line submits whatever there is, so that a mistake gets its message.
-        if is_complete(buffer.text) or buffer.text.endswith("\n"):
+        if is_complete(buffer.text) or is_bare_goal(buffer.text) or buffer.text.endswith("\n"):
             buffer.validate_and_handle()
         else:
             buffer.insert_text("\n")

@@ -3,16 +3,32 @@
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 import pdatalog
 from pdatalog.cli import display
 from pdatalog.cli.commands import COMMANDS, OPTIONS, parse_command
 from pdatalog.cli.console import Console, unforeseen
+from pdatalog.cli.inputs import is_command, reads_as_goal
 from pdatalog.errors import printable
 
 Change = Callable[[pdatalog.Program], object]
+
+_MOST_UNDONE = 200
+_LONGEST_ECHO = 70
+
+
+class _State(NamedTuple):
+    """All that an input can change."""
+
+    program: pdatalog.Program
+    changes: int
+    options: dict[str, Any]
+    format: str
+    timed: bool
 
 
 class Shell:
@@ -24,14 +40,16 @@ class Shell:
         self._options: dict[str, Any] = {}
         self._format, self._timed = "table", False
         self._warned: set[str] = set()
+        # Each input that changed something, with the state before it.
+        self._history: deque[tuple[str, _State]] = deque(maxlen=_MOST_UNDONE)
         self.failed = self.finished = False
         # Grows whenever the program may have changed.
         self.revision = 0
 
     def handle(self, text: str) -> None:
-        started = time.perf_counter()
+        started, before, revision = time.perf_counter(), self._state(), self.revision
         try:
-            if re.match(r"\s*\.(?!\d)", text):
+            if is_command(text):
                 name, arguments = parse_command(text)
                 getattr(self, f"_{name}")(*arguments)
             elif text.strip():
@@ -39,6 +57,8 @@ class Shell:
         except pdatalog.Error as error:
             self.failed = True
             self._console.report(error)
+            if not is_command(text) and reads_as_goal(text):
+                self._console.say(f" hint: to ask this, write `?- {_brief(text).rstrip('.')}`")
         except KeyboardInterrupt:
             self._console.say("interrupted")
         except OSError:
@@ -46,21 +66,36 @@ class Shell:
         except Exception as fault:  # losing what was typed would be worse
             self.failed = True
             self._console.say(unforeseen(fault))
+        if text.split() != [".undo"] and (self.revision != revision or before[2:] != self._state()[2:]):
+            self._history.append((_brief(text), before))
         sys.stdout.flush()
         if self._timed and text.strip():
             self._console.say(f"{1000 * (time.perf_counter() - started):.1f} ms")
 
+    def _state(self) -> _State:
+        return _State(copy(self.program), len(self._changes), self._options, self._format, self._timed)
+
     def _execute(self, text: str) -> None:
-        before = len(self.program.statements)
+        before, is_goal = len(self.program.statements), reads_as_goal(text)
+        looks_asked = is_goal and self._is_inferred(text)
         tables = self.program.execute(text, **self._options)
         if added := self.program.statements[before:]:
             self._remember(lambda program: program.execute("\n".join(added)))
+            if looks_asked:
+                advice = f"to ask instead, `.undo` and write `?- {_brief(text).rstrip('.')}`"
+                self._console.say(f"note: added `{_brief(text)}` as a certain fact; {advice}")
+            elif sys.stdin.isatty():
+                self._say(f"added {_brief(' '.join(added))}")
         self._show(tables)
 
-    def _change(self, change: Change) -> Any:
-        result = change(self.program)
+    def _is_inferred(self, atom: str) -> bool:
+        """Whether its predicate has rules or weights so far, so that a user may well have meant to ask."""
+        start = atom.partition("(")[0].strip().removesuffix(".")
+        return any(each.name == start and (each.rules or each.is_uncertain) for each in self.program.predicates())
+
+    def _change(self, change: Change) -> None:
+        change(self.program)
         self._remember(change)
-        return result
 
     def _remember(self, change: Change) -> None:
         self._changes.append(change)
@@ -84,7 +119,7 @@ class Shell:
             print("\n".join(map(printable, line.expandtabs().split("\n"))))
 
     def _help(self) -> None:
-        self._say("Type facts and rules as in a file, and queries as `?- path(a, X)`.", "")
+        self._say("To add a fact or rule, end it with a full stop:  0.5 edge(a, b).", "To ask:  ?- edge(a, X)", "")
         self._say(*(f"{f'.{name} {arguments}':28}{purpose}" for name, (arguments, purpose) in COMMANDS.items()))
 
     def _load(self, *files: str) -> None:
@@ -120,8 +155,17 @@ class Shell:
         display.show_table(["predicate", "facts", "rules", ""], rows)
 
     def _retract(self, pattern: str) -> None:
-        count = self._change(lambda program: program.retract(pattern))
+        if count := self.program.retract(pattern):
+            self._remember(lambda program: program.retract(pattern))
         self._say(f"removed {count:,} statement{'s' * (count != 1)}")
+
+    def _undo(self) -> None:
+        if not self._history:
+            raise pdatalog.UsageError("there is nothing to undo")
+        text, (self.program, changes, self._options, self._format, self._timed) = self._history.pop()
+        del self._changes[changes:]
+        self.revision += 1
+        self._say(f"took back {text}")
 
     def _set(self, name: str = "", value: Any = None) -> None:
         if not name:
@@ -151,3 +195,8 @@ class Shell:
 
     def _quit(self) -> None:
         self.finished = True
+
+
+def _brief(text: str) -> str:
+    line = printable(" ".join(text[: 10 * _LONGEST_ECHO].split()))
+    return line if len(line) <= _LONGEST_ECHO else f"{line[:_LONGEST_ECHO]}..."

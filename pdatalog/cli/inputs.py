@@ -1,0 +1,90 @@
+"""Where an input to the shell ends, and what is meant by one that is not a statement."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from pdatalog import Error
+from pdatalog.cli.commands import COMMANDS
+from pdatalog.language.parser import parse_query
+from pdatalog.language.quoting import QUOTED
+
+_IGNORED = re.compile(rf"{QUOTED}|(%.*|/\*[\s\S]*?\*/)")
+_UNFINISHED = re.compile(r"(?:[-+*/&,;|=<>:(]|\b(?:not|is|mod))\Z")
+_WORDS = {"help": ".help", "?": ".help", "undo": ".undo", **dict.fromkeys(["exit", ".exit", "quit", "halt"], ".quit")}
+
+
+def is_command(text: str) -> bool:
+    return bool(re.match(r"\s*\.(?!\d)", text))
+
+
+def is_complete(text: str) -> bool:
+    code = _code(text)
+    if is_command(text):
+        return True
+    if "/*" in code:
+        return False
+    if not code or code.endswith(".") or _as_word(code):
+        return True
+    return code.startswith("?-") and code.count("(") <= code.count(")") and not _UNFINISHED.search(code)
+
+
+def is_bare_goal(text: str) -> bool:
+    """Such as `path(a, X)`, which could also be the start of a clause."""
+    code = _code(text)
+    return not code.endswith(".") and reads_as_goal(code.removesuffix("?"))
+
+
+def reads_as_goal(text: str) -> bool:
+    if re.search(r":-|::|\?-|\A(?:query|evidence)\b", code := _code(text)):
+        return False
+    try:
+        parse_query(code)
+    except Error:
+        return False
+    return True
+
+
+def inputs_of(lines: Iterable[str]) -> Iterator[str]:
+    text = ""
+    for line in lines:
+        if text and _starts_anew(line, text):
+            yield text
+            text = ""
+        text += line
+        if is_complete(text):
+            yield text
+            text = ""
+    yield text
+
+
+def _starts_anew(line: str, before: str) -> bool:
+    """Only the next line tells a bare goal from the head of a clause."""
+    if not (code := _code(line)) or "/*" in code or "/*" in _code(before):
+        return False
+    if code.startswith("."):
+        return code.split()[0][1:] in COMMANDS
+    return not re.match(r":-|<-|::|[,;&|]", code) and is_bare_goal(before)
+
+
+def meant(text: str, typed: bool) -> str:
+    """The command or the statements. In a file `exit.` is a fact, but nobody types it as one."""
+    code = _code(text)
+    return _as_word(code.removesuffix(".") if typed else code) or (text if is_command(text) else completed(text))
+
+
+def completed(text: str) -> str:
+    """With the `?-` and the full stop that a query may lack."""
+    if is_bare_goal(text):
+        text = f"?- {text.strip().removesuffix('?')}"
+    elif not (code := _code(text)).startswith("?-") or code.endswith("."):
+        return text
+    return text.rstrip() + ("." if _code(f"{text.rstrip()}.").endswith(".") else "\n.")
+
+
+def _as_word(code: str) -> str | None:
+    return _WORDS.get(code.removesuffix("()").lower())
+
+
+def _code(text: str) -> str:
+    """Without comments, and with a letter for each quoted text."""
+    return _IGNORED.sub(lambda match: " " if match[1] else "q", text).strip()
