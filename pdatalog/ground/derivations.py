@@ -11,6 +11,7 @@ from pdatalog.ground.program import GroundProgram
 from pdatalog.kernels import Kernel
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Facts, Predicate
+from pdatalog.precision import complement
 
 # Atom 0 has no rule. It stands for every atom that nothing derives.
 UNDERIVED = 0
@@ -42,6 +43,8 @@ class Block(NamedTuple):
     family: Predicate | None = None
     choices: Array | None = None
     origin: Origin | None = None
+    # One minus each weight, if the weights alone do not tell.
+    complements: Array | None = None
 
 
 class Assembly(NamedTuple):
@@ -117,7 +120,8 @@ def _sorted_by_head(
         rules = np.empty(len(heads), np.int32)
         _place(heads, concatenate(body), rule_starts[1:], read_starts[1:], rules, body_starts, literals)
         if weighted and block.weights is not None:
-            fires[rules], fails[rules] = block.weights, 1 - block.weights
+            fires[rules] = block.weights
+            fails[rules] = complement(block.weights) if block.complements is None else block.complements
         if block.origin:
             placed.append((block, rules, weighted))
     program = GroundProgram(rule_starts[:-1], body_starts, literals, fires, fails, choice, kind)

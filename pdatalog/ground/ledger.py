@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.derivations import Assembly, Block, Literals, Origin, assemble
 from pdatalog.ground.evaluation import HEAD, Instances
 from pdatalog.ground.relation import Relation
-from pdatalog.language.arithmetic import RowFault, check_total, weight_error
+from pdatalog.language.arithmetic import RowFault, check_total, evaluate_weight, weight_error
 from pdatalog.language.rules import Rule, atom_of
-from pdatalog.language.syntax import Expression, Facts, Not, Predicate, variables
+from pdatalog.language.syntax import Constant, Expression, Facts, Not, Predicate, Variable, variables
+from pdatalog.language.weights import is_delicate, may_cancel
+from pdatalog.precision import complement
 from pdatalog.values import spell
 
 # A computed weight may miss the range by this much through rounding.
@@ -94,6 +97,8 @@ class Ledger:
                 body.append(Literals(predicate, batch.columns[position], False))
         weights = None if rule.weight is None else self._weights(rule.weight, batch, rule.place)
         block = Block(batch.columns[HEAD], tuple(body), weights, origin=Origin(rule, batch) if self._traced else None)
+        if not isinstance(rule.weight, Constant | Variable | None):
+            block = self._refined(block, rule, batch)
         if rule.choice is None:
             return block
         family, key_terms, siblings = rule.choice
@@ -120,6 +125,20 @@ class Ledger:
         if (outside := (weights < -_SLACK) | (weights > 1 + _SLACK)).any():
             raise weight_error(weights[outside.argmax()], place)
         return weights.clip(0, 1)
+
+    def _refined(self, block: Block, rule: Rule, batch: Batch) -> Block:
+        """With computed weights evaluated again, more precisely, where that may matter."""
+        weight, weights, calculator = rule.weight, block.weights, self._calculator
+        assert weight is not None and weights is not None
+        # The last digit of any alternative counts in what its choice leaves over.
+        rows = (is_delicate(weight, weights) | (rule.choice is not None and may_cancel(weight))).nonzero()[0]
+        if not len(rows):
+            return block
+        delicate, complements = batch.take(rows), complement(weights)
+        column_of = partial(calculator.numbers, batch=delicate, place=rule.place)
+        chances = evaluate_weight(weight, column_of, calculator.parameters, rule.place, weights[rows])
+        weights[rows], complements[rows] = np.clip(chances, 0, 1)
+        return block._replace(complements=complements)
 
     def _choose(self, block: Block, family: Predicate, key: list[Array], place: Place | None) -> Block:
         keys = self._families.setdefault(family, Relation(len(key)))

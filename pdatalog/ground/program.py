@@ -8,6 +8,7 @@ import numpy as np
 
 from pdatalog.arrays import Array, owners
 from pdatalog.kernels import Kernel
+from pdatalog.precision import complement
 
 
 class GroundProgram:
@@ -98,7 +99,7 @@ class GroundProgram:
             ),
             np.append(self.literals, np.ravel(bodies, order="F")).astype(np.int32),
             np.append(self.fires, fires),
-            np.append(self.fails, 1 - fires),
+            np.append(self.fails, complement(fires)),
             np.append(self.choice, choice).astype(np.int32),
             np.append(self.kind, np.full(len(choice), -1)).astype(np.int32),
         )

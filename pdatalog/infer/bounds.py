@@ -5,13 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from pdatalog.arrays import Array, run_starts
+from pdatalog.infer.choices import Choices
 from pdatalog.infer.cycles import structure_of
-from pdatalog.infer.problem import BOUNDS, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.problem import BOUNDS, OUTWARDS, ImpossibleEvidence, Marginals, Problem, TooHard
 from pdatalog.kernels import Kernel
 
 _MOST_SWEEPS = 60
 _SETTLED = 1e-7
 _ROUNDING = 1e-9
+# An upper bound of 0 means impossible, so it must not come from underflow.
+_SMALLEST = 1e-305
 _FIRST_EXTRA_RULES = 4
 
 
@@ -22,7 +25,11 @@ def propagated(problem: Problem) -> tuple[Array, Array, bool]:
     lower, upper = np.zeros(program.atom_count), np.ones(program.atom_count)
     monotone = program.choice < 0
     starts = run_starts([component.take(order)], len(order))
-    rules = program.rule_starts, program.body_starts, program.literals, program.fires
+    fires = program.fires
+    if not monotone.all():
+        fires, choices = fires.copy(), Choices(program, fires[:, None])
+        fires[program.rule_starts[choices.atoms]] = choices.weights[:, 0]
+    rules = program.rule_starts, program.body_starts, program.literals, fires
     _propagate(order, starts, *rules, monotone, lower, upper)
     return lower * (1 - _ROUNDING), np.minimum(upper * (1 + _ROUNDING), 1), bool(monotone.all())
 
@@ -34,12 +41,12 @@ def bound(problem: Problem, tolerance: float, exactly: Callable[[Problem], Margi
     if len(observed := problem.observed):
         is_true = problem.evidence[observed] == 1
         most = np.where(is_true, uppers[observed], 1 - lowers[observed]).min()
-        least = 1 - np.where(is_true, 1 - lowers[observed], uppers[observed]).sum()
+        least = 1 - np.where(is_true, 1 - lowers[observed], uppers[observed]).sum() - OUTWARDS * len(observed)
         if most <= 0:
             raise ImpossibleEvidence
         if least <= 0:
             return Marginals.estimated(0 * lower + 0.5, 0 * lower, 0 * lower + 1, BOUNDS)
-        lower, upper = (1 - (1 - lower) / least).clip(0, 1), (upper / least).clip(0, 1)
+        lower, upper = (1 - (1 - lower + OUTWARDS) / least).clip(0, 1), (upper / least).clip(0, 1)
     elif monotone:
         lower = _from_best_proofs(problem, lowers, upper - tolerance, exactly)
     return Marginals.estimated((lower + upper) / 2, lower, upper, BOUNDS)
@@ -100,12 +107,16 @@ def _propagate(
                         read = literals[at] >> 1
                         own_low, own_high = lower[read], upper[read]
                         if literals[at] & 1:
-                            own_low, own_high = max(1 - own_high - 1e-15, 0.0), 1 - own_low + 1e-15
-                        low = low * own_low if correlated else max(low + own_low - 1 - 1e-15, 0.0)
+                            own_low, own_high = 1 - own_high, 1 - own_low
+                        multiplies = correlated or at == body_starts[rule]
+                        low = low * own_low if multiplies else max(low + own_low - 1 - OUTWARDS, 0.0)
                         high = min(high, own_high)
                     least = max(least, low * fires[rule])
-                    most += (1 - most if correlated else 1.0) * high * fires[rule]
-                most = min(most, 1.0)
+                    if high and fires[rule]:
+                        most += max((1 - most if correlated else 1.0) * high * fires[rule], _SMALLEST)
+                steps = rule_starts[atom + 1] - rule_starts[atom]
+                steps += body_starts[rule_starts[atom + 1]] - body_starts[rule_starts[atom]]
+                least, most = least * (1 - OUTWARDS * steps), min(most * (1 + OUTWARDS * steps), 1.0)
                 moving |= least > lower[atom] or most < upper[atom] - _SETTLED
                 lower[atom], upper[atom] = least, most
             if not moving:

@@ -5,23 +5,33 @@ import numpy as np
 from pdatalog.arrays import Array, owners
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.separation import by_label
+from pdatalog.precision import NEAR_ONE, complement, residual
 
 # By how much each weight may leave the total short of 1 through rounding alone.
 _ROUNDING = 2e-16
+# A larger remainder has twelve right digits as it is.
+_SMALL_REMAINDER = 1e-4
+# A weight with more digits is taken to be the rounded result of a computation.
+_TYPED_DIGITS = 13
+# Multiples of its inverse add up without rounding.
+_GRID = 2.0**48
 
 
 class Choices:
-    """`fires` has a column for each problem of a batch."""
+    """The weights have a column for each problem of a batch."""
 
-    def __init__(self, program: GroundProgram, fires: Array) -> None:
+    def __init__(self, program: GroundProgram, fires: Array, fails: Array | None = None) -> None:
         members = (program.choice >= 0).nonzero()[0]
         order, self.starts = by_label(program.choice[members])
         # The alternatives, choice by choice, with their weights; and each choice's chance of none.
         self.atoms = members[order]
-        weights = fires[program.rule_starts[self.atoms]]
+        weights = fires[rules := program.rule_starts[self.atoms]]
         totals = np.add.reduceat(weights, self.starts[:-1])
         self.weights = weights / np.maximum(totals, 1)[owners(self.starts)]
-        self.none = np.where(1 - totals > _ROUNDING * np.diff(self.starts)[:, None], 1 - totals, 0)
+        self.none = 1 - totals
+        if (small := self.none < _SMALL_REMAINDER).any():
+            rests = complement(weights) if fails is None else fails[rules]
+            self.none[small] = _small_remainders(weights, rests, self.starts)[small]
         self._position, self._number = np.zeros((2, program.atom_count), np.intp)
         self._position[self.atoms], self._number[self.atoms] = np.arange(len(members)), owners(self.starts)
 
@@ -44,10 +54,31 @@ class Choices:
         return rows, fires, fails
 
 
+def _small_remainders(weights: Array, complements: Array, starts: Array) -> Array:
+    """What each choice leaves of 1, from its weights as they were written; 0 if rounding explains it."""
+
+    def totals(values: Array) -> Array:
+        return np.add.reduceat(values, starts[:-1])
+
+    # A weight counts as 1 less its complement if that is the more precise.
+    negated = weights > NEAR_ONE
+    terms = np.where(negated, -complements, weights)
+    lacking = residual(terms, (_TYPED_DIGITS,))
+    coarse = np.rint(terms * _GRID) / _GRID
+    fine = terms - coarse + np.nan_to_num(lacking)
+    remainders = (1 - totals(coarse + negated)) - totals(fine)
+    # A complement that its weight does not tell was computed apart, and has all its digits.
+    apart = negated & (complements != complement(weights))
+    is_typed = totals(np.isnan(lacking).astype(int)) == 0
+    scale = np.where(totals(apart.astype(int)) > 0, totals(abs(terms)), np.where(is_typed, 0, 1))
+    noise = _ROUNDING * np.diff(starts)[:, None] * (scale + totals(abs(fine)))
+    return np.where(remainders > noise, remainders, 0)
+
+
 def as_coins(program: GroundProgram) -> tuple[Array, Array]:
     """Each rule's weights, where an alternative's are given that no earlier one of its choice was taken."""
     fires, fails = program.fires.copy(), program.fails.copy()
-    choices = Choices(program, program.fires[:, None])
+    choices = Choices(program, program.fires[:, None], program.fails[:, None])
     weights, rules = choices.weights[:, 0].tolist(), program.rule_starts[choices.atoms].tolist()
     bounds = choices.starts.tolist()
     for start, end, later in zip(bounds, bounds[1:], choices.none[:, 0].tolist()):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pdatalog.arrays import Array, mask_of
 from pdatalog.infer.cycles import Structure
-from pdatalog.infer.problem import Marginals, Problem
+from pdatalog.infer.problem import OUTWARDS, Marginals, Problem
 from pdatalog.kernels import Kernel
 
 _NO_PARENT, _NOT_DIRECT = -1, -2
@@ -75,7 +75,7 @@ def _evaluate(
 ) -> None:
     for atom in order:
         parent = parents[atom]
-        true[atom] = false[atom] = slope = 0.0
+        true[atom] = false[atom] = if_true = if_false = 0.0
         for negated in range(2 if parent >= 0 else 1):
             holds, lacks = 0.0, 1.0
             for rule in range(rule_starts[atom], rule_starts[atom + 1]):
@@ -88,10 +88,12 @@ def _evaluate(
             chance = 1.0 if parent < 0 else false[parent] if negated else true[parent]
             true[atom] += chance * holds
             false[atom] += chance * lacks
-            slope += -holds if negated else holds
+            if_true, if_false = (if_true, holds) if negated else (holds, if_false)
         lower[atom] = upper[atom] = true[atom]
         if parent >= 0 and method[parent]:
-            down, up = slope * (lower[parent] - true[parent]), slope * (upper[parent] - true[parent])
-            lower[atom] += min(down, up)
-            upper[atom] += max(down, up)
+            down = lower[parent] * if_true + (1 - lower[parent]) * if_false
+            up = upper[parent] * if_true + (1 - upper[parent]) * if_false
+            rounding = OUTWARDS * (rule_starts[atom + 1] - rule_starts[atom] + 1)
+            lower[atom] = min(down, up) * (1 - rounding)
+            upper[atom] = min(max(down, up) * (1 + rounding), 1.0)
             method[atom] = method[parent]

@@ -3,12 +3,14 @@
 import decimal
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pdatalog.arrays import Array
+from pdatalog.infer import pairs
+from pdatalog.infer.choices import Choices
 from pdatalog.infer.conditionals import IMPOSSIBLE
 from pdatalog.infer.factors import Cast
 from pdatalog.infer.network import build_network
@@ -20,10 +22,15 @@ from pdatalog.infer.tables import LEVEL
 
 _DIGITS_OF_THE_SMALLEST = 306
 _TRUSTED_ERROR = 1e-3
+# More digits in the passes do nothing for the doubles that go into them.
+_ROUNDING_OF_WEIGHTS = 1e-11
 # docs/inference.md says how the error is estimated, and how that compares with real errors.
 _DIGITS_PER_LEVEL = 0.2
 _MARGIN_ON_DRIFT = 12
+_MARGIN_ON_THE_ESTIMATE = 3
 _SECONDS_CHEAP_TO_REPEAT = 0.1
+# Decimals beat the loading of compiled code on less work than this.
+_SECONDS_WORTH_PAIRS = 0.02
 
 
 class _Precision(NamedTuple):
@@ -69,14 +76,18 @@ class Elimination:
         self._cyclic = LEVEL in self._network.sizes
         self.seconds = self._schedule.seconds(self._batch)
         self.cells = self._schedule.peak_cells()
-        # No world that is possible at all has more leading zeros than this. What a choice leaves over has at most 17.
-        rarer, choice = np.minimum(fires, fails), problem.program.choice
-        self._rarest = 17 * len(np.unique(choice[choice >= 0])) - np.log10(np.where(rarer, rarer, 1)).sum(axis=0).min()
+        self._weights = fires, fails
+
+    @cached_property
+    def _rarest(self) -> float:
+        """No world that is possible at all has more leading zeros than this."""
+        rarer = np.vstack([np.minimum(*self._weights), Choices(self._problem.program, *self._weights).none])
+        return -np.log10(np.where(rarer, rarer, 1)).sum(axis=0).min()
 
     def run(self) -> Marginals:
         """A row for each query, and a column for each problem."""
         fallback = None
-        for precision in _precisions():
+        for precision in _precisions(self._cyclic and self.seconds > _SECONDS_WORTH_PAIRS):
             compiled = precision.slowdown == 1
             try:
                 self._budget.require(
@@ -122,11 +133,14 @@ class Elimination:
         if self.seconds * precision.slowdown < _SECONDS_CHEAP_TO_REPEAT:
             likely = worst
         measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
-        digits = np.minimum(precision.digits - np.maximum(likely, 0), -measured)
-        return self._judged(true, false, digits, conclusive)
+        estimated, sure = (np.minimum(precision.digits - np.maximum(lost, 0), -measured) for lost in (likely, worst))
+        digits = np.maximum(estimated - math.log10(_MARGIN_ON_THE_ESTIMATE), sure)
+        return self._judged(true, false, digits, sure, conclusive)
 
-    def _judged(self, true: Array, false: Array, digits: Array, conclusive: bool) -> tuple[Marginals | None, bool]:
-        """`digits` is how many decimal places of each problem's results are right."""
+    def _judged(
+        self, true: Array, false: Array, digits: Array, sure: Array, conclusive: bool
+    ) -> tuple[Marginals | None, bool]:
+        """`digits` is how many decimal places of each problem's results are right, and `sure` how many at worst."""
         error = 10.0 ** -digits.clip(-1, _DIGITS_OF_THE_SMALLEST)
         if (error > _TRUSTED_ERROR).any():
             if conclusive:
@@ -143,7 +157,8 @@ class Elimination:
         true, false = true.clip(0, 1), false.clip(0, 1)
         if assured:
             return Marginals.exact(true, false), True
-        return Marginals.estimated(true, (true - error).clip(0), (true + error).clip(0, 1), BOUNDS), False
+        error = 10.0 ** -sure.clip(0, _DIGITS_OF_THE_SMALLEST) + _ROUNDING_OF_WEIGHTS * true
+        return Marginals.estimated(true, true - error, true + error, BOUNDS), False
 
     def _of_queries(self, beliefs: Beliefs) -> tuple[Array, Array]:
         true, false = np.zeros((2, len(self._network.queries), self._batch))
@@ -175,11 +190,13 @@ def _sums_of_the_others(chances: Array) -> Array:
     return sums
 
 
-def _precisions() -> Iterator[_Precision]:
+def _precisions(with_pairs: bool) -> Iterator[_Precision]:
     for dtype, slowdown in ((np.float64, 1), (np.longdouble, 4)):
         epsilon = np.finfo(dtype).eps
         if slowdown == 1 or epsilon < np.finfo(float).eps:
             yield _Precision(partial(np.asarray, dtype=dtype), -math.log10(epsilon), slowdown, np.dtype(dtype).itemsize)
+    if with_pairs:
+        yield _Precision(pairs.as_pairs, pairs.DIGITS, 6, 24)
     digits = 37
     while True:
         yield _Precision(_as_decimals, digits, 25 + (digits / 40) ** 2, 112 + digits // 2)

@@ -61,7 +61,7 @@ class _Builder:
         sure = np.ones(fires.shape[1])
         self._fires, self._fails = np.vstack([fires, sure]), np.vstack([fails, 1 - sure])
         self._least_fails = np.where(self._fails > 0, self._fails, 1).min(axis=1)
-        self._choices = Choices(self._program, fires)
+        self._choices = Choices(self._program, fires, fails)
         self._rows, self._row_fires, self._row_left = self._choices.rows(self._alternatives, fires, fails)
         # All that a table takes from a rule besides its body, so that equal tables are made once.
         heads, numbers = self._program.heads, np.arange(len(fires))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array
-from pdatalog.infer import orders, wide
+from pdatalog.infer import orders, pairs, wide
 from pdatalog.infer.factors import Cast
 from pdatalog.infer.network import Network
 from pdatalog.infer.schedule import Schedule, Step
@@ -67,7 +67,11 @@ class Passes:
                     if own is not None and source in backward:
                         adjoints[source] = own
                 self._report("backward", number, step)
-        return Beliefs(self._marginals, self._cancellation, self._drift, [*constants, *scales.values()])
+        marginals = {variable: pairs.rounded(chances) for variable, chances in self._marginals.items()}
+        cancellation, drift, *factors = map(
+            pairs.rounded, (self._cancellation, self._drift, *constants, *scales.values())
+        )
+        return Beliefs(marginals, cancellation, drift, factors)
 
     def _report(self, direction: str, number: int, step: Step) -> None:
         if len(step.scope.discrete) + len(step.scope.levels) > 6 and step.scope.cells > _CELLS_WORTH_A_REPORT:

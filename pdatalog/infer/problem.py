@@ -13,6 +13,8 @@ EXACT, BOUNDS, SAMPLE = range(3)
 METHOD_NAMES = ("exact", "bounds", "sample")
 # Products are kept above this where evidence could later scale them back up.
 SMALLEST_PRODUCT = 1e-120
+# More than the relative error of a few operations on doubles.
+OUTWARDS = 1e-15
 
 
 class Problem(NamedTuple):
@@ -56,6 +58,8 @@ class Marginals(NamedTuple):
 
     @classmethod
     def estimated(cls, true: Array, lower: Array, upper: Array, method: int) -> Marginals:
+        """The ends move outwards by more than their rounding, which a negation would make the whole answer."""
+        lower, upper = (lower * (1 - OUTWARDS)).clip(0, 1), (upper * (1 + OUTWARDS)).clip(0, 1)
         return cls(true, 1 - true, lower, upper, np.full(true.shape, method, np.int8))
 
     @classmethod

@@ -1,7 +1,10 @@
 """The sieve formula over an answer's minimal event expression: equation 4 of Frommholz (2001)."""
 
 import math
+import sys
 from collections.abc import Iterable
+from functools import cache
+lazy from decimal import MIN_EMIN, Context, Decimal, localcontext
 
 import numpy as np
 
@@ -21,7 +24,7 @@ class Sieve:
     def __init__(self, problem: Problem) -> None:
         self._problem, program = problem, problem.program
         self._choice_of = program.choice[program.heads].tolist()
-        self._choices = Choices(program, program.fires[:, None])
+        self._choices = Choices(program, program.fires[:, None], program.fails[:, None])
         self._holds: list[Expression] = [set() for _ in range(program.atom_count)]
         for members in structure_of(program).groups():
             while any([self._update(atom) for atom in members.tolist()]) and len(members) > 1:  # noqa: C419
@@ -35,25 +38,38 @@ class Sieve:
 
     def terms(self, conjunctions: list[Conjunction]) -> list[float]:
         """The signed probability of each set of conjunctions that can hold together, smaller sets first."""
+        return list(map(float, self._terms(conjunctions)))
+
+    def _terms(self, conjunctions: list[Conjunction]) -> list[Decimal]:
+        """As decimals, which do not underflow: evidence can scale the smallest of them back up."""
         if len(conjunctions) > MOST_CONJUNCTIONS:
             raise TooHard(f"2^{len(conjunctions)} terms, and it stops at 2^{MOST_CONJUNCTIONS}")
         subsets = [(0, frozenset[int]())]
         for conjunction in conjunctions:
             subsets += [(size + 1, union | conjunction) for size, union in subsets]
-        chances = [(size, self.chance(union)) for size, union in sorted(subsets[1:], key=lambda subset: subset[0])]
-        return [chance if size % 2 else -chance for size, chance in chances if chance]
+        decimal = cache(Decimal)
+        with localcontext(Context(Emin=MIN_EMIN)):
+            terms = [
+                math.prod(map(decimal, self._factors(union)), start=Decimal(1 if size % 2 else -1))
+                for size, union in sorted(subsets[1:], key=lambda subset: subset[0])
+            ]
+        return [term for term in terms if term]
 
     def evidence_chance(self) -> float:
-        if not self.evidence:
-            raise ImpossibleEvidence
-        if (chance := math.fsum(self.terms(self._in_order(self.evidence)))) < 1e-200:
-            raise TooHard("smaller numbers than a double holds")
-        return chance
+        if (chance := self._total(self._in_order(self.evidence))) < sys.float_info.min:
+            raise TooHard("smaller numbers than a double holds") if chance else ImpossibleEvidence
+        return float(chance)
+
+    def _total(self, conjunctions: list[Conjunction]) -> Decimal:
+        with localcontext(Context(Emin=MIN_EMIN)):
+            return sum(self._terms(conjunctions), Decimal(0))
 
     def marginals(self) -> Marginals:
-        evidence = self.evidence_chance()
-        true = np.array([math.fsum(self.terms(self.expression(atom))) for atom in self._problem.queries.tolist()])
-        return Marginals.exact(true / evidence, 1 - true / evidence)
+        if not (evidence := self._total(self._in_order(self.evidence))):
+            raise ImpossibleEvidence
+        joint = [self._total(self.expression(atom)) for atom in self._problem.queries.tolist()]
+        true = np.array([float(Context().divide(chance, evidence)) for chance in joint])
+        return Marginals.exact(true, 1 - true)
 
     def chance(self, conjunction: Conjunction) -> float:
         return math.prod(self._factors(conjunction))

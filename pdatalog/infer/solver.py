@@ -144,7 +144,11 @@ def _solve_cores(problem: Problem, routes: Routes) -> Marginals:
         own = solved.pop(number) if number in solved else routes.solve(cores)
         true, false, lower, upper, method = (field[:, cores.columns].T for field in own)
         given, missing = cores.scales[:, :, None]
-        found.put(cores.atoms, Marginals(given * true, missing + given * false, given * lower, given * upper, method))
+        lower, upper = given * lower, given * upper
+        if method.any():
+            widened = Marginals.estimated(true, lower, upper, BOUNDS)
+            lower, upper = np.where(method, widened.lower, lower), np.where(method, widened.upper, upper)
+        found.put(cores.atoms, Marginals(given * true, missing + given * false, lower, upper, method))
     return found.take(whole.queries)
 
 

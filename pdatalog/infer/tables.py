@@ -50,7 +50,7 @@ def scope_of(variables: Collection[int], sizes: Sequence[int]) -> Scope:
 def dense(table: Table) -> Table:
     if table.entries is None:
         return table
-    values = np.zeros((*table.scope.shape, *table.values.shape[1:]), table.values.dtype)
+    values = np.zeros_like(table.values, order="C", shape=(*table.scope.shape, *table.values.shape[1:]))
     values[tuple(table.entries)] = table.values
     return Table(table.scope, values)
 
@@ -83,7 +83,7 @@ def summed(values: Array, scope: Scope, kept: Scope) -> Array:
     if not kept.levels:
         return values.sum(axis=-2, keepdims=True)
     places = orders.restriction(tuple([level in kept.levels for level in scope.levels]))
-    result = np.zeros((*kept.shape, orders.count(len(kept.levels)), values.shape[-1]), values.dtype)
+    result = np.zeros_like(values, order="C", shape=(*kept.shape, orders.count(len(kept.levels)), values.shape[-1]))
     if len(places) < values.size:
         flat = np.arange(result.size).reshape(result.shape)
         places = flat.take(places, axis=-2)
@@ -103,7 +103,7 @@ def sparse_sum(sparse: Table, others: Sequence[Table], kept: Scope) -> Array:
         cells *= size
         cells += coordinates[variable]
     batch = terms.shape[-1]
-    result = np.zeros(kept.cells * batch, terms.dtype)
+    result = np.zeros_like(terms, shape=kept.cells * batch)
     np.add.at(result, (cells[:, None] * batch + np.arange(batch)).reshape(-1), terms.reshape(-1))
     return result.reshape(*kept.shape, 1, batch)
 

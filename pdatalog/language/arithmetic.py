@@ -11,8 +11,10 @@ import numpy as np
 
 from pdatalog import limits
 from pdatalog.arrays import Array
-from pdatalog.errors import Place, ProgramError
+from pdatalog.errors import NotANumber, Place, ProgramError
 from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
+from pdatalog.language.weights import Compensated, Computed as Computed, compensated, is_delicate, may_cancel
+from pdatalog.precision import complement
 from pdatalog.values import Number, Value, canonical, spell
 
 EXACT_IN_A_DOUBLE = 2**53
@@ -49,8 +51,8 @@ class RowFault(Exception):
 
 
 def text_fault(rows: Array, value: Value, place: Place | None) -> RowFault:
-    hint = "if a data file spells numbers in its own way (`007`, `2.50`), declare the column `: number`"
-    return RowFault(rows, ProgramError(f"{spell(value)} is text, and a number is needed here", place, hint))
+    hint = "rule this row out with another goal"
+    return RowFault(rows, NotANumber(f"{spell(value)} is text, and a number is needed here", place, hint).about(value))
 
 
 def evaluate(
@@ -78,9 +80,37 @@ def evaluate_constant(expression: Expression, parameters: Mapping[str, Number], 
     if isinstance(expression, Constant) and not isinstance(expression.value, str):
         return expression.value
     try:
-        return canonical(evaluate(expression, unbound, parameters, place).item())
+        value = evaluate(expression, unbound, parameters, place).item()
     except RowFault as fault:
         raise fault.error from None
+    if abs(value) < 2 and (is_delicate(expression, value) or (may_cancel(expression) and value != round(value, 12))):
+        fires, fails = evaluate_weight(expression, unbound, parameters, place, np.array([value], float))
+        value = fires.item()
+        if abs(complement(fires) - fails) > 1e-12 * abs(fails):
+            value = Computed(value)
+            value.rest = fails.item()
+            return value
+    return canonical(value)
+
+
+def evaluate_weight(
+    expression: Expression,
+    column_of: Callable[[Variable], Array],
+    parameters: Mapping[str, Number],
+    place: Place,
+    plain: Array,
+) -> tuple[Array, Array]:
+    """The `plain` values that `evaluate` gave and one minus them, both as precise as the numbers written."""
+
+    def leaf(part: Expression) -> Compensated:
+        numbers = evaluate(part, column_of, parameters, place).astype(float)
+        if isinstance(part, Parameter) and isinstance(number := parameters[part.name], Computed):
+            return Compensated(numbers, (1 - numbers) - number.rest, np.abs([number.rest]))
+        return Compensated.written(numbers)
+
+    fires, fails = compensated(expression, leaf).chances()
+    defined = np.isfinite(fails)
+    return np.where(defined, fires, plain), np.where(defined, fails, 1 - plain)
 
 
 def exactly(column: Array) -> Array:
