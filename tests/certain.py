@@ -118,11 +118,13 @@ def solve(rule):
         groups[tuple(_value(term, binding) for term in rule.head)].append(binding)
     if not rule.head and all(aggregate[0] in ("count", "sum") for aggregate in rule.aggregates):
         groups.setdefault((), [])
-    return {
-        (*key, *results)
-        for key, group in groups.items()
-        for results in itertools.product(*(_results(aggregate, group) for aggregate in rule.aggregates))
-    }
+    rows = set()
+    for key, group in groups.items():
+        columns = [_results(aggregate, group) for aggregate in rule.aggregates]
+        # Several tops are read rank by rank, and another aggregate stands in each of their rows.
+        for rank in range(max(map(len, columns), default=1)):
+            rows.add((*key, *(column[min(rank, len(column) - 1)] for column in columns)))
+    return rows
 
 
 def random_rule(rng, aggregating):
@@ -145,12 +147,13 @@ def random_rule(rng, aggregating):
         bound.append(variable)
     for _ in range(rng.randint(0, 1 if aggregating else 3)):
         sign = rng.choice([*ORDERS, "=", "!=", "not"])
-        left = rng.choice("XY") if sign == "=" else term(1)
-        tests.append(("not", "g", rng.choice(bound)) if sign == "not" else (sign, left, term(1)))
+        # `X = U` would be a second way to bind U.
+        sides = (rng.choice("XY"), ("+", term(0), 1)) if sign == "=" else (term(1), term(1))
+        tests.append(("not", "g", rng.choice(bound)) if sign == "not" else (sign, *sides))
     if not aggregating:
         return Rule(tables, atoms, tests, [term(1) for _ in range(rng.randint(1, 3))], [])
+    most = rng.randint(1, 3)
     aggregates = [
-        (rng.choice(AGGREGATES), rng.randint(1, 3), rng.choice(bound), rng.choice(bound))
-        for _ in range(rng.randint(1, 2))
+        (rng.choice(AGGREGATES), most, rng.choice(bound), rng.choice(bound)) for _ in range(rng.randint(1, 2))
     ]
     return Rule(tables, atoms, tests, rng.sample(bound, rng.randint(0, 1)), aggregates)
