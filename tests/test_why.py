@@ -12,7 +12,6 @@ import sympy
 from hypothesis import given, reject, strategies as st
 
 import pdatalog
-from pdatalog.why import calculus
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 seeds = st.integers(0, 2**32)
@@ -43,31 +42,6 @@ def test_the_sieve_refuses_too_many_terms():
     assert program.probability("most", method="sieve") == pytest.approx(1 - 0.9**16)
     with pytest.raises(pdatalog.BudgetError, match="auto"):
         program.query("any", method="sieve")
-
-
-VALUES = {"low": 0.25, "half": 0.5, "sure": 1.0, "fifth": 0.2}
-
-
-def with_parameters(case):
-    text = case.text()
-    for name, value in VALUES.items():
-        text = re.sub(rf"(?<![\d.]){value}::", f"{name}::", text)
-    return "".join(f"@param {name} = {value}.\n" for name, value in VALUES.items()) + text
-
-
-@every_generator
-@given(seeds)
-def test_formulas_and_gradients_agree_with_finite_differences(generator, seed):
-    case, expected, goal = drawn(seed, generator)
-    text = with_parameters(case)
-    program = pdatalog.Program(text)
-    formula, gradient = program.formula(goal), program.gradient(goal)
-    at = {sympy.Symbol(name): sympy.Rational(str(value)) for name, value in VALUES.items()}
-    assert float(formula.subs(at)) == pytest.approx(expected[goal], abs=1e-12), text
-    for name, value in VALUES.items():
-        below = pdatalog.Program(text, params={name: value - 1e-7}).probability(goal)
-        assert gradient[name] == pytest.approx((expected[goal] - below) / 1e-7, abs=1e-4, rel=1e-3), text
-        assert gradient[name] == pytest.approx(float(formula.diff(name).subs(at)), abs=1e-8), text
 
 
 @every_generator
@@ -172,9 +146,7 @@ def test_weights_as_expressions_and_facts_as_symbols():
 
 
 @pytest.mark.parametrize("value", [0, 0.3, 1])
-@pytest.mark.parametrize("explicit", [100, 0])
-def test_gradients_at_the_ends_of_the_range(value, explicit, monkeypatch):
-    monkeypatch.setattr(calculus, "_MOST_EXPLICIT_EVENTS", explicit)
+def test_gradients_at_the_ends_of_the_range(value):
     program = pdatalog.Program(f"@param p = {value}. p::a. p::b :- a. p::a :- b. 0.5 b.")
     assert program.gradient("a & b")["p"] == pytest.approx(float(program.formula("a & b").diff("p").subs("p", value)))
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from pdatalog.arrays import Array
 from pdatalog.infer.elimination import Elimination
-from pdatalog.infer.events import events_of
-from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem
+from pdatalog.infer.events import events_of, per_weight
+from pdatalog.infer.problem import ImpossibleEvidence, Problem
 from pdatalog.infer.separation import relevant
 from pdatalog.infer.settings import Accuracy, Budget
 from pdatalog.infer.simplify import simplified
@@ -54,7 +54,7 @@ class Likelihood:
         self._batch: int | None = None
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
-        """The logarithm of the likelihood, up to a constant, and its slope for each rule's weight."""
+        """The logarithm of the likelihood, up to a constant, and its slope for each weight that is not 0 or 1."""
         chances, size = self._events.chances(weights), len(self._counts)
         if self._batch is None:
             cells = self._plan(range(size - 1, size), chances, None).cells
@@ -63,7 +63,7 @@ class Likelihood:
         spans = [range(first, min(first + self._batch, size)) for first in range(0, size, self._batch)]
         parts = in_parallel(lambda span: self._solve(span, chances), spans)
         logs, true, false = (np.hstack(columns) @ self._counts for columns in zip(*parts))
-        return float(logs), self._events.slopes(Marginals.exact(true, false), weights)
+        return float(logs), self._events.slopes(per_weight(np.array([true, false]), np.array(chances)))
 
     def _plan(self, span: range, chances: tuple[Array, Array], earlier: Elimination | None) -> Elimination:
         program, queries = self._problem.program, self._problem.queries
@@ -83,6 +83,8 @@ class Likelihood:
                 self._solve(span[: len(span) // 2], chances)
                 self._solve(span[len(span) // 2 :], chances)
             elif span.start < len(self._examples):
+                # The program's own evidence may be at fault.
+                self._solve(range(len(self._examples), len(self._counts)), chances)
                 raise ImpossibleExample(int(self._examples[span.start])) from None
             raise
         return plan.log_evidence(), marginals.true, marginals.false

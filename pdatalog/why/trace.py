@@ -44,7 +44,7 @@ class Trace:
     """Every event of `problem` is still the one that the user wrote."""
 
     def __init__(self, engine: Engine, questions: Sequence[Question], settings: Settings, as_written: bool) -> None:
-        self.analysis, self.settings = engine.analysis, settings
+        self.analysis, self.settings = engine.analysis.asking(questions), settings
         self._session = engine.session(ProbReader(settings), Tracing.AS_WRITTEN if as_written else Tracing.ORIGINS)
         self.calculator = self._session.grounder.calculator
         self._assembly, problem = self._session.problem(questions)

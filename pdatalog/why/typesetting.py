@@ -4,15 +4,19 @@ from typing import Any
 
 import sympy
 
-_ESCAPES = str.maketrans(
-    {special: f"\\{special}" for special in "{}&#_%"}
-    | {
-        special: f"\\text{name}{{}}"
-        for special, name in zip("\\$^~<>|", "backslash dollar asciicircum asciitilde less greater bar".split())
-    }
-    # Two hyphens would be set as one dash.
-    | {"-": "-{}"}
-)
+_NAMES = {
+    "\\": "backslash",
+    "$": "dollar",
+    "^": "asciicircum",
+    "~": "asciitilde",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+_ESCAPES = {ord(special): f"\\{special}" for special in "{}&#_%"}
+_ESCAPES |= {ord(special): f"\\text{name}{{}}" for special, name in _NAMES.items()}
+# Two hyphens would be set as one dash.
+_ESCAPES[ord("-")] = "-{}"
 
 
 def latex(expression: Any) -> str:

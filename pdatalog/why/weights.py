@@ -1,8 +1,9 @@
-"""The weights of a ground program as functions of the parameters, by way of sympy."""
+"""The weights of a ground program as functions of the parameters."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import sympy
 from pdatalog.arrays import Array, concatenate
 from pdatalog.errors import ProgramError
 from pdatalog.language.analysis import Analysis
+from pdatalog.language.questions import Question
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import (
     Constant,
@@ -23,6 +25,7 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
+from pdatalog.why.derivatives import Dual, differentiate
 from pdatalog.why.trace import Trace
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -47,78 +50,95 @@ def rational(number: float) -> Any:
     return sympy.Rational(repr(number if isinstance(number, int) else float(number)))
 
 
-class _Family(NamedTuple):
-    """The instances of one weighted rule. The formula is in the parameters and in the keys of `columns`."""
+class Family(NamedTuple):
+    """Instances of one weighted rule. The weight is in the free parameters and in the keys of `columns`."""
 
     rule: Rule
-    formula: Any
-    columns: dict[Any, Array]
+    weight: Expression
+    columns: dict[Variable, Array]
     rules: Array
 
+    @property
+    def parameters(self) -> set[str]:
+        return {node.name for node in walk(self.weight) if isinstance(node, Parameter)}
 
-class Weights:
-    """The free parameters are those that no other defines. `rules` lists the ground rules that depend on them."""
+    def at(self, values: Mapping[str, float]) -> Dual:
+        value, rates, constant = differentiate(self.weight, self.columns, values)
+        size = len(self.rules)
+        rates = {name: np.broadcast_to(rate, (2, size)) for name, rate in rates.items()}
+        return Dual(np.broadcast_to(value, size), rates, np.broadcast_to(constant, size))
 
-    def __init__(self, trace: Trace, roots: list[Predicate]) -> None:
-        """Prunes the trace. Raises if the goals of `roots` depend on a parameter other than through weights."""
-        analysis = self._analysis = trace.analysis
-        _refuse_other_uses(analysis, roots)
-        self.values = {name: float(v) for name, v in analysis.parameters.items() if name not in analysis.derived}
-        self._symbols = [sympy.Symbol(name) for name in self.values]
-        trace.prune(concatenate([family.rules for family in self._find(trace)]))
-        self._families = list(self._find(trace))
-        rules = concatenate([family.rules for family in self._families])
-        self._order = rules.argsort()
-        self.rules = rules[self._order]
-        self.used = {symbol.name for family in self._families for symbol in family.formula.free_symbols}
-        self._functions: list[Callable[..., Any]] = []
+    def take(self, rows: Array) -> Family:
+        return self._replace(columns={key: own[rows] for key, own in self.columns.items()}, rules=self.rules[rows])
 
-    def formulas(self) -> dict[int, Any]:
-        """The weight of each of `rules`, in the parameters alone."""
-        return {
-            rule: family.formula.xreplace({symbol: rational(column[row]) for symbol, column in family.columns.items()})
-            for family in self._families
-            for row, rule in enumerate(family.rules.tolist())
-        }
+    def formulas(self) -> Iterator[tuple[int, Any]]:
+        """Each ground rule, and its weight as a sympy expression in the parameters alone."""
+        for row, rule in enumerate(self.rules.tolist()):
+            yield rule, _formula(self.weight, {key: rational(own[row]) for key, own in self.columns.items()})
 
-    def at(self, values: Mapping[str, float]) -> tuple[Array, Array]:
-        """The weight of each of `rules`, and its derivatives, with a row for each parameter."""
-        self._functions = self._functions or list(map(self._compile, self._families))
-        blocks = [np.zeros((1 + len(self.values), 0))]
-        for family, function in zip(self._families, self._functions):
-            results = function(*[np.float64(values[name]) for name in self.values], *family.columns.values())
-            blocks.append(np.array([np.broadcast_to(result, len(family.rules)) for result in results], float))
-        table = np.hstack(blocks)[:, self._order]
-        return table[0], table[1:]
 
-    def _compile(self, family: _Family) -> Callable[..., Any]:
-        # Nameless real symbols keep the user's text out of the generated code, and `abs` differentiable.
-        symbols = {symbol: sympy.Dummy(real=True) for symbol in (*self._symbols, *family.columns)}
-        formula = family.formula.xreplace(symbols)
-        derivatives = [formula.diff(symbols[symbol]) for symbol in self._symbols]
-        if any(derivative.has(sympy.Derivative) for derivative in derivatives):
-            raise ProgramError("this weight has no derivative", family.rule.place, "avoid `//` and `mod` on parameters")
-        return sympy.lambdify(list(symbols.values()), [formula, *derivatives], "numpy")
+def free_values(analysis: Analysis) -> dict[str, float]:
+    """The free parameters are those that no other defines."""
+    return {name: float(value) for name, value in analysis.parameters.items() if name not in analysis.derived}
 
-    def _find(self, trace: Trace) -> Iterator[_Family]:
-        for (source, bindings), rules, rows in trace.weighted():
-            if isinstance(source, Rule) and source.weight and bindings and _has_parameter(source.weight):
-                symbols = {variable: sympy.Dummy() for variable in variables(source.weight)}
-                numbers = partial(trace.calculator.numbers, batch=bindings.take(rows), place=source.place)
-                columns = {symbol: numbers(variable).astype(float) for variable, symbol in symbols.items()}
-                yield _Family(source, self._formula(source.weight, symbols), columns, rules)
 
-    def _formula(self, expression: Expression, symbols: Mapping[Variable, Any]) -> Any:
-        if isinstance(expression, Variable):
-            return symbols[expression]
-        if isinstance(expression, Parameter):
-            derived = self._analysis.derived.get(expression.name)
-            return self._formula(derived, symbols) if derived else sympy.Symbol(expression.name)
-        if isinstance(expression, Constant):
-            assert not isinstance(expression.value, str)
-            return rational(expression.value)
-        assert isinstance(expression, Operation)
-        return _OPERATIONS[expression.operator](*[self._formula(part, symbols) for part in expression.arguments])
+def expanded(weight: Expression, analysis: Analysis) -> Expression:
+    """In the free parameters."""
+    if isinstance(weight, Operation):
+        return replace(weight, arguments=tuple(expanded(part, analysis) for part in weight.arguments))
+    if isinstance(weight, Parameter) and weight.name in analysis.derived:
+        return expanded(analysis.derived[weight.name], analysis)
+    return weight
+
+
+def families_in(
+    trace: Trace, weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight
+) -> list[Family]:
+    """The ground rules whose weights name a parameter."""
+    found = []
+    for (source, bindings), rules, rows in trace.weighted():
+        if isinstance(source, Rule) and bindings and (weight := weight_of(source)) and _has_parameter(weight):
+            own = bindings.take(rows)
+            columns = {key: trace.calculator.numbers(key, own, source.place).astype(float) for key in variables(weight)}
+            found.append(Family(source, expanded(weight, trace.analysis), columns, rules))
+    return found
+
+
+def followed(trace: Trace, questions: Sequence[Question]) -> list[Family]:
+    """Prunes the trace. Raises if the questions depend on a parameter other than through weights."""
+    given = [atom.predicate for question in questions for atom, _ in question.evidence]
+    _refuse_other_uses(trace.analysis, [question.atom.predicate for question in questions], given)
+    trace.prune(rules_of(families_in(trace)))
+    return families_in(trace)
+
+
+def rules_of(families: Sequence[Family]) -> Array:
+    return concatenate([family.rules for family in families])
+
+
+def weights_at(families: Sequence[Family], values: Mapping[str, float], names: Sequence[str]) -> tuple[Array, Array]:
+    """The weight of each of `rules_of(families)`, and its slopes with a row for each name; at a corner, their mean."""
+    size, rows = sum(len(family.rules) for family in families), dict(zip(names, count()))
+    weights, slopes, done = np.zeros(size), np.zeros((len(names), size)), 0
+    for family in families:
+        own, dual = slice(done, done := done + len(family.rules)), family.at(values)
+        weights[own] = dual.value
+        for name in dual.rates.keys() & rows.keys():
+            rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
+            slopes[rows[name], own] = (rising - falling) / 2
+    return weights, slopes
+
+
+def _formula(expression: Expression, numbers: Mapping[Variable, Any]) -> Any:
+    if isinstance(expression, Variable):
+        return numbers[expression]
+    if isinstance(expression, Parameter):
+        return sympy.Symbol(expression.name)
+    if isinstance(expression, Constant):
+        assert not isinstance(expression.value, str)
+        return rational(expression.value)
+    assert isinstance(expression, Operation)
+    return _OPERATIONS[expression.operator](*[_formula(part, numbers) for part in expression.arguments])
 
 
 def _has_parameter(*nodes: Any) -> bool:
@@ -130,8 +150,8 @@ def _rules_below(analysis: Analysis, roots: list[Predicate]) -> list[Rule]:
     return [rule for predicate, own in analysis.book.rules.items() if predicate in below for rule in own]
 
 
-def _refuse_other_uses(analysis: Analysis, roots: list[Predicate]) -> None:
-    evidence, models = analysis.observed(), analysis.models
+def _refuse_other_uses(analysis: Analysis, roots: list[Predicate], given: list[Predicate]) -> None:
+    evidence, models = [*analysis.observed(), *given], analysis.models
     for predicate in models.below([*roots, *evidence], analysis.book) & models.by_predicate.keys():
         model, below = models.by_predicate[predicate], _rules_below(analysis, [predicate])
         if model.has_parameter or any(_has_parameter(rule.weight, rule.head, *rule.body) for rule in below):
