@@ -11,8 +11,9 @@ from pdatalog.arrays import Array
 from pdatalog.errors import NotANumber, Place, ProgramError
 from pdatalog.ground.batches import Batch, Key, expansions
 from pdatalog.ground.constants import Constants, too_many_constants
+from pdatalog.ground.faults import FailedCalls
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
-from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable
+from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Predicate, Variable
 from pdatalog.values import Number, spell
 
 TESTS: dict[str, Callable[[Any, Any], Any]] = {
@@ -31,6 +32,12 @@ class Calculator:
     def __init__(self, constants: Constants, parameters: Mapping[str, Number]) -> None:
         self.constants = constants
         self.parameters = parameters
+        self._failed_calls: dict[Predicate, FailedCalls] = {}
+
+    def failed_calls(self, demand: Predicate) -> FailedCalls:
+        if demand not in self._failed_calls:
+            self._failed_calls[demand] = FailedCalls(demand.arity)
+        return self._failed_calls[demand]
 
     def operands(self, terms: Iterable[Expression]) -> list[Key | Array]:
         """Variables and constants in the form that `Batch.operands` takes."""

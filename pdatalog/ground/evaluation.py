@@ -8,6 +8,7 @@ from pdatalog import limits
 from pdatalog.errors import BudgetError, ProgramError
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.demand import Guarded
+from pdatalog.ground.faults import Errors, raise_at_once
 from pdatalog.ground.joins import Database, Join, Work
 from pdatalog.ground.steps import Windows
 from pdatalog.language.arithmetic import RowFault
@@ -109,6 +110,7 @@ class Evaluation:
             guards=range(len(rule.body), len(goals)),
             repeats_matter=bool(logged),
             asking=self._asking,
+            report=self._report,
         )
         if not recorded or self._original is None:
             return join, None
@@ -116,6 +118,16 @@ class Evaluation:
         instances = Instances(self._original, predicates, list(dict.fromkeys(logged)), [])
         self._record(instances)
         return join, instances
+
+    def _report(self, rows: Batch, errors: Errors) -> None:
+        """A call fails as a goal of its caller, except in a recursion, which reads its own incomplete answers."""
+        book, calculator = self._database.book, self._database.calculator
+        predicate, guard = self.rule.head.predicate, self.rule.body[-1]
+        is_call = self._original and book.risk[predicate] and isinstance(guard, Atom) and guard.arguments
+        if not is_call or any(book.is_recursive(r, a.predicate) for r in book.rules[predicate] for _, a in r.calls()):
+            raise_at_once(rows, errors)
+        assert isinstance(guard, Atom)
+        calculator.failed_calls(guard.predicate).add(calculator.operands(guard.arguments), rows, errors)
 
     def _is_recorded(self) -> bool:
         return self._database.traced or self.rule.head.predicate in self._database.book.undecided

@@ -10,6 +10,8 @@ from pdatalog.arrays import Array
 from pdatalog.errors import ProgramError
 from pdatalog.ground.batches import Batch, Key
 from pdatalog.ground.builtins import Calculator
+from pdatalog.ground.demand import demand_predicate
+from pdatalog.ground.faults import FailedCalls, Report, raise_at_once
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.steps import Distinct, Match, Step, Windows
 from pdatalog.language.arithmetic import RowFault
@@ -57,7 +59,7 @@ class Join:
     """A plan for some goals. The relations of the `recursive` ones are read as they are, within windows.
 
     It joins the goals at the positions `order`, `first` first, and delivers the columns `outputs`. A row whose
-    arithmetic fails is an error unless a later goal or one of the `guards` rules it out without failing itself.
+    arithmetic fails goes to `report` unless a later goal or one of the `guards` rules it out without failing itself.
     A join that is only `asking` for a call delivers such a row if it can, since the call may yet rule it out.
     """
 
@@ -75,9 +77,10 @@ class Join:
         optional: int | None = None,
         repeats_matter: bool = True,
         asking: bool = False,
+        report: Report = raise_at_once,
     ) -> None:
         self._database, self._goals, self._recursive = database, goals, recursive
-        self._outputs, self._optional, self._asking = outputs, optional, asking
+        self._outputs, self._optional, self._asking, self._report = outputs, optional, asking, report
         self._variables = [variables(goal) for goal in goals]
         # The predicate whose row numbers each goal's column holds.
         self.predicates: dict[int, Predicate] = {}
@@ -141,18 +144,26 @@ class Join:
         """Go on without the step that failed on these rows. One that no other goal rules out is an error."""
         windows = [None] * len(self._goals)
 
-        def fail(survivors: Batch) -> None:
+        def error_of(numbers: Array, index: int) -> ProgramError:
             try:
-                step(rows.take(survivors.columns[_FAULTY_ROW][:1]), windows)
+                step(rows.take(numbers[index : index + 1]), windows)
             except RowFault as own:
-                raise own.error from None
-            raise error
+                return own.error
+            return error
 
-        rest = partial(Join, self._database, self._goals, recursive=self._recursive, order=later, bound=bound)
+        def fail(survivors: Batch) -> None:
+            self._report(survivors, partial(error_of, survivors.columns[_FAULTY_ROW]))
+
+        def rest(outputs: Collection[Key], asking: bool = False) -> Join:
+            database, goals, recursive, report = self._database, self._goals, self._recursive, self._report
+            return Join(
+                database, goals, outputs, recursive=recursive, order=later, bound=bound, asking=asking, report=report
+            )
+
         if self._asking and (onward := rest(self._outputs, asking=True))._bound_names.issuperset(self._outputs):
             return onward.run(windows, deliver, rows)
         numbered = Batch(rows.size, {**rows.columns, _FAULTY_ROW: np.arange(rows.size)})
-        return rest([_FAULTY_ROW]).run(windows, fail, numbered)
+        return rest([_FAULTY_ROW, *(v.name for v in bound if v.name in self._outputs)]).run(windows, fail, numbered)
 
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
         ordered = []
@@ -237,7 +248,9 @@ class Join:
         else:
             step = match.present if match.is_test else match.expand
         countable = step == match.expand and position not in self._recursive and not (call and call[1])
-        self._stages.append(_Stage(step, call, size=match.count if countable else None))
+        if call and call[1] and database.book.risk.get(predicate):
+            step = _checked_step(step, calculator.failed_calls(demand_predicate(*call[:2])), call[2])
+        self._stages.append(_Stage(step, call, (bound, later), match.count if countable else None))
         if isinstance(goal, Prob):
             result_is_new = isinstance(goal.result, Variable) and goal.result not in {*bound, *atom.arguments}
             self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, database)))
@@ -268,6 +281,14 @@ def _builtin_step(goal: Builtin, bound: Set[Variable], calculator: Calculator) -
     if target := assigned_by(goal, bound):
         return lambda batch, _: calculator.assign(goal, target, batch)
     return lambda batch, _: [batch.where(calculator.test(goal, batch))]
+
+
+def _checked_step(step: Step, failed: FailedCalls, arguments: list[Key | Array]) -> Step:
+    def checked(batch: Batch, windows: Windows) -> Iterable[Batch]:
+        failed.check(arguments, batch)
+        return step(batch, windows)
+
+    return checked
 
 
 def _prob_step(goal: Prob, position: int, predicate: Predicate, result_is_new: bool, database: Database) -> Step:

@@ -21,7 +21,8 @@ _NUMBER = r"-?(?!0[0-9])[0-9]{1,99}+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]{1,2}+)?+"
 _QUOTED = r"""'(?:[^'\\\n]++|\\[^x\n]|'')*+'|"(?:[^"\\\n]++|\\[^x\n]|"")*+\""""
 _CONSTANT = f"(?:{_NAME}|{_NUMBER}|{_QUOTED})"
 _ARGUMENTS = rf" *+{_CONSTANT} *+(?:, *+{_CONSTANT} *+){{0,{limits.ARITY - 1}}}+"
-_WEIGHT = r"(?:0(?:\.[0-9]++)?+|1(?:\.0++)?+|[0-9](?:\.[0-9]++)?+[eE]-0?[1-9][0-9]?+)"
+_TOO_NEAR_ONE = r"0\.99[0-9]{15}|9\.9[0-9]{15}"
+_WEIGHT = rf"(?!{_TOO_NEAR_ONE})(?:0(?:\.[0-9]++)?+|1(?:\.0++)?+|[0-9](?:\.[0-9]++)?+[eE]-0?[1-9][0-9]?+)"
 _GAP = r"\s*+(?:%[^\n]*+\s*+)*+"
 # A run is cut after this many statements, which bounds the memory and the wait for Ctrl-C.
 _LONGEST_RUN = 200_000

@@ -41,6 +41,7 @@ _AT_THE_ERROR = [
     (r"""['"](?![^\n]*['"])""", "this quote is not closed on its line", "close it, or write `\\n` in it"),
     ("[\u2018\u2019\u201c\u201d`]", "this is a typographic quote", "use a straight quote, ' or \""),
     (r"\.[0-9]", "a decimal point needs a digit on both sides", "write `0.5`"),
+    (r"(?<=[0-9]):[0-9]|://", "a time or an address needs quotes", "quote it, as in `'12:30'`"),
     (r":(?![-:])", "one colon cannot stand here", "a weight has two, as in `p::a.`, and a rule has `:-`"),
     (r"=>", "`=>` is not a comparison", "write `>=`"),
     (r"\|", "`|` only brings evidence into a query", "write `;` for `or`"),
@@ -124,7 +125,7 @@ def _misplaced_weight(place: Place) -> ProgramError | None:
         end, follows = head.end(), head["next"].strip()
     if follows == ";" or not start < position < end:
         return None
-    body = re.compile(r".*?(?=\.(?:\s|\Z))").match(text, end, end + _LONGEST_LINE)
+    body = re.compile(r".*?(?=\.\s|\.?\Z)").match(text, end, end + _LONGEST_LINE)
     ending = f" :- {body[0].strip() if body else '...'}" if follows in (":-", "<-") else ""
     hint = f"write `{'; '.join(heads)}{ending}.`"
     return ProgramError("a weight stands before its head, with two colons", place, hint)

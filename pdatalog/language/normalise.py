@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from pdatalog.errors import Place, ProgramError
-from pdatalog.language.arithmetic import check_total, evaluate_constant, weight_error
+from pdatalog.language.arithmetic import Computed, check_total, evaluate_constant, weight_error
 from pdatalog.language.binding import builtin_is_ready
 from pdatalog.language.rules import Choice, Rule, helper_atom
 from pdatalog.language.syntax import (
@@ -152,7 +152,8 @@ class Normaliser:
                 value = evaluate_constant(weight, self._parameters, place)
                 if not 0 <= value <= 1:
                     raise weight_error(value, place)
-                if isinstance(weight, Operation) and not any(isinstance(n, Parameter) for n in walk(weight)):
+                is_fixed = not any(isinstance(node, Parameter) for node in walk(weight))
+                if isinstance(weight, Operation) and is_fixed and not isinstance(value, Computed):
                     weight = Constant(value)
         return Head(self.resolve(head.atom), weight, head.inhibits)
 

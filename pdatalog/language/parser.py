@@ -15,7 +15,7 @@ from pdatalog.language import bulk, lookalikes, mistakes, statements
 from pdatalog.language.quoting import QUOTED
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
-from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
+from pdatalog.language.terms import Term, as_atom, as_expression, as_goal, as_weight
 from pdatalog.values import composed
 
 _MOST_ERRORS = 20
@@ -184,7 +184,7 @@ class _Builder(Transformer[Token, Any]):
         self.statements.append(statements.pragma(term))
 
     def param(self, name: Token, _: Token, value: Term, stop: Token) -> None:
-        self.statements.append(Param(name.value, as_expression(value), self._place(name, value)))
+        self.statements.append(Param(name.value, as_weight(value), self._place(name, value)))
 
     def include(self, name: Token, _: Token) -> None:
         self.statements.append(Include(statements.path(self.token(name)), self._place(name, name)))

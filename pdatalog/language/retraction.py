@@ -11,7 +11,7 @@ import numpy as np
 
 from pdatalog.arrays import Array, Numbering
 from pdatalog.errors import Place, ProgramError, Source, raise_first
-from pdatalog.language.arithmetic import evaluate_constant
+from pdatalog.language.arithmetic import Computed, evaluate_constant
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.syntax import (
@@ -143,7 +143,9 @@ class _Unwanted:
 
         if isinstance(term, Operation):
             with suppress(ProgramError):
-                return Constant(evaluate_constant(term, {}, term.place))
+                # A number that is closer to 1 than a double can say must not be taken for 1.
+                if not isinstance(value := evaluate_constant(term, {}, term.place), Computed) or value != 1:
+                    return Constant(value)
         return substitute(term, resolve)
 
     def _signature(self, statement: Statement) -> object:

@@ -28,7 +28,7 @@ from pdatalog.language.syntax import (
     UnknownFails,
     Variable,
 )
-from pdatalog.language.terms import Term, as_atom, as_expression, as_goal
+from pdatalog.language.terms import Term, as_atom, as_expression, as_goal, as_weight
 from pdatalog.values import from_literal
 
 _BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), ("between", 3)}
@@ -58,7 +58,7 @@ def clause(alternatives: tuple[Alternative, ...], body: Goal | None, place: Plac
             hint = "write `0.3::a; 0.7::b.`"
             raise ProgramError("each head of a disjunction needs a weight", term.place, hint)
     heads = [
-        Head(as_atom(term, aggregates=True), as_expression(weight) if weight else None, negated)
+        Head(as_atom(term, aggregates=True), as_weight(weight) if weight else None, negated)
         for weight, negated, term in alternatives
     ]
     return Clause(tuple(heads), body, place)

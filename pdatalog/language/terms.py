@@ -19,6 +19,7 @@ from pdatalog.language.syntax import (
     Prob,
     Variable,
 )
+from pdatalog.precision import lost_complement
 from pdatalog.values import from_literal
 
 
@@ -123,6 +124,15 @@ def as_expression(term: Term) -> Expression:
         f"the functions are {', '.join(_FUNCTIONS)}"
     )
     raise ProgramError("this is Datalog: an argument cannot be a compound term", place, hint)
+
+
+def as_weight(term: Term) -> Expression:
+    """An expression. A numeral with more nines than a double holds becomes one minus its complement."""
+    is_fraction = term.kind == "token" and term.text[0].isdigit() and "." in term.text
+    expression = as_expression(term)
+    if is_fraction and (rest := lost_complement(term.text)):
+        return Operation("-", (Constant(1), Constant(rest)), term.place)
+    return expression
 
 
 def _is_variable(text: str) -> bool:
