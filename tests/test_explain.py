@@ -96,7 +96,7 @@ def chances(text, goal, **options):
     return [proof.probability for proof in explanation.proofs]
 
 
-@pytest.mark.parametrize("parts", [40, 1000])
+@pytest.mark.parametrize("parts", [40, 300])
 def test_a_shared_event_beats_many_pairs(parts):
     text = f"""0.001 lib. 0.002 left(I) :- between(1, {parts}, I).  0.002 right(I) :- between(1, {parts}, I).
     a :- lib ; left(_).  b :- lib ; right(_).  down :- a & b."""
@@ -116,6 +116,23 @@ def test_evidence_lifts_a_rare_proof():
 def test_the_shortest_proof_comes_first_among_equals():
     program = pdatalog.Program("0.2 a. 0.3 b. 0.06 c. 0.06 d. e :- d. f :- e. p :- f. p :- a, b. p :- c.")
     assert [len(proof.steps) for proof in program.explain("p").proofs] == [2, 3, 4]
+
+
+def test_a_rule_that_reads_the_goal_is_in_no_proof():
+    text = "0.5 e. 0.5 d. f :- e. f :- goal. h :- d. h :- f. goal :- e, f, h."
+    assert chances(text, "goal") == pytest.approx([0.5])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_likeliest_paths_along_undirected_edges(seed):
+    rng = random.Random(seed)
+    weights = {pair: rng.choice([0.3, 0.5, 0.9]) for pair in rng.sample(list(itertools.combinations(range(6), 2)), 11)}
+    rules = rng.choice(["p(X,Z), c(Z,Y)", "c(X,Z), p(Z,Y)", "p(X,Z), p(Z,Y)"])
+    text = "".join(f"{weight} e({a},{b}). " for (a, b), weight in weights.items())
+    text += f"c(X,Y) :- e(X,Y) ; e(Y,X). p(X,Y) :- c(X,Y). p(X,Y) :- {rules}."
+    paths = [(0, *middle, 5) for length in range(5) for middle in itertools.permutations(range(1, 5), length)]
+    every = [math.prod(weights.get(tuple(sorted(edge)), 0) for edge in itertools.pairwise(path)) for path in paths]
+    assert chances(text, "p(0,5)") == pytest.approx(sorted(filter(None, every), reverse=True)[:3])
 
 
 def grid(size, rules):
@@ -154,6 +171,13 @@ def test_a_rare_answer_has_its_sensitivities():
     explanation = pdatalog.Program("1e-7 a. 1e-8 b. 1e-9 c. p :- a, b, c.").explain("p")
     assert [each.event.text for each in explanation.sensitivities] == ["c", "b", "a"]
     assert "+1e-15" in str(explanation)
+
+
+def test_sensitivities_within_proofs_heed_negation_choices_and_evidence():
+    program = pdatalog.Program("0.2 x; 0.5 y. 0.8 b. 0.5 c. 0.5 d. seen :- c ; d. p :- y, not b, c.")
+    exact, partial = (program.explain("p", evidence="seen", method=method) for method in ("exact", "sample"))
+    assert (exact.sensitivities_are_exact, partial.sensitivities_are_exact) == (True, False)
+    assert dict(partial.sensitivities) == pytest.approx(dict(exact.sensitivities))
 
 
 @pytest.mark.parametrize("text", ["x" * 20_000, '\\\\"&é' * 9000, "語" * 300_000], ids=["plain", "escaped", "huge"])

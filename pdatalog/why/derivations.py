@@ -55,7 +55,7 @@ def proof_of(program: GroundProgram, goal: int, rules: Proof) -> Proof:
     return proof
 
 
-def shareable(program: GroundProgram, is_main: Array) -> Array:
+def shareable(program: GroundProgram, goal: int, is_main: Array) -> Array:
     """Masks at least the atoms that one proof can read twice. `is_main` masks any one literal of each body.
 
     Two ways down to an atom part in some body, so one of them passes a literal that is not the main one.
@@ -67,7 +67,9 @@ def shareable(program: GroundProgram, is_main: Array) -> Array:
     def implied(rule: int) -> list[int]:
         """Rules that every proof with this one has."""
         rules = [rule]
-        while len(rules) < _MOST_LEVELS_COMPARED and starts[(head := heads[rules[-1]]) + 1] == starts[head] + 1:
+        while len(rules) < _MOST_LEVELS_COMPARED:
+            if (head := heads[rules[-1]]) == goal or starts[head + 1] != starts[head] + 1:
+                break
             rules.append(readers[starts[head]])
         return rules
 

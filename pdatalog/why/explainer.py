@@ -7,8 +7,9 @@ import numpy as np
 from pdatalog.answers import Answer
 from pdatalog.arrays import Array, mask_of
 from pdatalog.engine import Engine
+from pdatalog.graphs import reachable
 from pdatalog.infer.events import slopes
-from pdatalog.infer.problem import ImpossibleEvidence, TooHard
+from pdatalog.infer.problem import TooHard
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.sieve import Sieve
 from pdatalog.language.printing import text_of
@@ -24,9 +25,9 @@ from pdatalog.why.trace import Instance, Trace
 _MOST_CONJUNCTIONS_SHOWN = 12
 _MOST_TERMS_SHOWN = 15
 _MOST_RULES_FOR_AN_EXPRESSION = 3000
-_MOST_EVENTS_FOR_SENSITIVITY = 5000
 _SENSITIVITIES_SHOWN = 5
-_SECONDS_FOR_EXTRAS = 2.0
+_BUDGET_FOR_SENSITIVITIES = 1 / 15
+_EVENTS_PER_SECOND = 2500
 _LONGEST_RULE_SHOWN = 110
 _ROUNDING = 1e-12
 
@@ -84,10 +85,14 @@ class _Explainer:
                     explanation.terms = terms
 
     def _add_sensitivities(self, explanation: Explanation, used: list[int]) -> None:
+        seconds = self._trace.settings.seconds * _BUDGET_FOR_SENSITIVITIES
+
         def add(kept: Array) -> None:
             program, rules = self._program.keeping(kept), kept.nonzero()[0]
             events = (program.fails > 0).nonzero()[0]
-            found = slopes(self._problem._replace(program=program), events, _SECONDS_FOR_EXTRAS)
+            if len(events) > _EVENTS_PER_SECOND * seconds:
+                raise TooHard(f"{len(events):,} derivatives")
+            found = slopes(self._problem._replace(program=program), events, seconds)
             # Slopes are compared with the steepest, as all are tiny for a rare answer.
             relative = (abs(found) / (abs(found).max(initial=0) or 1)).round(9)
             ranking = (-relative).argsort(kind="stable")[:_SENSITIVITIES_SHOWN]
@@ -99,13 +104,20 @@ class _Explainer:
             ]
 
         with suppress(TooHard):
-            if explanation.answer.method == "exact" and (self._program.fails > 0).sum() <= _MOST_EVENTS_FOR_SENSITIVITY:
+            if explanation.answer.method == "exact":
                 add(np.ones(self._program.rule_count, bool))
                 return
         explanation.sensitivities_are_exact = False
-        with suppress(TooHard, ImpossibleEvidence):
-            if not len(self._problem.observed) and len(used) <= _MOST_EVENTS_FOR_SENSITIVITY:
-                add(mask_of(np.array(used, np.intp), self._program.rule_count))
+        with suppress(TooHard):
+            add(self._within(used))
+
+    def _within(self, used: list[int]) -> Array:
+        """The mask of these rules, and of all that their negated goals, the evidence and the choices need."""
+        program = self._program
+        kept = mask_of(np.array(used, np.intp), program.rule_count)
+        denied = program.reads[kept[program.readers] & (program.literals & 1 == 1)]
+        seeds = mask_of(np.append(denied, self._problem.observed), program.atom_count) | (program.choice >= 0)
+        return kept | reachable(program.read_starts, program.reads, seeds)[program.heads]
 
     def _event(self, rule: int) -> Step:
         instance = self._trace.instance(rule)

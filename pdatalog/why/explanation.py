@@ -132,6 +132,8 @@ class Explanation:
                 Step(0, f"{slope:<+7.4g}  {event.label}", place=event.place) for event, slope in self.sensitivities
             ]
             yield title, steps
+        elif not self.sensitivities_are_exact:
+            yield "The sensitivities need a larger budget.", []
 
 
 def _lines(steps: list[Step]) -> list[str]:

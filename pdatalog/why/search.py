@@ -73,7 +73,8 @@ class ProofSearch:
         recursive = program.kind[program.reads] == program.kind[program.heads[program.readers]]
         order = np.lexsort([size[program.reads], recursive, program.readers])
         self._reads, self._body_starts = program.reads[order].tolist(), program.body_starts.tolist()
-        shared = shareable(program, mask_of(order[program.body_starts[1:][program.lengths > 0] - 1], len(order)))
+        is_last = mask_of(order[program.body_starts[1:][program.lengths > 0] - 1], len(order))
+        shared = shareable(program, assumptions.goal, is_last)
         self._shared = shared.tolist()
 
         underivable = program.readers[~mask_of(np.array(list(shortest), np.intp), program.atom_count)[program.reads]]
