@@ -3,18 +3,21 @@
 import json
 import logging
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import corpora
 import pytest
 from workloads import generate
 
 import pdatalog
-from pdatalog import cluster, parts
+from pdatalog import cluster, parts, splitting
 from pdatalog.classify import task
 from pdatalog.corpus import words
 from pdatalog.infer import sampling, solver
@@ -33,6 +36,7 @@ class Processes:
         self.address = json.loads(file.read_text())["address"]
 
     def add_worker(self):
+        """It imports pdatalog from `folder`, if that has a copy."""
         return self._start("worker", self.address, "--nthreads", "1", "--no-nanny", "--no-dashboard")
 
     def _start(self, kind, *arguments):
@@ -116,6 +120,52 @@ def test_facts_are_shipped_once(two_workers, sent):
         program.query("globalimply(A, B)", min_probability=floor, client=two_workers[1])
     assert sent.count("_answer") > 1
     assert sum(isinstance(each, tuple) and hasattr(each[-1], "tables") for each in sent) == 1
+
+
+def test_compound_queries_one_after_another(two_workers, sent):
+    text = "0.5::e(X, Y) :- between(1, 300, X) & between(1, 100, Y)."
+    program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_900, "e(X, Y) & Y > 1": 29_700}
+    assert {goal: len(program.query(goal, client=two_workers[1])) for goal in goals} == goals
+    assert sent.count("_answer") == 3
+
+
+def test_a_tasks_failure_is_its_own(two_workers, tmp_path):
+    with cluster.using(two_workers[1]), pytest.raises(pdatalog.ClusterError, match=r"a task failed.*FileNotFoundError"):
+        list(splitting.share_out(os.stat, [tmp_path / "one", tmp_path / "two"]))
+
+
+def test_a_worker_with_other_code_is_refused(tmp_path):
+    def join_with_other_code():
+        copy = shutil.copytree(Path(pdatalog.__file__).parent, tmp_path / "pdatalog")
+        with (copy / "limits.py").open("a") as file:
+            file.write("TUPLES = 5\n")
+        first.kill(), processes.add_worker()
+
+    text = generate("tree_500")
+    with started(tmp_path) as processes, pdatalog.connect(processes.address) as client:
+        first = processes.add_worker()
+        refusal = r"the worker at tcp://\S+ has pdatalog .*, but this process has pdatalog"
+        with in_mid_run(join_with_other_code), pytest.raises(pdatalog.ClusterError, match=refusal):
+            pdatalog.Program(text).run(client=client)
+        with pytest.raises(pdatalog.ClusterError, match=refusal):
+            pdatalog.Program(text).run(client=client)
+
+
+def test_an_adaptive_cluster_starts():
+    from distributed import Client, LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=0, processes=False, **loopback) as elastic:
+        elastic.adapt(minimum=0, maximum=2, interval="100ms")
+        with Client(elastic, set_as_default=False) as client, cluster.using(client):
+            assert list(splitting.share_out(abs, range(0, -20, -1))) == list(range(20))
+
+
+def test_the_manuals_example_runs_as_a_script(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "cluster.md").read_text()
+    (script := tmp_path / "example.py").write_text(re.search("```python\n(.*?)```", page, re.DOTALL)[1])
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120, check=False)
+    assert (done.stdout, done.stderr) == ("820\n", "")
 
 
 def test_an_error_on_a_worker_keeps_its_place(two_workers, sent):
