@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pdatalog.answers import Answers, ranked
-from pdatalog.estimates import ProbReader, across_corners
+from pdatalog.estimates import ProbReader, widened
 from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivations import UNDERIVED
 from pdatalog.ground.grounder import Tracing
@@ -127,6 +127,6 @@ class Engine:
             self._with_prob = context, reader, Session(self.analysis, data, reader, Tracing.NONE)
         _, reader, session = self._with_prob
         found = session.answer(questions, context.settings)
-        if reader.estimates:
-            found = across_corners(questions, found, reader, session, self.session, book)
+        if reader.methods:
+            found = widened(questions, found, reader, session)
         return found, session.grounder.constants

@@ -1,155 +1,165 @@
 """The values that `prob` binds, and what follows when some of them are only estimates.
 
-The rules above an estimate are evaluated again with the estimates at the ends of their intervals: all low, all
-high, and in enough mixtures that every two of them meet in each way. An answer's interval spans those runs.
+An answer's probability is the one that the estimates give. Its interval comes from `language/envelopes.py`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pdatalog.answers import rounded
-from pdatalog.arrays import Array, concatenate
-from pdatalog.ground.batches import Batch
+from pdatalog.arrays import Array
+from pdatalog.errors import BudgetError, Place
+from pdatalog.ground.batches import Batch, expansions
 from pdatalog.ground.relation import Relation
+from pdatalog.ground.spans import FIRST_HANDLE, Kind, SpanCalculator
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result
 from pdatalog.language.questions import Question
 from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.syntax import Aggregate, Atom, Builtin, Goal, Predicate, Prob, Variable, variables
+from pdatalog.language.rules import Rule, helper_atom
+from pdatalog.language.syntax import Predicate, Prob, variables
 from pdatalog.session import Found, Session
-from pdatalog.values import Value
-
-# An atom by its predicate and values, which mean the same in every session.
-_Name = tuple[Predicate, tuple[Value, ...]]
+from pdatalog.values import canonical
+lazy from pdatalog.language.envelopes import MAYBE, SIDES, Envelopes
 
 
 class ProbReader:
-    """Infers each atom once. `corner` says of an estimate's number whether to take its upper end."""
+    """Infers each atom once."""
 
-    def __init__(self, settings: Settings, corner: Callable[[int], bool] | None = None) -> None:
-        self.settings, self._corner = settings, corner
-        # Each estimated atom's number and interval, and the least trustworthy method among them.
-        self.estimates: dict[_Name, tuple[int, float, float]] = {}
-        self.method = 0
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        # The least trustworthy method that the atoms of each name have needed, if it is not exact.
+        self.methods: dict[str, int] = {}
+        self.gives_handles = False
+        # For each row, its probability, and what stands for that in an envelope.
         self._values: dict[Predicate, Array] = {}
 
-    def at_corner(self, corner: Callable[[int], bool]) -> ProbReader:
-        reader = ProbReader(self.settings, corner)
-        reader.estimates = dict(self.estimates)
-        return reader
-
     def __call__(self, session: Session, predicate: Predicate, rows: Array) -> Array:
-        known = self._values.get(predicate, np.zeros(0))
+        known = self._values.get(predicate, np.zeros((0, 2)))
         if (shortfall := rows.max() + 1 - len(known)) > 0:
-            known = self._values[predicate] = np.append(known, np.full(max(shortfall, len(known)), np.nan))
+            known = self._values[predicate] = np.vstack([known, np.full((max(shortfall, len(known)), 2), np.nan)])
         derived = rows[rows >= 0]
-        if len(missing := np.unique(derived[np.isnan(known[derived])])):
+        if len(missing := np.unique(derived[np.isnan(known[derived, 0])])):
             known[missing] = self._infer(session, predicate, missing)
         values = np.zeros(len(rows))
-        values[rows >= 0] = known[derived]
+        values[rows >= 0] = known[derived, int(self.gives_handles)]
         return values
 
     def _infer(self, session: Session, predicate: Predicate, rows: Array) -> Array:
-        grounder = session.grounder
-        random = predicate in grounder.book.random
+        random = predicate in session.grounder.book.random
         settings = self.settings if random else Settings()
         probability, lower, upper, method = session.infer([(predicate, rows)], settings, given=random)
-        values, relation = rounded(probability), grounder.relation(predicate)
-        self.method = max(self.method, int(method.max()))
-        for position in method.nonzero()[0].tolist():
-            codes = [relation.column(i)[rows[position]] for i in range(predicate.arity)]
-            name = predicate, tuple(grounder.constants.values[code] for code in codes)
-            number, low, high = self.estimates.setdefault(name, (len(self.estimates), lower[position], upper[position]))
-            if self._corner:
-                values[position] = min(max(high if self._corner(number) else low, 0), 1)
+        values = rounded(probability)[:, None].repeat(2, axis=1)
+        if len(own := method.nonzero()[0]):
+            self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
+            names = [(predicate, row) for row in rows[own].tolist()]
+            codes = session.grounder.spans.encode(names, rounded(lower[own]), rounded(upper[own]), Kind.SMOOTH)
+            values[own, 1] = np.where(upper[own] > 0, FIRST_HANDLE + codes, 0)
         return values
 
 
-def across_corners(
-    questions: Sequence[Question],
-    found: list[Found],
-    reader: ProbReader,
-    session: Session,
-    new_session: Callable[[ProbReader], Session],
-    book: Rulebook,
-) -> list[Found]:
-    """Widen the answers that were found with the estimates themselves."""
-    runs = []
-    for corner in _corners(len(reader.estimates)):
-        other = new_session(reader.at_corner(corner))
-        answers = other.answer(questions, reader.settings)
-        codes = session.grounder.constants.encode(other.grounder.constants.values)
-        runs.append(
-            [Found(Batch(size, {k: codes[c] for k, c in columns.items()}), r) for (size, columns), r in answers]
+def widened(questions: Sequence[Question], found: list[Found], reader: ProbReader, session: Session) -> list[Found]:
+    """The answers that were found with the estimates themselves, with intervals that allow for their errors."""
+    analysis, methods = session.analysis.asking(questions), dict[int, int]()
+    for number, question in enumerate(questions):
+        read = analysis.models.below(
+            [atom.predicate for atom in (question.atom, question.asked) if atom], analysis.book
         )
-    computed = _computed_positions(book)
-    return [
-        _spanned(own, others, _computed_variables([question.atom], computed), reader.method)
-        for question, own, *others in zip(questions, found, *runs)
-    ]
+        rules = [rule for predicate in read & analysis.book.reads_prob for rule in analysis.book.rules[predicate]]
+        inferred = [atom.predicate.name for rule in rules for goal, atom in rule.calls() if isinstance(goal, Prob)]
+        if method := max((reader.methods.get(name, 0) for name in inferred), default=0):
+            methods[number] = method
+    if not methods:
+        return found
+    envelopes = Envelopes(analysis.book, session.facts, session.replaced)
+    pairs = [_enclosing(questions[number], envelopes, session.questions_asked - number) for number in methods]
+    weighted = [block.predicate for block in envelopes.facts if block.weights is not None]
+    book = analysis.book.extended(envelopes.rules, weighted)
+    for _, maybe in pairs:
+        _refuse_unbound(maybe, book)
+    session.extend(envelopes.rules, envelopes.facts, book)
+    reader.gives_handles = True
+    ends = iter(session.answer([each for pair in pairs for each in pair], reader.settings))
+    reader.gives_handles = False
+    for number, method in methods.items():
+        place = questions[number].atom.place
+        found[number] = _enclosed(found[number], next(ends), next(ends), method, session.grounder.spans, place)
+    return found
 
 
-def _corners(count: int) -> Iterator[Callable[[int], bool]]:
-    for flipped in (False, True):
-        yield partial(_bit, flipped, 64)
-        for position in range((count - 1).bit_length()):
-            yield partial(_bit, flipped, position)
+def _enclosing(question: Question, envelopes: Envelopes, number: int) -> list[Question]:
+    """The questions for what is sure and for what may be. `number` is one that no other question has had."""
+    atom, asked, positions = question.atom, question.asked, envelopes.estimated.positions
+    if positions[atom.predicate]:
+        # In a rule, the question's constants are compared with the spans and not looked up.
+        head = helper_atom(atom.predicate, f"question {number}", variables(atom), atom.place)
+        envelopes.add({head.predicate: [Rule(head, (atom,), atom.place)]})
+        atom = head
+    if asked:
+        loose = {each.arguments[position] for each in (atom, asked) for position in positions[each.predicate]}
+        head = helper_atom(
+            asked.predicate, f"asked {number}", [v for v in variables(asked) if v not in loose], atom.place
+        )
+        envelopes.rules.append(Rule(head, (envelopes.read(asked, MAYBE),), atom.place))
+        asked = head
+    return [question._replace(atom=envelopes.read(atom, side), asked=asked, rules=[]) for side in SIDES]
 
 
-def _bit(flipped: bool, position: int, number: int) -> bool:
-    return bool(number >> position & 1) != flipped
+def _refuse_unbound(question: Question, book: Rulebook) -> None:
+    atom, asked = question.atom, question.asked
+    if not book.modes.is_ready(atom, set(variables(asked))) or (asked and not book.modes.is_ready(asked, set())):
+        message = "no interval can be given for this goal: a rule needs the value of a `prob` that is only estimated"
+        raise BudgetError(message, atom.place, "use `--method exact`, and raise `--budget`")
 
 
-def _spanned(own: Found, others: list[Found], computed: set[Variable], method: int) -> Found:
-    """Rows are the same answer if they differ only in numbers computed from the estimates."""
-    keys = [key for key in own.bindings.columns if Variable(str(key)) not in computed]
-    answers = Relation(len(keys))
-    rows = [answers.insert(run.bindings.operands(keys), run.bindings.size) for run in (own, *others)]
-    lower, upper = np.ones(answers.size), np.zeros(answers.size)
-    for run, numbers in zip((own, *others), rows):
-        least = np.full(answers.size, np.inf)
-        np.minimum.at(least, numbers, run.result.lower)
-        lower = np.minimum(lower, np.where(np.isinf(least), 0, least))
-        np.maximum.at(upper, numbers, run.result.upper)
+def _enclosed(own: Found, sure: Found, maybe: Found, method: int, calculator: SpanCalculator, place: Place) -> Found:
+    """Each answer with the bounds of the rows that can stand for it. What only may be an answer has the estimate 0."""
+    keys, possible = list(own.bindings.columns), maybe.bindings
+    instances = Relation(len(keys))
+    numbers, certain = (instances.insert(each.bindings.operands(keys), each.bindings.size) for each in (maybe, sure))
+    lows = np.bincount(certain, sure.result.lower, instances.size)[numbers]
+    for column in possible.columns.values():
+        # A number that is merely imprecise still names its answer; one that may jump, such as a count, does not.
+        lows[calculator.kinds(column) > Kind.SMOOTH] = 0
+    lower, upper = own.result.probability.copy(), np.zeros(own.bindings.size)
+    unmatched = np.ones(possible.size, bool)
+    for answers, rows in _matches(own.bindings, possible, calculator, place) if own.bindings.size else ():
+        np.minimum.at(lower, answers, lows[rows])
+        np.add.at(upper, answers, maybe.result.upper[rows])
+        unmatched[rows] = False
 
-    # An answer that only some corner has is listed too, with the estimate 0.
-    numbers = concatenate(rows)
-    distinct, firsts = np.unique(numbers, return_index=True)
-    listed = np.concatenate([np.arange(own.bindings.size), firsts[~np.isin(distinct, rows[0])]])
-    columns = {
-        key: concatenate([run.bindings.columns[key] for run in (own, *others)])[listed] for key in own.bindings.columns
-    }
-    probability = np.append(own.result.probability, np.zeros(len(listed) - own.bindings.size))
-    result = Result(probability, lower[numbers[listed]], upper[numbers[listed]], np.full(len(listed), method, np.int8))
-    return Found(Batch(len(listed), columns), result)
-
-
-def _computed_positions(book: Rulebook) -> set[tuple[Predicate, int]]:
-    """The arguments that can hold a value of `prob`, or a number computed from one."""
-    positions: set[tuple[Predicate, int]] = set()
-    while True:
-        before = len(positions)
-        for rule in (rule for predicate in book.reads_prob for rule in book.rules[predicate]):
-            computed = _computed_variables(rule.body, positions)
-            for position, term in enumerate(rule.head.arguments):
-                value = term.arguments[-1] if isinstance(term, Aggregate) else term
-                if computed.intersection(variables(value)) and getattr(term, "function", "") != "count":
-                    positions.add((rule.head.predicate, position))
-        if len(positions) == before:
-            return positions
+    others = Relation(len(keys))
+    shown = [_middles(possible.columns[key][unmatched], calculator) for key in keys]
+    upper = np.append(upper, np.bincount(others.insert(shown, int(unmatched.sum())), maybe.result.upper[unmatched]))
+    columns = {key: np.append(own.bindings.columns[key], others.column(i)) for i, key in enumerate(keys)}
+    probability, lower = (np.append(each, np.zeros(others.size)) for each in (own.result.probability, lower))
+    method = max(method, *(each.result.method.max(initial=0) for each in (own, sure, maybe)))
+    result = Result(probability, lower, upper.clip(probability, 1), np.full(len(upper), method, np.int8))
+    return Found(Batch(len(upper), columns), result)
 
 
-def _computed_variables(goals: Sequence[Goal], positions: set[tuple[Predicate, int]]) -> set[Variable]:
-    computed = set(variables(*[goal.result for goal in goals if isinstance(goal, Prob)]))
-    stored = set[Variable]()
-    for goal in goals:
-        if isinstance(goal, Atom):
-            for position, term in enumerate(goal.arguments):
-                (computed if (goal.predicate, position) in positions else stored).update(variables(term))
-    for _ in goals:
-        for goal in goals:
-            if isinstance(goal, Builtin) and goal.operator in ("=", "=:=") and computed.intersection(variables(goal)):
-                computed.update(side for side in goal.arguments if isinstance(side, Variable) and side not in stored)
-    return computed
+def _matches(answers: Batch, rows: Batch, calculator: SpanCalculator, place: Place) -> Iterator[tuple[Array, Array]]:
+    """The pairs of an answer and a row that has its constants, or spans around them."""
+    loose = [key for key in answers.columns if calculator.kinds(rows.columns[key]).any()]
+    exact = [key for key in answers.columns if key not in loose]
+    groups = Relation(len(exact))
+    own, wanted = (groups.insert(each.operands(exact), each.size) for each in (rows, answers))
+    order, sizes = own.argsort(), np.bincount(own, minlength=groups.size)
+    for lefts, places in expansions((sizes.cumsum() - sizes)[wanted], sizes[wanted], place):
+        rights, fits = order[places], np.ones(len(lefts), bool)
+        for key in loose:
+            codes, spans = answers.columns[key][lefts], rows.columns[key][rights]
+            (value, _), (low, high) = calculator.ends_of(codes), calculator.ends_of(spans)
+            fits &= np.where(calculator.kinds(spans), (low <= value) & (value <= high), codes == spans)
+        yield lefts[fits], rights[fits]
+
+
+def _middles(codes: Array, calculator: SpanCalculator) -> Array:
+    """Constants to show in place of the spans."""
+    spans = calculator.kinds(codes).nonzero()[0]
+    ends = zip(*[end.tolist() for end in calculator.ends_of(codes[spans])])
+    middles = [canonical((low + high) / 2) if math.isfinite(low + high) else "?" for low, high in ends]
+    codes[spans] = calculator.constants.encode(middles)
+    return codes

@@ -7,25 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.arrays import Array, concatenate
-from pdatalog.errors import BudgetError, Place, ProgramError
+from pdatalog.errors import BudgetError, Cell, Place, ProgramError
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.derivations import UNDERIVED, Assembly
 from pdatalog.ground.grounder import Grounder, Matches, Tracing
 from pdatalog.infer.cycles import refuse_negative_cycles
-from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, Problem, TooHard
+from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle, OutOfTime, Problem, TooHard
 from pdatalog.infer.routes import Experience
 from pdatalog.infer.separation import copy_cones
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import Result, solve
 from pdatalog.language.analysis import Analysis
 from pdatalog.language.questions import Question
+from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Not, Predicate, open_atom, subject_of
-from pdatalog.memory import memory_limit
+from pdatalog.language.syntax import Atom, Facts, Not, Predicate, open_atom, subject_of
 from pdatalog.tables.data import Data
 from pdatalog.values import spell
+lazy from pdatalog.contradictions import place_of_evidence, smallest_contradiction
 
-_LONGEST_CYCLE_SHOWN = 12
+_LONGEST_CYCLE_SHOWN, _MOST_OBSERVATIONS_SHOWN = 12, 8
 # Each is a few megabytes: a query's predicate keeps its plans, and any question its constants and its demand.
 _MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 50_000
 # Ranking this many answers needs the memory more than a later query needs the head start.
@@ -43,7 +44,9 @@ class _Observation(NamedTuple):
     predicate: Predicate
     rows: Array
     truth: bool
-    place: Place | None
+    # What is observed, and the relation that lists its instances if it is the program's own evidence.
+    atom: Atom
+    listing: Atom | None
 
 
 # Gives the values that `prob` binds, from a predicate, some of its rows, and the evidence to take into account.
@@ -61,6 +64,7 @@ class Session:
         written = [block for block in analysis.facts if block.predicate not in data.replaced]
         facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
         exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
+        self.facts, self.replaced = facts, data.replaced
         self.grounder = Grounder(
             [rule for rule in analysis.rules if rule.head.predicate not in data.replaced],
             facts,
@@ -76,7 +80,7 @@ class Session:
         # Sessions that answer the parts of one query share this.
         self.experience: Experience | None = None
         self._known: set[Predicate] = set()
-        self._asked = 0
+        self.questions_asked = 0
         self._own_evidence: list[_Observation] | None = None
         self._evidence: list[_Observation] = []
 
@@ -126,19 +130,25 @@ class Session:
             refuse_negative_cycles(copies.program, copies.originals)
 
     def ground(self, questions: Sequence[Question]) -> list[Matches]:
-        self._asked += len(questions)
+        self.questions_asked += len(questions)
         if new := [q for q in questions if q.rules and q.rules[0].head.predicate not in self._known]:
             book = self.analysis.asking(new).book
             heads = dict.fromkeys(rule.head.predicate for question in new for rule in question.rules)
-            self._known.update(heads)
-            self.grounder.extend([rule for head in heads for rule in book.rules[head]], [], book)
+            self.extend([rule for head in heads for rule in book.rules[head]], [], book)
         self.observe(questions[0].evidence)
         return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
+
+    def extend(self, rules: list[Rule], facts: list[Facts], book: Rulebook) -> None:
+        """Add those of these predicates that are new. `book` has them, and all that they read."""
+        rules = [rule for rule in rules if rule.head.predicate not in self._known]
+        facts = [block for block in facts if block.predicate not in self._known]
+        self._known.update([rule.head.predicate for rule in rules], [block.predicate for block in facts])
+        self.grounder.extend(rules, facts, book)
 
     @property
     def is_cluttered(self) -> bool:
         """Whether past questions have left so much behind that it is time to start afresh."""
-        return len(self._known) > _MOST_QUERY_PREDICATES or self._asked > _MOST_QUESTIONS
+        return len(self._known) > _MOST_QUERY_PREDICATES or self.questions_asked > _MOST_QUESTIONS
 
     def close(self) -> None:
         """Free its memory now, and not when Python next looks for cycles."""
@@ -151,7 +161,7 @@ class Session:
         """From now on, infer given this and the program's own evidence."""
         if self._own_evidence is None:
             self._own_evidence = list(self._program_evidence())
-        given = [self._observe(atom, None, truth, atom.place) for atom, truth in evidence]
+        given = [self._observe(atom, None, truth) for atom, truth in evidence]
         self._evidence = [each for each in (*self._own_evidence, *given) if each]
 
     def _program_evidence(self) -> Iterator[_Observation]:
@@ -160,25 +170,56 @@ class Session:
         for listing, place in dict(reversed(sources)).items():
             if subject := subject_of(listing):
                 atom, asked = open_atom(subject[0], place), open_atom(listing, place)
-                if observation := self._observe(atom, asked, subject[1], place):
+                if observation := self._observe(atom, asked, subject[1]):
                     yield observation
 
-    def _observe(self, atom: Atom, asked: Atom | None, truth: bool, place: Place) -> _Observation | None:
+    def _observe(self, atom: Atom, asked: Atom | None, truth: bool) -> _Observation | None:
         """None if grounding alone shows that the evidence holds."""
         predicate, rows, bindings = self.grounder.match(atom, asked, keep_missing=True)
         undecided = predicate in self.grounder.book.undecided
         refuted = rows < 0 if truth else (rows >= 0) & (not undecided)
+        observation = _Observation(predicate, rows[rows >= 0], truth, atom, asked)
         if refuted.any():
             arguments = bindings.operands(self.grounder.calculator.operands(atom.arguments))
-            codes = [column[refuted.argmax()] for column in arguments]
-            what = "this goal" if atom.predicate.role else f"`{self._spelled(atom.predicate, codes)}`"
+            text, place = self._written(observation, [column[refuted.argmax()] for column in arguments])
+            what = f"`{text}`" if text else "this goal"
             message = f"the evidence is impossible: {what} is {'never' if truth else 'always'} true"
             raise ProgramError(message, place, "check the spelling of its constants, and the rules that derive it")
-        return _Observation(predicate, rows[rows >= 0], truth, place) if undecided else None
+        return observation if undecided else None
+
+    def _written(self, observation: _Observation, codes: Sequence[int]) -> tuple[str | None, Place | Cell | None]:
+        """The text of one instance, unless it is a compound goal, and the place where it is observed."""
+        atom, listing = observation.atom, observation.listing
+        values = [self.grounder.constants.values[code] for code in codes]
+        place = place_of_evidence(self.analysis, listing.predicate, values) if listing else atom.place
+        return None if atom.predicate.role else self._spelled(atom.predicate, codes), place
+
+    def _contradiction(self, assembly: Assembly) -> ProgramError:
+        evidence = [each for each in self._evidence if each.predicate in assembly.first_atoms]
+        sources = np.arange(len(evidence)).repeat([len(each.rows) for each in evidence] or 0)
+        rows = concatenate([each.rows for each in evidence])
+        atoms = concatenate([assembly.atoms(each.predicate, each.rows) for each in evidence])
+        truths = np.array([each.truth for each in evidence], np.int8)[sources]
+        culprits = smallest_contradiction(assembly.program, atoms, truths)
+        if not culprits:
+            hint = "look for observations that contradict each other or the rules"
+            return ProgramError("the evidence is impossible: it has probability 0", hint=hint)
+        names, place = [], None
+        for position in culprits[-_MOST_OBSERVATIONS_SHOWN:]:
+            each = evidence[sources[position]]
+            text, place = self._written(each, self._codes(each.predicate, rows[position]))
+            names.append(
+                f"{f'`{text}`' if text else 'the goal'} is {str(each.truth).lower()}" + f" ({place})" * bool(place)
+            )
+        if len(culprits) > len(names):
+            names.append(f"{len(culprits) - len(names):,} more observations hold")
+        listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        hint = f"remove or correct {'one of these' if len(names) > 1 else 'it'}, or check the rules and their weights"
+        return ProgramError(f"the evidence is impossible: it cannot be that {listed}", place, hint)
 
     def _truths(self, assembly: Assembly, evidence: Sequence[_Observation]) -> Array:
         truths = np.full(assembly.program.atom_count, UNOBSERVED, np.int8)
-        for predicate, rows, truth, _ in evidence:
+        for predicate, rows, truth, *_ in evidence:
             atoms = assembly.atoms(predicate, rows)
             if (truths[atoms] == (not truth)).any():
                 raise ImpossibleEvidence
@@ -191,22 +232,21 @@ class Session:
         try:
             yield
         except ImpossibleEvidence:
-            hint = "look for observations that contradict each other or the rules"
-            place = self._evidence[-1].place if self._evidence else None
-            raise ProgramError("the evidence is impossible: it has probability 0", place, hint) from None
+            raise self._contradiction(assembly) from None
         except NegativeCycle as cycle:
             raise self._cycle_error([assembly.locate(atom) for atom in cycle.atoms if atom != UNDERIVED]) from None
         except TooHard as fault:
             if settings.method == "sieve":
                 raise BudgetError(f"the sieve would need {fault}", hint="use `--method auto`") from None
-            hint = "raise `--budget`, or ask a narrower query"
-            if settings.method != "exact":
-                hint = f"raise `--tolerance`, {hint}"
-            elif not self.grounder.traced:
-                hint = f"use `--method auto` for estimates with intervals, {hint}"
-            gigabytes = min(memory_limit() / 2**30, 4)
-            message = f"this is over the budget of {settings.seconds:g} s and {gigabytes:.2g} GB: it would need {fault}"
-            raise BudgetError(message, hint=hint) from None
+            remedies = []
+            if settings.method == "exact" and not self.grounder.traced:
+                remedies.append("use `--method auto` for estimates with intervals")
+            if isinstance(fault, OutOfTime):
+                remedies.append(
+                    "raise `--budget`" if settings.method == "exact" else "raise `--tolerance` or `--budget`"
+                )
+            hint = ", ".join([*remedies, "or " * bool(remedies) + "ask a narrower query"])
+            raise BudgetError(f"this would need {fault}", hint=hint) from None
 
     def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:
         grounder = self.grounder
@@ -223,8 +263,10 @@ class Session:
         )
 
     def row_text(self, predicate: Predicate, row: int) -> str:
-        relation = self.grounder.relation(predicate)
-        return self._spelled(predicate, [relation.column(position)[row] for position in range(predicate.arity)])
+        return self._spelled(predicate, self._codes(predicate, row))
+
+    def _codes(self, predicate: Predicate, row: int) -> list[int]:
+        return [self.grounder.relation(predicate).column(position)[row] for position in range(predicate.arity)]
 
     def _spelled(self, predicate: Predicate, codes: Sequence[int]) -> str:
         arguments = ",".join(spell(self.grounder.constants.values[code]) for code in codes)

@@ -123,7 +123,7 @@ def test_facts_are_shipped_once(two_workers, sent):
 
 
 def test_compound_queries_one_after_another(two_workers, sent):
-    text = "0.5::e(X, Y) :- between(1, 300, X) & between(1, 100, Y)."
+    text = "0.5::e(X, Y) :- n(X) & n(Y) & Y <= 100." + "".join(f" n({n})." for n in range(1, 301))
     program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_900, "e(X, Y) & Y > 1": 29_700}
     assert {goal: len(program.query(goal, client=two_workers[1])) for goal in goals} == goals
     assert sent.count("_answer") == 3
@@ -155,7 +155,7 @@ def test_an_adaptive_cluster_starts():
     from distributed import Client, LocalCluster
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=0, processes=False, **loopback) as elastic:
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **loopback) as elastic:
         elastic.adapt(minimum=0, maximum=2, interval="100ms")
         with Client(elastic, set_as_default=False) as client, cluster.using(client):
             assert list(splitting.share_out(abs, range(0, -20, -1))) == list(range(20))

@@ -21,10 +21,12 @@ from pdatalog.ground.ledger import Ledger
 from pdatalog.ground.loading import GridLoader
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
+from pdatalog.ground.spans import SpanCalculator
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Pattern, Rule, pattern_of
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
 from pdatalog.values import Number, Value
+lazy from pdatalog.ground.span_aggregates import aggregate_spans
 
 
 class Tracing(Enum):
@@ -72,7 +74,8 @@ class Grounder:
         """`written` describes the rules as they are given; `infer` gives the probabilities that `prob` reads."""
         self.traced, self._as_written = tracing != Tracing.NONE, tracing == Tracing.AS_WRITTEN
         self.constants = Constants()
-        self.calculator = Calculator(self.constants, parameters)
+        self.spans = SpanCalculator(self.constants, parameters)
+        self.calculator: Calculator = self.spans
         self.ledger = Ledger(self.calculator, self.relation, self.traced)
         self._exclusive, self._infer = exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
@@ -171,7 +174,8 @@ class Grounder:
         return self._fixpoint(predicate)
 
     def aggregate(self, rule: Rule, bindings: Batch) -> tuple[list[Array], int]:
-        return aggregate(rule, bindings, self.calculator)
+        is_envelope = rule.aggregates[-1].function == "sure"
+        return (aggregate_spans if is_envelope else aggregate)(rule, bindings, self.spans)
 
     def probabilities(self, predicate: Predicate, rows: Array) -> Array:
         return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)

@@ -19,10 +19,14 @@ class _ModesAbove(Modes):
         self._below = below
 
     def usable(self, predicate: Predicate, pattern: Pattern) -> Pattern:
-        return (self._below.modes if predicate in self._below.rules else super()).usable(predicate, pattern)
+        if predicate in self._below.rules:
+            return self._below.modes.usable(predicate, pattern)
+        return super().usable(predicate, pattern)
 
     def can_call(self, predicate: Predicate, pattern: Pattern) -> bool:
-        return (self._below.modes if predicate in self._below.rules else super()).can_call(predicate, pattern)
+        if predicate in self._below.rules:
+            return self._below.modes.can_call(predicate, pattern)
+        return super().can_call(predicate, pattern)
 
 
 class Rulebook:
