@@ -129,6 +129,7 @@ def _enclosed(own: Found, sure: Found, maybe: Found, method: int, calculator: Sp
         np.minimum.at(lower, answers, lows[rows])
         np.add.at(upper, answers, maybe.result.upper[rows])
         unmatched[rows] = False
+    lower = np.minimum(lower, upper)
 
     others = Relation(len(keys))
     shown = [_middles(possible.columns[key][unmatched], calculator) for key in keys]

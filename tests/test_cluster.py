@@ -123,8 +123,8 @@ def test_facts_are_shipped_once(two_workers, sent):
 
 
 def test_compound_queries_one_after_another(two_workers, sent):
-    text = "0.5::e(X, Y) :- n(X) & n(Y) & Y <= 100." + "".join(f" n({n})." for n in range(1, 301))
-    program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_900, "e(X, Y) & Y > 1": 29_700}
+    text = "0.5::e(X, Y) :- n(X) & n(Y) & Y <= 30." + "".join(f" n({n})." for n in range(1, 1001))
+    program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_970, "e(X, Y) & Y > 1": 29_000}
     assert {goal: len(program.query(goal, client=two_workers[1])) for goal in goals} == goals
     assert sent.count("_answer") == 3
 

@@ -137,6 +137,11 @@ def test_a_query_can_read_prob_itself_and_be_given_by_a_rule():
     assert answer.answer == "t(d4)" and 0.89 < answer.lower < 0.9 < answer.upper < 0.91
 
 
+def test_a_number_without_bounds_does_not_name_its_answer():
+    found = sampled(pdatalog.Program(BASE + "r(Y) :- P = prob(a) & Y = 1 / (P - 0.50001)."), "r(Y)")
+    assert [each[3:] for each in found.values()] == [(0, 1, "sample")]
+
+
 def test_only_queries_above_an_estimate_are_marked():
     program = pdatalog.Program(BASE + "sure. r :- P = prob(a) & P > 0.1. q :- P = prob(sure) & P > 0.1.")
     assert [answers[0].method for answers in program.run(["r", "q"], method="sample")] == ["sample", "exact"]

@@ -56,7 +56,7 @@ class SpanCalculator(Calculator):
         codes[wide] = own = self.constants.encode(texts)
         self._grow()
         self._lows[own], self._highs[own] = low[wide], high[wide]
-        self._kinds[own] = np.broadcast_to(kinds, len(codes))[wide]
+        self._kinds[own] = np.maximum(kinds, np.where(np.isfinite(high - low), Kind.SMOOTH, Kind.JUMPS))[wide]
         return codes
 
     def kinds(self, codes: Array) -> Array:
