@@ -86,6 +86,8 @@ def explain(
     new_line = "\n" in text[previous_end:position]
     if could_end and (new_line or not rest or re.match(r"[\w'\"@?]", rest)):
         hint = "end the statement with `.`" + (", or join the goals with `&`" if rest else "")
+        if lone := re.search(rf"(?:\A|\.\s)\s*({_ATOM})\Z", before):
+            hint = f"end a fact with `.`; to ask, write `?- {lone[1]}.`"
         return ProgramError("a full stop is missing", Place(source, previous_end, previous_end + 1), hint)
     if open_brackets and (not rest or rest.startswith((".", ":-"))) and re.search(r"""[\w)'"]\Z""", before):
         bracket = Place(source, open_brackets[-1], open_brackets[-1] + 1)
