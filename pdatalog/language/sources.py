@@ -44,6 +44,11 @@ def locate(name: str, folder: Path, place: Place | None = None, unless: Path | N
     raise ProgramError(f"there is no program `{name}`", place, hint)
 
 
+def _portable(name: str, folder: Path) -> str:
+    """A path that was written on Windows finds its file on other systems too."""
+    return name if "\\" not in name or os.path.lexists(folder / name) else name.replace("\\", "/")
+
+
 def decode(content: bytes, name: str) -> Source:
     try:
         text = content.decode("utf-8-sig")
@@ -99,11 +104,13 @@ class Reader:
         for statement in statements:
             if isinstance(statement, Include):
                 try:
-                    included.append(locate(statement.name, folder, statement.place, own_file))
+                    included.append(locate(_portable(statement.name, folder), folder, statement.place, own_file))
                 except ProgramError as error:
                     self.errors.append(error)
             elif isinstance(statement, Input) and statement.path is not None:
-                self.statements.append(replace(statement, path=str(folder.absolute() / statement.path)))
+                self.statements.append(
+                    replace(statement, path=str(folder.absolute() / _portable(statement.path, folder)))
+                )
             else:
                 self.statements.append(statement)
         return included
