@@ -84,6 +84,8 @@ def test_ids_and_text_stay_and_no_join_is_lost(over, t, u, goal, expected):
         ("5 1.234,50", "t(X, 1234.5)", "`1.234,50` is not a number"),
         ("999 1,234", "t(X, V) & V > 3", "may be grouping"),
         ("1.234 2,5", "t(X, V) & V > 3", "decimal comma"),
+        ("2020-10-01 5/1/2020", "t(X, V) & t(_, W) & V > W", "not by time"),
+        ("10:00 9:30", "t(X, V) & V > '09:45'", "not by time"),
         ("7 007", "t(X, V) & V > 3", "`007` has leading zeros"),
         ("8 007", "t(X, 7)", "`007` has leading zeros"),
         ("3.1 3.10", "t(X, V) & t(_, W) & V > W", "may be two ids"),

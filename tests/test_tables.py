@@ -63,6 +63,7 @@ BROKEN = {
     "missing column": ("link.tsv", CLEAN.replace("target", "to"), "no column `target`.*`source`, `to`, `score`"),
     "repeated column": ("link.csv", "source,target,target,score\n", "2 columns named `target`"),
     "repeated header": ("link.tsv", CLEAN + CLEAN, "repeats the header"),
+    "sorted with its header": ("link.csv", "a,b,1\nb,c,1\nsource,target,score\nt,u,1\n", "header is on line 3"),
     "open quote": ("link.csv", 'source,target,score\n"a,b,1\nc,d,1\n', "quotes do not match"),
     "latin-1": ("link.tsv", CLEAN.encode("latin-1"), "not UTF-8"),
     "utf-16": ("link.tsv", CLEAN.encode("utf-16"), "not UTF-8"),

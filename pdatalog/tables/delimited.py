@@ -158,12 +158,13 @@ def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> 
         found = [find_column(name, cells, Cell(str(path), line), names) for name in names]
         positions = [position for position in found if position is not None]
         if len(positions) == len(names):
-            width = sum(map(bool, cells))
-            for _, above, _, _ in [
-                each for each in passed if each[2] == separator and sum(map(bool, each[3])) >= width
-            ][:1]:
-                hint = "if it is data, move it below the header"
-                warnings.append(ProgramWarning("this line above the header is not read", Cell(str(path), above), hint))
+            above = {each[1]: sum(map(bool, each[3])) for each in passed if each[2] == separator}
+            wide = [number for number, width in above.items() if width >= sum(map(bool, cells))]
+            hint = "move data below the header, and remove the rest"
+            if len(cells) > 1 and len(wide) > 1 and wide == list(range(1, line)):
+                raise DataError(f"the header is on line {line}, below rows like its own", Cell(str(path), 1), hint)
+            for number in wide[:1]:
+                warnings.append(ProgramWarning("this line above the header is not read", Cell(str(path), number), hint))
             return _Layout(separator, line, cells, positions)
         passed.append((len(positions), line, separator, cells))
     _, line, _, cells = max(passed, key=lambda each: (each[0], -each[1], len(each[3])), default=(0, 1, "", []))

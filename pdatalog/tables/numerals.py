@@ -1,8 +1,9 @@
-"""The ways in which tables spell numbers."""
+"""The ways in which tables spell numbers, and dates."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import filterfalse
 
 from pdatalog.values import Number, Value, canonical
 
@@ -14,6 +15,14 @@ _DRESSED = re.compile(
     rf"[-+(]?[{_CURRENCIES}]?\s?-?[0-9]+(?:[,.'\u2019\s][0-9]{{3}}|,[0-9]{{2}}(?=,))*"
     rf"(?:[.,][0-9]+)?(?:\s?[%{_CURRENCIES})-]|\s[A-Za-z]{{1,3}})?"
 )
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"[0-9]{1,2}:[0-9]{2}\b.*"
+_DAY = (
+    r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}"
+    rf"|(?:[0-9]{{1,2}}[- ]{_MONTH}|{_MONTH} [0-9]{{1,2}},?)[- ][0-9]{{2,4}}"
+)
+_MOMENT = re.compile(rf"(?:{_DAY})(?:[ T]{_TIME})?|{_TIME}", re.IGNORECASE)
+_SORTABLE = re.compile(r"(?:[0-9]{4}[-/.][0-9]{2}[-/.][0-9]{2}(?:[ T]|$))?(?:[0-9]{2}:(?!.*[ap]m$).*)?", re.IGNORECASE)
 # What a number, or an amount with its currency, can start with.
 FIRST_CHARACTERS = frozenset(f"0123456789+-\N{MINUS SIGN}.,( {_CURRENCIES}")
 
@@ -41,6 +50,12 @@ def is_padded(cell: str) -> bool:
 def is_dressed(cell: str) -> bool:
     """Whether it is a number but for its grouping, currency or unit."""
     return bool(_DRESSED.fullmatch(cell))
+
+
+def unsortable_moment(texts: Collection[str]) -> str | None:
+    """If these are all dates or times, the first whose text does not sort by time, such as `5/1/2020` or `9:30`."""
+    first = next(filterfalse(_SORTABLE.fullmatch, texts), None)
+    return first if first and all(map(_MOMENT.fullmatch, texts)) else None
 
 
 def why_not_a_number(cell: str) -> tuple[str, str]:

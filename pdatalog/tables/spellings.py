@@ -83,6 +83,10 @@ def decide(columns: Sequence[TableColumn], use: Use, constants: Collection[Value
     for column in free if is_whole or numbers else ():
         for cell in column.dressed:
             raise column.not_a_number(cell, "and the program uses this column as numbers")
+    for column in free if Use.ORDERED in use else ():
+        if moment := numerals.unsortable_moment(column.texts):
+            hint = "write dates like 2020-01-31 and times like 09:30, or declare the column `: text`"
+            raise column.fault(moment, f"`{moment}` would be ordered as text, not by time", hint)
     changes = _changes({c: _all_numbers(c) if is_whole else _matched_numbers(c, numbers, free) for c in free})
     if not is_computed:
         for together in [free] if Use.JOINED in use else [[column] for column in free]:
