@@ -32,16 +32,19 @@ def lost_complement(text: str) -> float | None:
     rest = float(Context().subtract(1, written))
     # Some programs print a double with more digits than it has.
     printed = weight < 1 and Context(len(written.as_tuple().digits)).create_decimal(weight) == written
-    return rest if rest > 0 and not printed and abs(complement(np.array([weight]))[0] - rest) > 1e-12 * rest else None
+    return rest if rest > 0 and not printed and abs(complement(np.array([weight]))[0] - rest) > 1e-10 * rest else None
 
 
-def residual(numbers: Array, digits: tuple[int, ...] = (15, 16, 17)) -> Array:
-    """What each double lacks of the first decimal with one of these lengths that rounds to it; NaN if none does."""
+def residual(numbers: Array, digits: tuple[int, ...] = (15, 16, 17), divisor: int = 1) -> Array:
+    """What each double lacks of the first decimal with one of these lengths that rounds to it; NaN if none does.
+
+    With a `divisor` the decimals are divided by it.
+    """
     found = np.where(numbers == np.rint(numbers), 0, np.nan)
     with np.errstate(all="ignore"):
         zeros = -1 - np.floor(np.log10(abs(numbers)))
         for length in digits:
-            scale = 10.0 ** (zeros + length).clip(0, _MOST_PLACES)
+            scale = divisor * 10.0 ** (zeros + length).clip(0, _MOST_PLACES)
             scaled = numbers * scale
             excess = (scaled - np.rint(scaled)) + product_error(numbers, scale, scaled)
             lacking = (np.rint(excess) - excess) / scale

@@ -13,6 +13,8 @@ _ROUNDING = 2e-16
 _SMALL_REMAINDER = 1e-4
 # A weight with more digits is taken to be the rounded result of a computation.
 _TYPED_DIGITS = 13
+# Such a weight may still be a short decimal over one of these, as 1/3 and 5/14 are.
+_DIVISORS = (3, 7, 9, 11, 13)
 # Multiples of its inverse add up without rounding.
 _GRID = 2.0**48
 
@@ -65,8 +67,14 @@ def _small_remainders(weights: Array, complements: Array, starts: Array) -> Arra
     terms = np.where(negated, -complements, weights)
     lacking = residual(terms, (_TYPED_DIGITS,))
     coarse = np.rint(terms * _GRID) / _GRID
+    left = 1 - totals(coarse + negated)
+    uneven = (abs(left - totals(terms - coarse)) > _ROUNDING * np.diff(starts)[:, None]) & (left < _SMALL_REMAINDER)
+    if (long := np.isnan(lacking) & uneven[owners(starts)]).any():
+        for divisor in _DIVISORS:
+            lacking[long] = residual(terms[long], (_TYPED_DIGITS,), divisor)
+            long &= np.isnan(lacking)
     fine = terms - coarse + np.nan_to_num(lacking)
-    remainders = (1 - totals(coarse + negated)) - totals(fine)
+    remainders = left - totals(fine)
     # A complement that its weight does not tell was computed apart, and has all its digits.
     apart = negated & (complements != complement(weights))
     is_typed = totals(np.isnan(lacking).astype(int)) == 0

@@ -13,7 +13,7 @@ from pdatalog import limits
 from pdatalog.arrays import Array
 from pdatalog.errors import NotANumber, Place, ProgramError
 from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
-from pdatalog.language.weights import Compensated, Computed as Computed, compensated, is_delicate, may_cancel
+from pdatalog.language.weights import Compensated, Computed, compensated, is_delicate, may_cancel
 from pdatalog.precision import complement
 from pdatalog.values import Number, Value, canonical, spell
 
