@@ -42,7 +42,7 @@ def test_matrices_and_lists_agree(arrays):
     from sklearn.feature_extraction.text import CountVectorizer
 
     texts, labels, links = arrays
-    numbers = np.where(np.arange(120) < 60, np.unique(labels, return_inverse=True)[1], -1)
+    numbers = np.where(np.arange(120) < 60, np.unique(labels, return_inverse=True)[1], None)
     counts, graph = (
         CountVectorizer().fit_transform(texts),
         sparse.coo_matrix((np.ones(len(links)), links.T), (120, 120)),
@@ -140,7 +140,7 @@ def test_damaged_and_newer_models(cli, tmp_path):
         path.write_bytes(content)
         assert "not a saved classifier" in cli("classify", tmp_path, "--model", path)[2]
     with path.open("wb") as stream:
-        np.savez(stream, header=np.frombuffer(b'{"format": "pdatalog classifier", "version": 2}', np.uint8))
+        np.savez(stream, header=np.frombuffer(b'{"format": "pdatalog classifier", "version": 3}', np.uint8))
     assert "upgrade pdatalog" in cli("classify", tmp_path, "--model", path)[2]
     assert all(name.endswith(".npy") for name in zipfile.ZipFile(io.BytesIO(whole)).namelist())
 
@@ -262,13 +262,6 @@ def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, module, extra, arg
     monkeypatch.setitem(sys.modules, module, None)
     status, _, error = cli(*arguments, corpora.write(tmp_path, corpora.linked(0)))
     assert status == 2 and f'pip install ".[{extra}]"' in error
-
-
-def test_minus_one_is_a_class_only_beside_one():
-    texts = ["good fine", "bad poor", "good", "bad"]
-    signed = pdatalog.Classifier().fit(texts, [1, -1, 1, -1])
-    assert signed.predict(["poor", "fine"]).tolist() == [-1, 1] and signed.score(["poor"], [-1]) == 1
-    assert pdatalog.Classifier().fit(texts, [1, 0, -1, -1]).predict().tolist() == [1, 0, 1, 0]
 
 
 def test_pickling(arrays):

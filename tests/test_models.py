@@ -237,13 +237,15 @@ def test_the_relations_of_a_corpus(tmp_path):
     tables = {
         "document": [("a", "Café café_au LAIT, 42"), ("b", "")],
         "label": [("a", "x/y_z")],
+        "subcategory": [("top", "x")],
         "link": [("a", "c", 3)],
     }
     program = pdatalog.Program("@corpus. term(n, new, 2).", facts=corpora.write(tmp_path, tables))
     goals = "doc(_) term(_,_,_) link_at(_,_,_) subcategory(_,_) category_term(_,_,_) vector(_,_,_) word_pair(_,_,_)"
     assert " ".join(answer.answer for goal in goals.split() for answer in program.query(goal)) == (
         "doc(a) doc(b) doc(n) term(a,42,1) term(a,au,1) term(a,'café',2) term(a,lait,1) term(n,new,2) link_at(a,c,3) "
-        "subcategory(x,'x/y_z') category_term(x,x,1) category_term('x/y_z',y,1) category_term('x/y_z',z,1) "
+        "subcategory(top,x) subcategory(x,'x/y_z') category_term(top,top,1) "
+        "category_term(x,x,1) category_term('x/y_z',y,1) category_term('x/y_z',z,1) "
         "word_pair(a,'au lait',1) word_pair(a,'café au',1) word_pair(a,'café café',1) word_pair(a,'lait 42',1)"
     )
 

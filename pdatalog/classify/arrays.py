@@ -1,101 +1,194 @@
-"""A corpus from what scikit-learn's users have: texts or a matrix, labels, and a matrix or list of links."""
+"""A corpus from what scikit-learn's users have: texts, a matrix or a frame, and a matrix or list of links."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pdatalog.arrays import Numbering
+from pdatalog.arrays import Array
 from pdatalog.corpus.columns import table_of, table_of_rows
-from pdatalog.corpus.folder import check_counts
 from pdatalog.errors import DataError
-from pdatalog.grids import cells_of
+from pdatalog.grids import Matrix, cells_of
 from pdatalog.language.syntax import Facts
-from pdatalog.values import Value, canonical, composed
+from pdatalog.values import Value, plain
 
 
-def contents(documents: Any, first: int) -> tuple[dict[str, Facts], list[Value]]:
-    """The table of texts or of terms, and the ids, which count from `first`."""
-    if sparse.issparse(documents) or getattr(documents, "ndim", 1) == 2:
-        rows = None
-    elif isinstance(documents, Iterable) and not isinstance(documents, (bytes, Mapping)):
-        documents = rows = list(documents)
-    else:
-        raise DataError("the documents must be a folder, a corpus, a list of texts or a matrix of counts")
-    if rows is not None and all(isinstance(text, str) for text in rows):
-        ids: list[Value] = list(range(first, first + len(rows)))
-        return {"document": table_of_rows("document", 2, list(zip(ids, map(str, rows))))}, ids
-    matrix = _matrix(documents, "the documents must be all texts, or a matrix of counts")
-    ids = list(range(first, first + matrix.shape[0]))
-    own, columns, counts = cells_of(matrix, omit_zeros=True)
-    terms = table_of("term", (own, ids), (columns, range(matrix.shape[1])), amounts=counts.astype(float))
-    check_counts(terms)
-    return {"term": terms}, ids
+class BadArgument(DataError, ValueError):
+    """scikit-learn expects a ValueError, and some of the messages have the words that its checks look for."""
 
 
-def label_table(labels: Any, ids: list[Value], has_minus_one: bool | None = None) -> Facts:
-    """None and NaN stand for no label, and so does -1 unless it is a class. A list, tuple or set holds several."""
-    labels = [None] * len(ids) if labels is None else labels.tolist() if hasattr(labels, "tolist") else list(labels)
-    if len(labels) != len(ids):
-        raise DataError(f"there are {len(ids):,} documents and {len(labels):,} labels", hint="write None for no label")
-    rows = np.arange(len(ids))
-    if not {list, tuple, set, frozenset}.isdisjoint(map(type, labels)):
-        several = [list(own) or [None] if isinstance(own, (list, tuple, set, frozenset)) else [own] for own in labels]
-        rows, labels = rows.repeat(list(map(len, several))), [each for own in several for each in own]
-    numbering = Numbering[Any]()
-    codes = numbering(labels)
-    classes = list(map(_class, numbering.items))
-    if not (set(classes) - {""} == {-1, 1} if has_minus_one is None else has_minus_one):
-        classes = ["" if name == -1 else name for name in classes]
-    return table_of("label", (rows, ids), (codes, classes))
+class Layout(NamedTuple):
+    """The number of a matrix's columns, and the names of a frame's. Texts have neither."""
+
+    width: int | None = None
+    names: Sequence[str] | None = None
+
+
+class Contents(NamedTuple):
+    """A list of texts, or a matrix of counts."""
+
+    rows: list[str] | Matrix
+    layout: Layout
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) if isinstance(self.rows, list) else int(self.rows.shape[0])
+
+    def tables(self, ids: list[Value]) -> dict[str, Facts]:
+        if isinstance(self.rows, list):
+            return {"document": table_of_rows("document", 2, list(zip(ids, self.rows)))}
+        own, columns, counts = cells_of(self.rows, omit_zeros=True)
+        terms = table_of("term", (own, ids), (columns, range(self.rows.shape[1])), amounts=counts.astype(float))
+        return {"term": terms}
+
+    def laid_out_as(self, fitted: Layout) -> Contents:
+        """A frame's columns are matched by name, if the classifier was fitted on a frame."""
+        width, names = self.layout
+        if self.size and (width is None) != (fitted.width is None):
+            kinds = [f"{each:,} columns" if each is not None else "texts" for each in (fitted.width, width)]
+            raise BadArgument("this classifier was fitted on {}, and these documents are {}".format(*kinds))
+        if names is not None and fitted.names is not None and list(names) != list(fitted.names):
+            return Contents(np.asarray(self.rows)[:, _places(fitted.names, names)], fitted)
+        if self.size and width != fitted.width:
+            raise BadArgument(f"X has {width} features, but Classifier is expecting {fitted.width} features as input")
+        return self
+
+
+def contents_of(documents: Any) -> Contents:
+    """A single column of texts is a list of them, and a missing text is empty."""
+    names = _column_names(documents)
+    if not (sparse.issparse(documents) or is_ordered(documents)):
+        raise BadArgument("the documents must be a folder, a corpus, a list of texts or a matrix of counts")
+    if not is_two_dimensional(documents):
+        documents = listed(documents)
+        if (texts := _texts(documents)) is not None:
+            return Contents(texts, Layout())
+    elif not sparse.issparse(documents):
+        documents = np.asarray(documents)
+        is_text = documents.shape[1] == 1 and documents.dtype.kind in "OUT"
+        if is_text and (texts := _texts(documents[:, 0].tolist())) is not None:
+            return Contents(texts, Layout())
+    matrix = _matrix(documents, "the documents must be one column of texts, or a matrix of counts")
+    if not matrix.shape[1]:
+        raise BadArgument(f"there are 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
+    if (least := _numbers(matrix).min(initial=0)) < 0:
+        raise BadArgument(f"Negative values in data: a count is {least:g}", hint="pass embeddings with `embed`")
+    return Contents(matrix, Layout(matrix.shape[1], names))
 
 
 def link_table(links: Any, earlier: list[Value], ids: list[Value]) -> Facts:
     """Positions count the earlier documents first. A matrix is square, or leads from the new to the earlier ones."""
     everyone = [*earlier, *ids]
-    pairs = links if sparse.issparse(links) else np.asarray(links if hasattr(links, "shape") else list(links))
+    complaint = f"the links must be pairs of positions, or a square matrix of {len(everyone):,} rows"
+    pairs = links if sparse.issparse(links) else _array(_in_order(links, ("source", "target")), complaint)
     if not sparse.issparse(pairs) and (not pairs.size or (pairs.ndim == 2 and pairs.shape[1] == 2)):
         if pairs.size and (pairs.dtype.kind not in "iu" or not 0 <= pairs.min() <= pairs.max() < len(everyone)):
-            raise DataError(f"a link joins two positions from 0 to {len(everyone) - 1:,}")
+            raise BadArgument(f"a link joins two positions from 0 to {len(everyone) - 1:,}")
         sources, targets = pairs.reshape(-1, 2).T
     elif pairs.shape in ((len(everyone),) * 2, (len(ids), len(earlier))):
         sources, targets = _matrix(pairs, "the links must be numbers").nonzero()
         sources = sources + (len(everyone) - pairs.shape[0])
     else:
-        raise DataError(f"the links must be pairs of positions, or a square matrix of {len(everyone):,} rows")
+        raise BadArgument(complaint)
     return table_of("link", (sources, everyone), (targets, everyone))
 
 
-def hierarchy_table(edges: Any) -> Facts:
-    pairs = [tuple(pair) for pair in (edges.tolist() if hasattr(edges, "tolist") else edges)]
-    if any(len(pair) != 2 for pair in pairs):
-        raise DataError("the hierarchy must be pairs of parent and child")
-    return table_of_rows("subcategory", 2, [tuple(map(_class, pair)) for pair in pairs])
-
-
-def score_table(probabilities: Any, ids: list[Value], classes: list[Value]) -> Facts:
-    matrix = _matrix(probabilities, "the probabilities must be a matrix of numbers")
+def score_table(probabilities: Any, ids: list[Value], classes: list[Value], written: Mapping[Value, Any]) -> Facts:
+    names = [str(written[name]) if name in written else plain(name) for name in classes]
+    matrix = _matrix(_in_order(probabilities, names), "the probabilities must be a matrix of numbers")
     if matrix.shape != (len(ids), len(classes)):
         hint = "give a row for each document, and a column for each class in sorted order"
-        raise DataError(f"the probabilities must be {len(ids):,} by {len(classes):,}, not {matrix.shape}", hint=hint)
+        raise BadArgument(f"the probabilities must be {len(ids):,} by {len(classes):,}, not {matrix.shape}", hint=hint)
     rows, columns, scores = cells_of(matrix)
     return table_of("score", (rows, ids), (columns, classes), amounts=scores.astype(float))
 
 
-def _matrix(values: Any, complaint: str) -> Any:
+def rows_in(table: Any, names: Sequence[str], complaint: str) -> list[list[Any]]:
+    """Of a list, an array or a frame that has these columns."""
+    rows = _array(_in_order(table, names, object), complaint, object)
+    if rows.size and rows.shape[1:] != (len(names),):
+        raise BadArgument(complaint)
+    return listed(rows)
+
+
+def is_ordered(values: Any) -> bool:
+    """Whether it can hold one item for each document."""
+    is_collection = isinstance(values, Iterable) or hasattr(values, "__array__")
+    return is_collection and not isinstance(values, (str, bytes, Mapping, Set))
+
+
+def is_two_dimensional(values: Any) -> bool:
+    return len(getattr(values, "shape", ())) == 2
+
+
+def is_missing(value: Any) -> bool:
+    """None, pandas's NA, and the values that differ from themselves: NaN and NaT."""
+    return value is None or type(value).__name__ == "NAType" or (value != value) is True or (value != value) is np.True_
+
+
+def listed(values: Any) -> list[Any]:
+    """Python's own values in a list, an array, or a column of pandas, polars or Arrow. An index plays no part."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        return list(values)
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(values, method):
+            return list(getattr(values, method)())
+    return list(values) if isinstance(values, Iterable) else listed(np.asarray(values))
+
+
+def _texts(values: list[Any]) -> list[str] | None:
+    if all(isinstance(text, str) or is_missing(text) for text in values):
+        return [str(text) if isinstance(text, str) else "" for text in values]
+    return None
+
+
+def _column_names(frame: Any) -> list[str] | None:
+    names = getattr(frame, "column_names", getattr(frame, "columns", None)) if is_two_dimensional(frame) else None
+    return None if names is None else list(map(str, names))
+
+
+def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    places, hint = {name: place for place, name in enumerate(names)}, "give the columns that `fit` was given"
+    if missing := [name for name in wanted if name not in places]:
+        raise BadArgument(f"the column `{missing[0]}` is missing", hint=hint)
+    if unknown := places.keys() - wanted:
+        raise BadArgument(f"the column `{min(unknown)}` is new", hint=hint)
+    if not len(places) == len(names) == len(wanted):
+        raise BadArgument("columns that share a name cannot be matched", hint=f"{hint}, in the same order")
+    return [places[name] for name in wanted]
+
+
+def _in_order(table: Any, wanted: Sequence[str], dtype: type | None = None) -> Any:
+    """A frame that has just these columns is read by their names, and any other table by position."""
+    names = _column_names(table)
+    if names and len(names) == len(wanted) == len(set(wanted)) and set(names) == set(wanted):
+        return np.asarray(table, dtype)[:, _places(wanted, names)]
+    return table if hasattr(table, "shape") or not isinstance(table, Iterable) else list(table)
+
+
+def _array(values: Any, complaint: str, dtype: type | None = None) -> Array:
     try:
-        matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values, float)
+        return np.asarray(values, dtype)
     except TypeError, ValueError:
-        raise DataError(complaint) from None
-    numbers: Any = matrix.data if sparse.issparse(matrix) else matrix
-    if matrix.ndim != 2 or not np.isfinite(numbers).all():
-        raise DataError(complaint, hint="it has two dimensions, and no NaN or infinity")
+        raise BadArgument(complaint) from None
+
+
+def _matrix(values: Any, complaint: str) -> Matrix:
+    matrix: Any = sparse.csr_array(values) if sparse.issparse(values) else _array(values, complaint)
+    kind = matrix.dtype.kind
+    if kind == "c":
+        raise BadArgument(f"Complex data not supported: {complaint}")
+    # numpy would take a text of digits, or a date, for a number.
+    if kind not in "biufO" or (kind == "O" and any(isinstance(cell, (str, bytes)) for cell in matrix.flat)):
+        raise BadArgument(complaint, hint="join a document's texts or words into one text")
+    if matrix.ndim != 2:
+        raise BadArgument(complaint, hint="Reshape your data to a row for each document")
+    matrix = matrix if sparse.issparse(matrix) else _array(matrix, complaint, float)
+    if not np.isfinite(_numbers(matrix)).all():
+        raise BadArgument(complaint, hint="it may have no NaN or infinity")
     return matrix
 
 
-def _class(label: Any) -> Value:
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, (int, float)):
-        return "" if label != label else canonical(label)
-    return "" if label is None or type(label).__name__ == "NAType" else composed(str(label))
+def _numbers(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.data

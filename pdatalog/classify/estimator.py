@@ -2,8 +2,9 @@
 
 import io
 import os
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, wraps
+from functools import cache, partial, wraps
 from itertools import count
 from numbers import Integral
 from pathlib import Path
@@ -13,19 +14,21 @@ import numpy as np
 
 from pdatalog.arrays import Array
 from pdatalog.classify import arrays, saving, snapshots, splits
+from pdatalog.classify.arrays import BadArgument, Layout
+from pdatalog.classify.labels import constant_of, hierarchy_table, labels_in
 from pdatalog.classify.predictions import check_choice, predictions
 from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
 from pdatalog.classify.tuning import tuned
 from pdatalog.cluster import using
-from pdatalog.corpus.columns import distinct
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.definition import Definition
-from pdatalog.errors import Cell, DataError, Error, UsageError, within_limits
+from pdatalog.errors import Cell, Error, UsageError, within_limits
 from pdatalog.files import replacing
 from pdatalog.grids import in_blocks
 from pdatalog.language import lint
 from pdatalog.language.sources import ProgramFile
+from pdatalog.language.syntax import Facts
 from pdatalog.matrices import with_columns
 from pdatalog.options import settings_of
 from pdatalog.progress import notices
@@ -65,7 +68,10 @@ class Classifier:
     """
 
     _task: Task | None
-    _width: int | None
+    _kept: Callable[[], _Kept]
+    _layout: Layout
+    # The label that the user wrote for each class.
+    _written: dict[Value, Any]
     warnings_: list[Error]
 
     def __init__(
@@ -96,10 +102,24 @@ class Classifier:
         """The labels of `hidden`, of all but a `known` share, or else of a split's test documents, are not used."""
         seed = settings_of({"seed": self.seed}).seed
         definition = None if self.program is None else definition_of(self.program, self.params)
-        corpus = self._corpus(X, y, links, hierarchy, probabilities, definition, None)
-        if hidden is None and known is None and (hidden := corpus.split.get("test")):
+        layout, written = Layout(), dict[Value, Any]()
+        if _is_corpus(X):
+            corpus = self._read(X, definition, y, links, hierarchy, probabilities)
+        else:
+            contents = arrays.contents_of(X)
+            ids: list[Value] = list(range(contents.size))
+            labels = labels_in(y, contents.size)
+            layout, written = contents.layout, labels.written
+            _check_training(definition, y, written)
+            tables = contents.tables(ids) | {"label": labels.table(ids)}
+            tables |= _context(links, probabilities, [], ids, in_standard_order(written), written)
+            tables |= {} if hierarchy is None else {"subcategory": hierarchy_table(hierarchy)}
+            corpus = Corpus(tables, self.embed)
+        if hidden is not None:
+            hidden = _documents_in(hidden, corpus.documents)
+        elif known is None and (hidden := corpus.split.get("test")):
             notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
-        hidden = [] if hidden is None else [each.item() if isinstance(each, np.generic) else each for each in hidden]
+        hidden = list(hidden or ())
 
         def task_hiding(documents: list[Value]) -> Task:
             # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
@@ -111,10 +131,9 @@ class Classifier:
             task = task_hiding([*hidden, *splits.seeded(splits.labelled_in(task), known, seed).hidden])
         task = tuned(task, self.learn) if self.learn else task
         task.fit()
-        vars(self).pop("_kept", None)
-        self._task = task
-        self._width = _width_of(X)
-        self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes)
+        task.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
+        self._task, self._kept = task, cache(partial(_kept_of, task, layout, written))
+        self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes, layout, written)
         self.warnings_ = [*lint.warnings(task.definition.analysis), *task.warnings]
         return self
 
@@ -126,17 +145,17 @@ class Classifier:
         if X is None:
             labelled = {row[0] for row in task.labels}
             rows = rows[[document not in labelled for document in task.verdicts.documents]]
-        return predictions(task.verdicts, task.bounds(), rows, top, sure)
+        return predictions(task.verdicts, task.bounds(), rows, top, sure, self._written)
 
     @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
         """A document that has a label keeps it."""
         task, rows = self._asked(X, **context)
-        found = predictions(task.verdicts, (), rows, 1, None).column("class")
+        found = predictions(task.verdicts, (), rows, 1, None, {}).column("class")
         if X is None:
             labels = {row[0]: row[1] for row in reversed(task.labels)}
             found[:] = [labels.get(document, guess) for document, guess in zip(task.verdicts.documents, found)]
-        return _narrowed([None if guess == "" else guess for guess in found])
+        return _narrowed([None if guess == "" else self._written.get(guess, guess) for guess in found])
 
     @_working
     def predict_proba(self, X: Any = None, **context: Any) -> Array:
@@ -144,7 +163,7 @@ class Classifier:
         task, rows = self._asked(X, **context)
         if not task.verdicts.are_probabilities:
             raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
-        verdicts, classes = task.verdicts, dict(zip(self.classes_.tolist(), count()))
+        verdicts, classes = task.verdicts, dict(zip(self._classes, count()))
         places = np.array([classes.get(name, -1) for name in verdicts.taxonomy.classes], int)
         found = np.zeros((len(rows), len(classes)))
         for block in in_blocks(np.arange(len(rows)), len(classes)):
@@ -154,15 +173,21 @@ class Classifier:
             found[labelled] = verdicts.grid.known[labelled].toarray()
         return found
 
-    def score(self, X: Any, y: Any, **context: Any) -> float:
-        """The accuracy. Any of a document's several labels is right."""
-        guesses = self.predict(X, **context).tolist()
-        truths = arrays.label_table(y, list(range(len(guesses))), -1 in self.classes_.tolist())
-        pairs = [(row, truths.values[code]) for row, code in zip(*truths.columns) if truths.values[code] != ""]
-        return len({row for row, name in pairs if guesses[row] == name}) / max(len({row for row, _ in pairs}), 1)
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **context: Any) -> float:
+        """The accuracy on the documents that have a label. Any of a document's several labels is right."""
+        guesses = arrays.listed(self.predict(X, **context))
+        rows, codes, constants, written = labels_in(y, len(guesses))
+        weights = np.ones(len(guesses)) if sample_weight is None else np.asarray(sample_weight, float)
+        if weights.shape != (len(guesses),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise BadArgument(f"`sample_weight` must be {len(guesses):,} numbers from 0")
+        pairs = [(row, constants[code]) for row, code in zip(rows, codes) if constants[code] != ""]
+        right = {row for row, name in pairs if written[name] == guesses[row] or name == constant_of(guesses[row])}
+        if not (total := weights[sorted({row for row, _ in pairs})].sum()):
+            raise BadArgument("there is no labelled document to score")
+        return float(weights[sorted(right)].sum() / total)
 
     @_working
-    def explain(self, document: Value, X: Any = None, *, as_class: Value | None = None, **context: Any) -> Explanation:
+    def explain(self, document: Value, X: Any = None, *, as_class: Any = None, **context: Any) -> Explanation:
         """The words and neighbours that decided a document's best class, or this one.
 
         For a list or matrix `X`, the document is a position in it.
@@ -170,33 +195,41 @@ class Classifier:
         task, rows = self._asked(X, **context)
         if task.model is None:
             raise UsageError("this program has no model to explain", hint="use `explain` on one of its goals")
-        if X is not None and not _is_corpus(X) and isinstance(document, Integral) and 0 <= document < len(rows):
+        if X is not None and not _is_corpus(X):
+            if not isinstance(document, Integral) or not 0 <= int(document) < len(rows):
+                raise UsageError(f"the document must be a position in `X`, from 0 to {len(rows) - 1:,}")
             document = task.verdicts.documents[rows[int(document)]]
+        as_class = None if as_class is None else constant_of(as_class)
         return explain_document(task.models.posterior(task.model.predicate), task.model.predicate, document, as_class)
 
     @_working
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, whole or not at all."""
-        with replacing(Path(path)) as partial, partial.open("wb") as stream:
-            saving.write(self._kept.snapshot, stream)
+        with replacing(Path(path)) as unfinished, unfinished.open("wb") as stream:
+            saving.write(self._stored().snapshot, stream)
 
     @classmethod
     @within_limits()
     def load(cls, path: str | os.PathLike[str], *, embed: Embedder | None = None, client: Any = None) -> Self:
         """A function that embedded the training documents has to be passed again."""
-        return cls(embed=embed, client=client)._restored(saving.load(path))
+        return cls(embed=embed, client=client)._restored(*saving.load(path), {})
 
-    def __getstate__(self) -> tuple[dict[str, Any], bytes]:
-        """For pickle and joblib. A fitted one comes back as if it had been saved and loaded."""
+    def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[Value, Any]]:
+        """For pickle and joblib. A fitted one comes back as if saved and loaded, with labels of any type."""
         stream = io.BytesIO()
-        if hasattr(self, "_task"):
-            saving.write(self._kept.snapshot, stream)
-        return self.get_params() | {"client": None}, stream.getvalue()
+        if self.__sklearn_is_fitted__():
+            saving.write(self._stored().snapshot, stream)
+        return self.get_params() | {"client": None}, stream.getvalue(), getattr(self, "_written", {})
 
-    def __setstate__(self, state: tuple[dict[str, Any], bytes]) -> None:
-        self.set_params(**state[0])
-        if state[1]:
-            self._restored(saving.read(io.BytesIO(state[1]), Cell("<pickle>")))
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        # A pickle of format version 1 has no labels.
+        options, saved, written, *_ = *state, {}
+        self.set_params(**options)
+        if saved:
+            self._restored(*saving.read(io.BytesIO(saved), Cell("<pickle>")), written)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_task")
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _OPTIONS}
@@ -211,29 +244,56 @@ class Classifier:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
         inputs = InputTags(sparse=True, string=True, positive_only=True)
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
+        # As with naive Bayes, points in a plane are poor counts.
+        own = ClassifierTags(poor_score=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=own, input_tags=inputs)
 
     def __repr__(self) -> str:
         changed = [f"{name}={value!r}" for name, value in self.get_params().items() if value]
         return f"Classifier({', '.join(changed)})"
 
-    def _restored(self, snapshot: saving.Snapshot) -> Self:
-        self._task, self._width, self.warnings_ = None, snapshot.width, []
-        self._kept = _unpacked(snapshot, self.embed)
-        self._describe(self._kept.definition, snapshot.documents, snapshot.classes)
+    def _restored(self, snapshot: saving.Snapshot, version: int, written: dict[Value, Any]) -> Self:
+        kept = _unpacked(snapshots.migrated(snapshot, version, self.embed), self.embed)
+        if self.embed is not None and snapshot.embed is None:
+            notices.warning("this model was fitted without embeddings, so it uses none")
+        self._task, self._kept, self.warnings_ = None, lambda: kept, []
+        layout = Layout(snapshot.width, snapshot.columns)
+        self._describe(kept.definition, snapshot.documents, snapshot.classes, layout, dict(snapshot.labels) | written)
         return self
 
-    def _describe(self, definition: Definition, documents: Sequence[Value], classes: Sequence[Value]) -> None:
+    def _describe(
+        self,
+        definition: Definition,
+        documents: Sequence[Value],
+        classes: Sequence[Value],
+        layout: Layout,
+        written: dict[Value, Any],
+    ) -> None:
+        self._classes, self._layout = classes, layout
+        self._written = {name: written[name] for name in classes if name in written}
         self.params_ = dict(definition.analysis.parameters)
-        self.documents_, self.classes_ = list(documents), _narrowed(classes)
+        self.documents_, self.classes_ = list(documents), _narrowed([written.get(name, name) for name in classes])
 
-    @cached_property
-    def _kept(self) -> _Kept:
-        return _unpacked(snapshots.snapshot_of(self._fitted(), self._width), self._fitted().corpus.embed)
+    @property
+    def n_features_in_(self) -> int:
+        if self._layout.width is None:
+            raise AttributeError("texts have no number of features")
+        return self._layout.width
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self._layout.names is None:
+            raise AttributeError("this classifier was not fitted on a frame of counts")
+        return np.array(self._layout.names, object)
+
+    def _stored(self) -> _Kept:
+        if not self.__sklearn_is_fitted__():
+            raise _not_fitted()
+        return self._kept()
 
     def _fitted(self) -> Task:
-        if not hasattr(self, "_task"):
-            raise UsageError("this classifier has not been fitted", hint="call `fit` first")
+        if not self.__sklearn_is_fitted__():
+            raise _not_fitted()
         if self._task is None:
             raise UsageError("a loaded classifier classifies new documents", hint="pass them as `X`")
         return self._task
@@ -245,46 +305,76 @@ class Classifier:
             return _Asked(self._fitted(), np.arange(len(self._fitted().verdicts.documents)))
         if radius is not None and (not isinstance(radius, Integral) or radius < 0):
             raise UsageError(f"`radius` must be a whole number from 0, not {radius!r}")
-        snapshot, definition, stored = self._kept
-        if not _is_corpus(X) and (width := _width_of(X)) != self._width:
-            shapes = [f"{each:,} columns" if each is not None else "texts" for each in (self._width, width)]
-            raise DataError("this classifier was fitted on {}, and these documents are {}".format(*shapes))
-        new = self._corpus(X, None, links, None, probabilities, definition, self.documents_)
+        snapshot, definition, stored = self._stored()
+        if _is_corpus(X):
+            new = self._read(X, definition, links, probabilities)
+        else:
+            contents, earlier = arrays.contents_of(X).laid_out_as(self._layout), self.documents_
+            _check_reads_corpus(definition)
+            first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
+            ids: list[Value] = list(range(first, first + contents.size))
+            tables = contents.tables(ids) | {"label": labels_in(None, len(ids)).table(ids)}
+            tables |= _context(links, probabilities, earlier, ids, list(snapshot.labelled_classes), self._written)
+            new = Corpus(tables, self.embed)
+        if new.tables["link"].size and "link" not in snapshot.corpus:
+            notices.warning("this model has learned nothing from links, so those of the new documents play no part")
         task = snapshots.task_over(snapshot, definition, stored, new, radius)
         old, wanted = set(snapshot.documents), set(stored.newcomers(new))
         asked = [each in wanted if wanted else each not in old for each in task.verdicts.documents]
         return _Asked(task, np.flatnonzero(asked))
 
-    def _corpus(
-        self,
-        X: Any,
-        y: Any,
-        links: Any,
-        hierarchy: Any,
-        scores: Any,
-        definition: Definition | None,
-        earlier: list[Value] | None,
-    ) -> Corpus:
-        if _is_corpus(X):
-            if any(each is not None for each in (y, links, hierarchy, scores)):
-                raise UsageError("a corpus has its own labels, links and scores", hint="add them to its tables")
-            return corpus_in(X, self.embed, definition is None or definition.analysis.uses_corpus)
-        if definition and not definition.analysis.uses_corpus:
-            raise UsageError(
-                "this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables"
-            )
-        first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))]) if earlier else 0
-        tables, ids = arrays.contents(X, first)
-        tables["label"] = arrays.label_table(y, ids)
-        if links is not None:
-            tables["link"] = arrays.link_table(links, earlier or [], ids)
-        if hierarchy is not None:
-            tables["subcategory"] = arrays.hierarchy_table(hierarchy)
-        if scores is not None:
-            own = in_standard_order(set(distinct(tables["label"], 1)) - {""})
-            classes = own if earlier is None else self._kept.snapshot.labelled_classes
-            tables["score"] = arrays.score_table(scores, ids, list(classes))
-        return Corpus(tables, self.embed)
+    def _read(self, source: Any, definition: Definition | None, *others: Any) -> Corpus:
+        if any(each is not None for each in others):
+            raise UsageError("a corpus has its own labels, links and scores", hint="add them to its tables")
+        return corpus_in(source, self.embed, definition is None or definition.analysis.uses_corpus)
+
+
+def _context(
+    links: Any, scores: Any, earlier: list[Value], ids: list[Value], classes: list[Value], written: Mapping[Value, Any]
+) -> dict[str, Facts]:
+    tables = {} if links is None else {"link": arrays.link_table(links, earlier, ids)}
+    return tables if scores is None else tables | {"score": arrays.score_table(scores, ids, classes, written)}
+
+
+def _check_reads_corpus(definition: Definition | None) -> None:
+    if definition and not definition.analysis.uses_corpus:
+        raise UsageError("this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables")
+
+
+def _check_training(definition: Definition | None, y: Any, classes: Collection[Value]) -> None:
+    """A program of the user's own may state its labels."""
+    _check_reads_corpus(definition)
+    if definition is None and y is None:
+        raise BadArgument("`fit` requires y to be passed, but the target y is None")
+    if definition is None and not classes:
+        raise BadArgument("no document has a label")
+
+
+def _documents_in(hidden: Any, documents: list[Value]) -> list[Value]:
+    """A mask stands for the documents that it marks."""
+    chosen = [each.item() if isinstance(each, np.generic) else each for each in arrays.listed(hidden)]
+    if chosen and all(isinstance(each, bool) for each in chosen):
+        if len(chosen) != len(documents):
+            raise BadArgument(f"there are {len(documents):,} documents, and the mask `hidden` has {len(chosen):,}")
+        return [document for document, is_hidden in zip(documents, chosen) if is_hidden]
+    if documents and (unknown := set(chosen).difference(documents)):
+        hint = "the documents of a list, matrix or frame are numbered from 0, whatever its index"
+        raise BadArgument(f"`hidden` has {min(map(repr, unknown))}, which is no document", hint=hint)
+    return chosen
+
+
+def _not_fitted() -> UsageError:
+    """It is also scikit-learn's `NotFittedError`, which nobody can catch without having imported it."""
+    kind: Any = UsageError
+    if theirs := sys.modules.get("sklearn.exceptions"):
+        kind = type("NotFittedError", (UsageError, theirs.NotFittedError), {})
+    return cast(UsageError, kind("this classifier has not been fitted", hint="call `fit` first"))
+
+
+def _kept_of(task: Task, layout: Layout, written: Mapping[Value, Any]) -> _Kept:
+    snapshot = snapshots.snapshot_of(task, layout)
+    typed = [(name, written[name]) for name in snapshot.classes if type(written.get(name)) in (bool, float)]
+    return _unpacked(snapshot._replace(labels=typed), task.corpus.embed)
 
 
 def _unpacked(snapshot: saving.Snapshot, embed: Embedder | None) -> _Kept:
@@ -295,10 +385,11 @@ def _is_corpus(X: Any) -> bool:
     return isinstance(X, (str, os.PathLike, Corpus))
 
 
-def _width_of(X: Any) -> int | None:
-    return X.shape[1] if getattr(X, "ndim", 1) == 2 else None
-
-
-def _narrowed(values: Sequence[Value | None]) -> Array:
+def _narrowed(values: Sequence[Any]) -> Array:
     """Numbers of one type keep it; anything else is an array of objects."""
-    return np.array(values, None if set(map(type, values)) in ({int}, {float}, {bool}) else object)
+    if set(map(type, values)) in ({int}, {float}, {bool}):
+        narrow = np.array(values)
+        # numpy rounds whole numbers that fit none of its types together.
+        if narrow.tolist() == list(values):
+            return narrow
+    return np.fromiter(values, object, len(values))

@@ -23,7 +23,7 @@ from pdatalog.errors import DataError, UsageError, within_limits
 from pdatalog.language.sources import ProgramFile, shipped_programs
 from pdatalog.matrices import summed
 from pdatalog.options import parameters_of, settings_of
-from pdatalog.progress import notices, progress
+from pdatalog.progress import progress
 from pdatalog.reports import Report, report_of
 from pdatalog.store import Store
 from pdatalog.values import Number, Value, in_standard_order
@@ -82,10 +82,13 @@ def evaluate(
         raise UsageError(f"`splits` must be a whole number from 1, not {splits!r}")
     with within_limits(), using(client):
         tasks = tasks_for(corpus, programs, params or {}, embed, seed)
+        for unknown in set(learn).difference(*[task.definition.analysis.parameters for task in tasks.values()]):
+            raise UsageError(f"no program has the parameter `{unknown}` to learn")
         first = next(iter(tasks.values()))
         chosen, method = splits_for(first, known, splits, seed)
         summary, by_class = [], list[dict[str, Any]]()
         for name, task in tasks.items():
+            task.check_read(vector=embed)
             own = [each for each in learn if each in task.definition.analysis.parameters]
             results = []
             for number, split in enumerate(chosen, 1):
@@ -94,8 +97,6 @@ def evaluate(
                 results.append(score(task, tuned(trained, own) if own else trained, split.scored, ranks))
             summary.append({"program": name, **_averaged(results)})
             by_class += ({"program": name, **row} for row in _per_class(results))
-    for unknown in set(learn).difference(*[task.definition.analysis.parameters for task in tasks.values()]):
-        notices.warning("no program has the parameter `%s` to learn", unknown)
     return Evaluation(method, report_of(summary), report_of(by_class))
 
 
@@ -106,7 +107,7 @@ def tasks_for(
     embed: Embedder | None,
     seed: int,
 ) -> dict[str, Task]:
-    """Each of `params` is set in the programs that have it."""
+    """Each of `params` is set in the programs that have it, and that come with no value for it."""
     corpus = None if programs else corpus_in(source, embed)
     if not isinstance(programs, Mapping):
         listed = [programs] if isinstance(programs, (str, os.PathLike)) and programs else programs
@@ -117,7 +118,10 @@ def tasks_for(
         name: definition_of(*(entry if isinstance(entry, tuple) else (entry, None))) for name, entry in programs.items()
     }
     for name, value in params.items():
-        having = [key for key, each in definitions.items() if name in each.analysis.parameters] or definitions
+        having = [key for key, each in definitions.items() if name in each.analysis.parameters] or [*definitions]
+        fixed = {key for key, entry in programs.items() if isinstance(entry, tuple) and name in entry[1]}
+        if not (having := [key for key in having if key not in fixed]):
+            raise UsageError(f"every program that has `{name}` comes with its own value for it")
         definitions |= {key: definitions[key].with_parameters(parameters_of({name: value})) for key in having}
     corpus = corpus or corpus_in(source, embed, any(each.analysis.uses_corpus for each in definitions.values()))
     store = Store(corpus)

@@ -1,7 +1,8 @@
 """The best classes of some documents, as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,19 @@ from pdatalog.grids import in_blocks
 from pdatalog.presenting import THRESHOLD_SLACK
 from pdatalog.progress import progress
 from pdatalog.reports import Report
+from pdatalog.values import Value
+
+
+class Predictions(Report):
+    """In Python its classes are the labels as they were `written`; a file has their constants."""
+
+    written: Mapping[Value, Any]
+
+    def column(self, name: str) -> Array:
+        own = self._columns.get(name)
+        if name == "class" and isinstance(own, Binding):
+            return own.mapped(lambda value: self.written.get(value, value))[own.codes]
+        return super().column(name)
 
 
 def check_choice(top: int, sure: float | None) -> None:
@@ -24,7 +38,14 @@ def check_choice(top: int, sure: float | None) -> None:
         raise UsageError("`sure` gives one category for each document", hint="leave out `top`")
 
 
-def predictions(verdicts: Verdicts, bounds: Sequence[Verdicts], rows: Array, top: int, sure: float | None) -> Report:
+def predictions(
+    verdicts: Verdicts,
+    bounds: Sequence[Verdicts],
+    rows: Array,
+    top: int,
+    sure: float | None,
+    written: Mapping[Value, Any],
+) -> Report:
     """A document that has no class to offer gets an empty one."""
     if sure is not None and not verdicts.are_probabilities:
         raise UsageError("`sure` needs probabilities, and this program gives scores")
@@ -40,7 +61,9 @@ def predictions(verdicts: Verdicts, bounds: Sequence[Verdicts], rows: Array, top
     }
     if bounds:
         columns |= {"lower": np.min(values, axis=0), "upper": np.max(values, axis=0)}
-    return Report(columns)
+    report = Predictions(columns)
+    report.written = written
+    return report
 
 
 def best_classes(values: Array, count: int) -> Array:

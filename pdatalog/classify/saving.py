@@ -21,7 +21,7 @@ from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.models.views import Descent, Stage, Table, View, Weighting
 from pdatalog.values import Value
 
-FORMAT, VERSION = "pdatalog classifier", 1
+FORMAT, VERSION = "pdatalog classifier", 2
 
 
 class Snapshot(NamedTuple):
@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
 
     program: str
     fitted: Mapping[str, Fitted]
-    # The rows of the `@input`s, and the corpus: all of it, or its categories if no feature looks beyond a document.
+    # The rows of the `@input`s, and as much of the corpus as new documents depend on, without its texts.
     inputs: Sequence[Facts]
     corpus: Mapping[str, Facts]
     documents: Sequence[Value]
@@ -38,10 +38,14 @@ class Snapshot(NamedTuple):
     labelled_classes: Sequence[Value]
     # The number of columns, if the documents were a matrix.
     width: int | None
-    # The name of the embedding model, "" for a function, or None; and the stored texts' embeddings.
+    # The name of the embedding model, "" for a function, or None; and the embeddings of the categories' names.
     embed: str | None
     texts: Sequence[str]
     vectors: Array
+    # Version 1 lacks the rest. The names of the columns, if the documents were a frame.
+    columns: Sequence[str] | None = None
+    # Each class whose label is a boolean or a float, and that label.
+    labels: Sequence[tuple[Value, Any]] = ()
 
 
 # These names and the fields of these records are the format.
@@ -69,7 +73,7 @@ def write(snapshot: Snapshot, stream: IO[bytes]) -> None:
     np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), **writer.arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Snapshot:
+def load(path: str | os.PathLike[str]) -> tuple[Snapshot, int]:
     try:
         with open(path, "rb") as stream:
             return read(stream, Cell(os.fspath(path)))
@@ -77,7 +81,8 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
         raise DataError(f"this file cannot be read: {fault.strerror or fault}", Cell(os.fspath(path))) from None
 
 
-def read(stream: IO[bytes], place: Cell) -> Snapshot:
+def read(stream: IO[bytes], place: Cell) -> tuple[Snapshot, int]:
+    """The snapshot, and the version of its format."""
     try:
         with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             header = json.loads(arrays["header"].tobytes())
@@ -86,7 +91,7 @@ def read(stream: IO[bytes], place: Cell) -> Snapshot:
             objects: list[Any] = []
             for kind, content in header["objects"]:
                 objects.append(_built(kind, content, objects, arrays))
-            return Snapshot(*objects[header["root"][0]])
+            return Snapshot(*objects[header["root"][0]]), header["version"]
     except ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error:
         raise DataError("this is not a saved classifier, or it is damaged", place, "fit and save it again") from None
 

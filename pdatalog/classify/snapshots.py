@@ -2,39 +2,58 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from pdatalog.arrays import Array
+from pdatalog.classify.arrays import Layout
 from pdatalog.classify.saving import Snapshot
-from pdatalog.classify.task import Task
-from pdatalog.corpus.columns import compacted
+from pdatalog.classify.task import Task, output_of
+from pdatalog.corpus.columns import appended, compacted, distinct, table_of_rows
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.paths import beginnings_of, edges_up_to
 from pdatalog.definition import Definition
 from pdatalog.errors import UsageError, raise_first
+from pdatalog.language.models import CORPUS_RELATIONS
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.sources import source_of
-from pdatalog.language.syntax import Include, Input, Statement
+from pdatalog.language.syntax import Evidence, Exclusive, Facts, Include, Input, Predicate, Statement, Variable
+from pdatalog.models.fitting import Fitted
 from pdatalog.store import Store
 from pdatalog.values import in_standard_order
 
 
-def snapshot_of(task: Task, width: int | None) -> Snapshot:
+def snapshot_of(task: Task, layout: Layout) -> Snapshot:
     definition, corpus = task.definition, task.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
-    kept = corpus.around([], 0) if _is_local(task) else corpus
-    tables = {name: compacted(table) for name, table in kept.whole_tables().items() if table.size and name != "split"}
-    texts = [] if kept is not corpus else list(corpus.vectors)
-    vectors = np.array([corpus.vectors[text] for text in texts], np.float32)
+    kept = _kept_of(corpus.around([], 0) if _is_local(task) else corpus, definition, task.models.fitted)
+    tables, texts, vectors = kept
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
     inputs = list(map(compacted, task.store.files(definition)))
     hidden = list(task.hidden) if task.hides_by_rules else []
     classes = task.verdicts.taxonomy.classes, in_standard_order({row[1] for row in task.labels})
     learned = program, task.models.fitted, inputs, tables, task.verdicts.documents, hidden
-    return Snapshot(*learned, *classes, width, embed, texts, vectors)
+    return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names)
+
+
+def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapshot:
+    """Version 1 held the texts, and took every slash in a label for a step of a path."""
+    if version > 1:
+        return snapshot
+    corpus = corpus_of(snapshot, embed)
+    table, classes = corpus.subcategories, {name for _, name in corpus.labels}
+    placed = {*distinct(table, 0), *distinct(table, 1)}
+    edges = edges_up_to(set(chain.from_iterable(map(beginnings_of, classes))), classes, placed)
+    tables = {**snapshot.corpus, "subcategory": appended(table, table_of_rows("subcategory", 2, edges))}
+    corpus = corpus_of(snapshot._replace(corpus=tables), embed)
+    tables, texts, vectors = _kept_of(corpus, definition_in(snapshot), snapshot.fitted)
+    return snapshot._replace(corpus=tables, texts=texts, vectors=vectors)
 
 
 def definition_in(snapshot: Snapshot) -> Definition:
@@ -48,7 +67,7 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
     if snapshot.embed == "" and embed is None:
         raise UsageError("this classifier was fitted with an embedding function", hint="pass the same one as `embed`")
     chosen = None if snapshot.embed is None else embed or snapshot.embed
-    return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)))
+    return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)), is_settled=True)
 
 
 def task_over(snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None) -> Task:
@@ -56,6 +75,11 @@ def task_over(snapshot: Snapshot, definition: Definition, stored: Corpus, new: C
     if radius is not None:
         corpus = corpus.around(newcomers, radius)
     task = Task(definition, Store(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
+    if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
+        hint = "pass them as `probabilities`, or in a `score` table"
+        raise UsageError(
+            "this model was fitted with another classifier's scores, and these documents have none", hint=hint
+        )
     if not task.hides_by_rules:
         return task
     # Whatever the new documents' tables say about their classes is hidden too.
@@ -63,9 +87,49 @@ def task_over(snapshot: Snapshot, definition: Definition, stored: Corpus, new: C
     return task.hiding([row[0] for row in task.labels if row[0] not in old], snapshot.fitted)
 
 
+def _reads_scores(definition: Definition, fitted: Mapping[str, Fitted]) -> bool:
+    models = [each for each in definition.analysis.models.by_predicate.values() if each.predicate.name in fitted]
+    features = [model.features[name] for model in models for name in fitted[model.predicate.name].frame.tokens]
+    read = {atom.predicate for feature in features for rule in feature.rules for atom in rule.others}
+    return Predicate("score", 3) in read - definition.analysis.stated
+
+
 def _portable(statement: Statement) -> Statement:
     """A table's rows are stored. The folder of new documents may add to them, and no other path is ever read."""
     return replace(statement, path=None, optional=True) if isinstance(statement, Input) else statement
+
+
+def _kept_of(
+    corpus: Corpus, definition: Definition, fitted: Mapping[str, Fitted]
+) -> tuple[dict[str, Facts], list[str], Array]:
+    """The tables, and the categories' names with their embeddings."""
+    read = _read_of_other_documents(definition, fitted) if corpus.documents else ()
+    tables = corpus.without_texts({predicate.name for predicate in read if predicate in CORPUS_RELATIONS})
+    names = [name for name in dict.fromkeys(corpus.category_names.values()) if name in corpus.vectors]
+    kept = {name: compacted(table) for name, table in tables.items() if table.size and name != "split"}
+    return kept, names, np.array([corpus.vectors[name] for name in names], np.float32)
+
+
+def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted]) -> set[Predicate]:
+    """The relations of which a verdict may read more than the rows that begin with its own document."""
+    analysis = definition.analysis
+    if any(isinstance(statement, (Evidence, Exclusive)) for statement in definition.statements):
+        # These tie any documents together.
+        return {predicate for predicate, _ in analysis.uses()}
+    reached = [(output_of(definition)[0], True)]
+    for predicate, is_own in reached:
+        rules, found = [(rule, is_own) for rule in analysis.book.rules.get(predicate, ())], []
+        if model := analysis.models.by_predicate.get(predicate):
+            frame = fitted[predicate.name].frame
+            features = [each for name in frame.tokens for each in model.features[name].rules]
+            rules += [(each.rule, is_own and not frame.spreads and not each.describes_classes) for each in features]
+            found += [(each, False) for each in (model.labels, *model.edges.values())]
+        for rule, keeps_own in rules:
+            first = rule.head.arguments[:1]
+            keeps_own = keeps_own and any(isinstance(term, Variable) for term in first)
+            found += [(atom.predicate, keeps_own and atom.arguments[:1] == first) for _, atom in rule.calls()]
+        reached += [each for each in dict.fromkeys(found) if each not in reached]
+    return {predicate for predicate, is_own in reached if not is_own}
 
 
 def _is_local(task: Task) -> bool:

@@ -108,7 +108,7 @@ class Task:
         self.store, self._whole = store.over(self.corpus), corpus
         analysis = definition.analysis
         data, self.warnings = self.store.checked(definition)
-        self.output, self._place = _output_of(definition)
+        self.output, self._place = output_of(definition)
         self.models = FittedModels(analysis, data, seed, fitted)
         own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
         # Whether any labels come from elsewhere than the corpus.
@@ -144,6 +144,14 @@ class Task:
         analysis = self.definition.analysis
         for predicate in analysis.models.below([self.output], analysis.book) & analysis.models.by_predicate.keys():
             self.models.posterior(predicate)
+
+    def check_read(self, **given: object) -> None:
+        """Point out what was given for a relation of the corpus that no verdict depends on."""
+        analysis = self.definition.analysis
+        read = {predicate.name for predicate in analysis.models.below([self.output], analysis.book)}
+        for name, value in given.items():
+            if value is not None and read.isdisjoint({name, f"{name}_at", f"category_{name}"}):
+                notices.warning("this program does not read `%s`, so what was given for it plays no part", name)
 
     @cached_property
     def verdicts(self) -> Verdicts:
@@ -197,7 +205,7 @@ class Task:
         return Verdicts(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
 
 
-def _output_of(definition: Definition) -> tuple[Predicate, Place]:
+def output_of(definition: Definition) -> tuple[Predicate, Place]:
     models = definition.analysis.models
     if models.output:
         return models.output

@@ -7,20 +7,21 @@ from typing import Any
 import pdatalog
 from pdatalog.cli.console import Console
 from pdatalog.export import format_for
-from pdatalog.files import check_folder_of
 from pdatalog.values import from_cell
+lazy from pdatalog.classify.predictions import check_choice
 
 
 def classify(options: argparse.Namespace, console: Console) -> int:
     format = (
         None if options.explain else format_for(options.output, options.format or (None if options.output else "tsv"))
     )
-    check_folder_of(options.output)
-    check_folder_of(options.save)
+    check_choice(options.top, options.sure)
+    if options.explain:
+        _refuse(options, {"top": 1, "sure": None, "format": None}, "`--explain` writes text", "leave one of them out")
     new: dict[str, Any] = {}
     if options.model:
-        if options.program or options.set or options.learn or options.known is not None:
-            raise pdatalog.UsageError("a saved model is used as it is", hint="leave out `--model` to fit another")
+        fitting: Any = {"program": None, "set": [], "learn": [], "known": None, "seed": 0, "save": None}
+        _refuse(options, fitting, "a saved model is used as it is", "leave out `--model` to fit one on these labels")
         classifier = pdatalog.Classifier.load(options.model, embed=options.embed, client=options.client)
         new = {"X": options.folder, "radius": options.radius}
     elif options.radius is not None:
@@ -44,9 +45,14 @@ def classify(options: argparse.Namespace, console: Console) -> int:
     return 0
 
 
+def _refuse(options: argparse.Namespace, defaults: dict[str, Any], reason: str, hint: str) -> None:
+    for name, default in defaults.items():
+        if getattr(options, name) != default:
+            raise pdatalog.UsageError(f"{reason}, so `--{name}` would have no effect", hint=hint)
+
+
 def evaluate(options: argparse.Namespace, console: Console) -> int:
     format = format_for(options.output, options.format)
-    check_folder_of(options.output)
     programs: Any = {name: name for name in options.program or ()}
     programs = pdatalog.frommholz_table() | programs if options.table1 else programs
     chosen: Any = {name: getattr(options, name) for name in ("embed", "known", "seed")} | {"params": dict(options.set)}

@@ -23,12 +23,13 @@ from pdatalog.corpus.columns import (
 )
 from pdatalog.corpus.documents import Documents
 from pdatalog.corpus.embedding import Embedder
-from pdatalog.corpus.folder import BY_DOCUMENT, TABLES, empty_table, labelled, read_folder
+from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, empty_table, labelled, read_folder
+from pdatalog.corpus.paths import own_names, path_edges
 from pdatalog.grids import Grid, held
 from pdatalog.language.models import CORPUS_EXTRAS, DOCUMENTS, LABELS
 from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.tables.data import Data
-from pdatalog.values import Value, canonical, from_cell, in_standard_order, plain
+from pdatalog.values import Value, canonical, in_standard_order
 
 
 class Corpus:
@@ -40,8 +41,11 @@ class Corpus:
         embed: Embedder | None = None,
         folder: Path | None = None,
         vectors: dict[str, Array] | None = None,
+        is_settled: bool = False,
     ) -> None:
-        self.tables = {name: tables.get(name) or empty_table(name) for name in TABLES}
+        """If the hierarchy `is_settled`, no label adds to it."""
+        self.tables = {name: tables.get(name) or empty_table(name) for name in (*TABLES, *DIGESTS)}
+        self._is_settled = is_settled
         self.embed, self.folder, self.vectors = embed, folder, {} if vectors is None else vectors
         self._documents = Documents(self.tables, embed, self.vectors)
         self._labels = labelled(self.tables["label"])
@@ -66,7 +70,7 @@ class Corpus:
         other = copy.copy(self)
         other._labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
         other.tables = self.tables | {"label": other._labels}
-        for name in ("subcategories", "_names", "_name_terms"):
+        for name in ("subcategories", "category_names", "_name_terms"):
             vars(other).pop(name, None)
         return other
 
@@ -90,7 +94,7 @@ class Corpus:
         for name in BY_DOCUMENT:
             tables[name] = appended(where(tables[name], ~is_among(tables[name], 0, ids)), added[name])
         tables["link"], tables["subcategory"] = appended(tables["link"], added["link"]), self.subcategories
-        return Corpus(tables, self.embed, new.folder, dict(self.vectors))
+        return Corpus(tables, self.embed, new.folder, dict(self.vectors), is_settled=True)
 
     def around(self, documents: Collection[Value], radius: int) -> Corpus:
         """The part within `radius` links of these documents, in either direction."""
@@ -101,18 +105,26 @@ class Corpus:
             near.update(distinct(touching, 0), distinct(touching, 1))
         tables |= {name: where(tables[name], is_among(tables[name], 0, near)) for name in BY_DOCUMENT}
         tables["link"] = where(links, is_among(links, 0, near) & is_among(links, 1, near))
-        return Corpus(tables | {"subcategory": self.subcategories}, self.embed, self.folder, self.vectors)
+        return Corpus(tables | {"subcategory": self.subcategories}, self.embed, self.folder, self.vectors, True)
+
+    def without_texts(self, kept: Collection[str]) -> dict[str, Facts]:
+        """Its tables with empty texts, and with those of `term`, `word_pair` and `vector` that are `kept`."""
+        documents, tables = self._documents, self.whole_tables()
+        # Some row of `document` or `term` must remain, or the ends of dangling links would become documents.
+        source = tables["document"] if tables["document"].size or "term" in kept else tables["term"]
+        written = list(dict.fromkeys(distinct(source, 0)))
+        tables["document"] = table_of("document", (np.arange(len(written)), written), (np.zeros(len(written)), [""]))
+        for name, attribute in (("term", "terms"), ("word_pair", "word_pairs"), ("vector", "vectors")):
+            tables[name] = _as_table(name, getattr(documents, attribute)) if name in kept else empty_table(name)
+        return tables | {"subcategory": self.subcategories}
 
     @cached_property
     def subcategories(self) -> Facts:
-        """The table's edges, and those that a label such as `a/b/c` implies if the table does not place it."""
+        """The table's edges, and those that labels such as `a/b` and `a/c` imply."""
         table = self.tables["subcategory"]
-        placed, edges = {*distinct(table, 0), *distinct(table, 1)}, []
-        for category in in_standard_order(set(distinct(self._labels, 1))):
-            while category not in placed and (above := plain(category).rpartition("/")[0]).strip("/"):
-                placed.add(category)
-                edges.append((from_cell(above), category))
-                category = edges[-1][0]
+        if self._is_settled:
+            return table
+        edges = path_edges(set(distinct(self._labels, 1)), {*distinct(table, 0), *distinct(table, 1)})
         return appended(table, table_of_rows("subcategory", 2, edges))
 
     def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Data:
@@ -127,7 +139,7 @@ class Corpus:
             Predicate("category_term", 3): lambda: self._name_terms,
             Predicate("vector", 3): lambda: documents.vectors,
             Predicate("category_vector", 3): lambda: documents.vectors_of(
-                list(self._names), list(self._names.values())
+                list(self.category_names), list(self.category_names.values())
             ),
             Predicate("score", 3): lambda: documents.scores,
             Predicate("word_pair", 3): lambda: documents.word_pairs,
@@ -138,16 +150,16 @@ class Corpus:
         return Data(tables, {name: cache(grid) for name, grid in grids.items() if name not in own})
 
     @cached_property
-    def _names(self) -> dict[Value, str]:
+    def category_names(self) -> dict[Value, str]:
         edges = self.subcategories
         categories = in_standard_order({*distinct(edges, 0), *distinct(edges, 1), *distinct(self._labels, 1)})
-        names = {category: plain(category).rpartition("/")[2].replace("_", " ") for category in categories}
-        return names | {category: str(name) for category, name in rows_of(self.tables["category"]) if name}
+        named = {category: str(name) for category, name in rows_of(self.tables["category"]) if name}
+        return own_names(categories) | named
 
     @cached_property
     def _name_terms(self) -> Grid:
-        found, size = words.tokenised(list(self._names.values())), len(self._names)
-        return held(list(self._names), found.vocabulary, found.counts(np.arange(size), size))
+        found, size = words.tokenised(list(self.category_names.values())), len(self.category_names)
+        return held(list(self.category_names), found.vocabulary, found.counts(np.arange(size), size))
 
     def _word_parts(self, split: Callable[[list[Value]], Grid], own_facts: Collection[Facts]) -> Grid:
         own = [term for facts in own_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)]
@@ -157,6 +169,12 @@ class Corpus:
 def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None) -> Corpus:
     """The corpus in a folder of tables or of HTML pages."""
     return Corpus(read_folder(Path(folder)), embed, Path(folder))
+
+
+def _as_table(name: str, grid: Grid) -> Facts:
+    """Its rows are sorted, so they say nothing of the order in which the tokens came."""
+    rows, columns, amounts = grid.cells(np.arange(len(grid.rows)))
+    return table_of(name, (rows, grid.rows), (columns, grid.columns), amounts=amounts)
 
 
 def _as_facts(predicate: Predicate, grid: Grid) -> Facts:

@@ -12,7 +12,7 @@ from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
 from pdatalog.corpus.words import Words, ranked, tokenised
 from pdatalog.errors import UsageError
-from pdatalog.grids import Grid, cells_of, held
+from pdatalog.grids import Grid, Matrix, cells_of, held
 from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.matrices import summed
 from pdatalog.values import Value, canonical, in_standard_order
@@ -62,24 +62,29 @@ class Documents:
     @cached_property
     def terms(self) -> Grid:
         """A document's counted terms, or else the words of its text."""
-        table, (rows, words) = self._tables["term"], self._words
+        rows, words = self._words
+        return self._with_counted("term", words.vocabulary, words.counts(rows, len(self.ids)))
+
+    @cached_property
+    def word_pairs(self) -> Grid:
+        rows, words = self._words
+        return self._with_counted("word_pair", *words.pairs(rows, len(self.ids)))
+
+    def _with_counted(self, name: str, tokens: Sequence[Value], matrix: Matrix) -> Grid:
+        """The counts of the texts, and those of a table."""
+        table = self._tables[name]
         if not table.size:
-            return held(self.ids, words.vocabulary, words.counts(rows, len(self.ids)))
+            return held(self.ids, tokens, matrix)
         own = distinct(table, 1)
-        ranks, vocabulary = ranked([*own, *words.vocabulary])
+        ranks, vocabulary = ranked([*own, *tokens])
         cells = [(numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(own, ranks))), table.weights)]
-        if len(words.codes):
-            owners, columns, counts = cells_of(words.counts(rows, len(self.ids)))
+        if matrix.size:
+            owners, columns, counts = cells_of(matrix)
             cells.append((owners, ranks[len(own) :][columns], counts))
         owners, columns, counts = (concatenate(parts) for parts in zip(*cells))
         matrix = summed(owners, columns, counts, (len(self.ids), len(vocabulary)))
         matrix.eliminate_zeros()
         return held(self.ids, vocabulary, matrix)
-
-    @cached_property
-    def word_pairs(self) -> Grid:
-        rows, words = self._words
-        return held(self.ids, *words.pairs(rows, len(self.ids)))
 
     @cached_property
     def scores(self) -> Grid:
@@ -90,20 +95,31 @@ class Documents:
 
     @cached_property
     def vectors(self) -> Grid:
-        texts: dict[Value, str] = {}
+        """A document's stored embedding, or else that of its text."""
+        table, texts = self._tables["vector"], dict[Value, str]()
+        stored = dict(zip(distinct(table, 0), count()))
         for document, text in rows_of(self._tables["document"]) if self._embed else ():
-            texts[document] = f"{texts[document]} {text}" if document in texts else str(text)
-        if self._embed and not any(texts.values()):
+            if document not in stored:
+                texts[document] = f"{texts[document]} {text}" if document in texts else str(text)
+        if self._embed and not (stored or any(texts.values())):
             raise UsageError("embedding needs the documents' text", hint="add a `document` table, or do not embed")
-        return self.vectors_of(list(texts), list(texts.values()))
+        fresh = self.vectors_of(list(texts), list(texts.values()))
+        if not stored:
+            return fresh
+        width = len(distinct(table, 1))
+        matrix = np.zeros((len(stored) + len(texts), width), np.float32)
+        matrix[numbers_in(table, 0, stored), numbers_in(table, 1, dict(zip(range(width), count())))] = table.weights
+        if texts:
+            _check_lengths({width, len(fresh.columns)})
+            matrix[len(stored) :] = fresh.block(np.arange(len(texts)))
+        return held([*stored, *texts], range(width), matrix)
 
     def vectors_of(self, names: Sequence[Value], texts: Sequence[str]) -> Grid:
         if not (self._embed and names):
             return held([], [], np.zeros((0, 0)))
         new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
         self._vectors.update(zip(new, embedded(new, self._embed) if new else ()))
-        if len({len(vector) for vector in self._vectors.values()}) > 1:
-            raise UsageError("these embeddings differ in length from the earlier ones", hint="use the same `embed`")
+        _check_lengths({len(vector) for vector in self._vectors.values()})
         matrix = np.array([self._vectors[text] for text in texts])
         return held(names, range(matrix.shape[1]), matrix)
 
@@ -116,3 +132,8 @@ class Documents:
         if table.size and self._tables["term"].size:
             kept = ~mask_of(numbers_in(self._tables["term"], 0, self.numbers), len(self.ids))[rows]
         return rows[kept], tokenised([str(table.values[code]) for code in table.columns[1][kept].tolist()])
+
+
+def _check_lengths(lengths: set[int]) -> None:
+    if len(lengths) > 1:
+        raise UsageError("these embeddings differ in length from the earlier ones", hint="use the same `embed`")

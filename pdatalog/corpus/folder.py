@@ -28,8 +28,10 @@ _LAYOUTS: dict[str, tuple[tuple[Column, Column], str | None]] = {
     "split": ((_DOC, Column("split", "text")), None),
 }
 TABLES = tuple(_LAYOUTS)
+# What a saved model keeps in the place of texts, beside `term`. No folder has these.
+DIGESTS = ("word_pair", "vector")
 # The tables whose first column is a document.
-BY_DOCUMENT = tuple(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC)
+BY_DOCUMENT = (*(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC), *DIGESTS)
 _SPLITS = {
     "train": "train",
     "valid": "valid",
@@ -56,7 +58,7 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
         hint = "a corpus has document.tsv (doc, text) or term.tsv (doc, term, count), and label.tsv (doc, class)"
         raise DataError(f"{folder} holds no corpus: none of its tables, and no HTML pages", hint=hint)
     if terms := tables.get("term"):
-        check_counts(terms)
+        _check_counts(terms)
     if splits := tables.get("split"):
         tables["split"] = _normalised(splits)
     for slip in slips(tables):
@@ -64,7 +66,7 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
     return tables
 
 
-def check_counts(terms: Facts) -> None:
+def _check_counts(terms: Facts) -> None:
     if terms.weights is not None and (negative := terms.weights < 0).any():
         row = int(negative.argmax())
         place = terms.locate(row, "count") if terms.locate else None

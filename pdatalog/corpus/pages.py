@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser
 from pdatalog.arrays import Numbering, offsets, owners
 from pdatalog.corpus.columns import table_of, table_of_rows
 from pdatalog.errors import Cell, DataError
+from pdatalog.files import check_input
 from pdatalog.language.syntax import Facts
 from pdatalog.splitting import in_parallel
 from pdatalog.values import composed, from_cell
@@ -48,6 +49,7 @@ def read_pages(folder: Path) -> dict[str, Facts]:
 
 
 def _read(path: Path, page: str) -> tuple[str, list[str]]:
+    check_input(path)
     try:
         tree = LexborHTMLParser(path.read_bytes(), encoding=True)
     except OSError as fault:

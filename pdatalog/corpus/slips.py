@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 
 from pdatalog.corpus.columns import distinct
+from pdatalog.corpus.paths import path_edges
 from pdatalog.language.syntax import Facts
 from pdatalog.values import Value, plain
 
@@ -23,8 +24,10 @@ def slips(tables: Mapping[str, Facts]) -> Iterator[str]:
     strays = [name for name in classes if name not in placed]
     if alike := [(first[key], name) for name in strays if first.setdefault(key := _folded(name), name) != name]:
         yield "`{}` and `{}` count as different classes{}".format(*alike[0], _and_more(len(alike)))
-    elif placed and (outside := [name for name in strays if "/" not in plain(name)]):
-        yield f"the class `{outside[0]}` is not among the subcategories{_and_more(len(outside))}"
+    elif placed:
+        implied = {name for edge in path_edges(classes, placed) for name in edge}
+        if outside := [name for name in strays if name not in implied]:
+            yield f"the class `{outside[0]}` is not among the subcategories{_and_more(len(outside))}"
     if "term" not in tables and (documents := tables.get("document")) and documents.size:
         written = set(distinct(documents, 0))
         if missing := [name for name in dict.fromkeys(distinct(labels, 0)) if name not in written]:

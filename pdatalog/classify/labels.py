@@ -1,0 +1,112 @@
+"""Labels as a user writes them in Python, and the constants that stand for them in a program."""
+
+import math
+from decimal import Decimal
+from itertools import chain
+from numbers import Complex, Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pdatalog.arrays import Array, Numbering
+from pdatalog.classify.arrays import BadArgument, is_missing, is_ordered, is_two_dimensional, listed, rows_in
+from pdatalog.corpus.columns import table_of, table_of_rows
+from pdatalog.language.syntax import Facts
+from pdatalog.values import Value, canonical, composed
+
+_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
+# Beyond so many fractions, most of which occur once, they are measurements.
+_MOST_RARE_FRACTIONS = 20
+
+
+class Labels(NamedTuple):
+    """Document `rows[i]` has the class `constants[codes[i]]`, where the empty text is none."""
+
+    rows: Array
+    codes: Array
+    constants: list[Value]
+    # How the user wrote each class.
+    written: dict[Value, Any]
+
+    def table(self, ids: list[Value]) -> Facts:
+        return table_of("label", (self.rows, ids), (self.codes, self.constants))
+
+
+def labels_in(y: Any, size: int) -> Labels:
+    """A list, tuple, set or array in the place of a label holds several."""
+    labels = [None] * size if y is None else _by_document(y)
+    if len(labels) != size:
+        raise BadArgument(f"there are {size:,} documents and {len(labels):,} labels", hint="write None for no label")
+    rows = np.arange(size)
+    if any(issubclass(kind, _SEVERAL) for kind in set(map(type, labels))):
+        if _are_indicators(labels):
+            raise _several_columns()
+        several = [list(own) or [None] if isinstance(own, _SEVERAL) else [own] for own in labels]
+        rows, labels = rows.repeat(list(map(len, several))), list(chain.from_iterable(several))
+    # Python has True equal to 1, so the type is part of the key.
+    numbering = Numbering[tuple[type, Any]]()
+    try:
+        codes = numbering(zip(map(type, labels), labels))
+    except TypeError as fault:
+        raise BadArgument(f"a label must be a single value, such as a text or a number: {fault}") from None
+    distinct = [_unwrapped(label) for _, label in numbering.items]
+    constants, written = list(map(constant_of, distinct)), dict[Value, Any]()
+    for constant, label in zip(constants, distinct):
+        first = written.setdefault(constant, label)
+        if constant != "" and not (isinstance(first, str) and isinstance(label, str)) and first != label:
+            raise BadArgument(f"the labels {first!r} and {label!r} cannot be told apart", hint="write one of them")
+    written.pop("", None)
+    if len(written) > max(_MOST_RARE_FRACTIONS, size / 2) and any(isinstance(each, float) for each in written):
+        raise BadArgument("the labels are continuous numbers, and not classes", hint="group them into ranges")
+    return Labels(rows, codes, constants, written)
+
+
+def hierarchy_table(edges: Any) -> Facts:
+    pairs = rows_in(edges, ("parent", "child"), "the hierarchy must be pairs of parent and child")
+    constants = [(constant_of(parent), constant_of(child)) for parent, child in pairs]
+    # A table of categories gives its roots no parent.
+    return table_of_rows("subcategory", 2, [pair for pair in constants if "" not in pair])
+
+
+def constant_of(label: Any) -> Value:
+    """The empty text for no label."""
+    label = _unwrapped(label)
+    if is_missing(label):
+        return ""
+    if isinstance(label, bool):
+        return str(label).lower()
+    if isinstance(label, Integral):
+        return int(label)
+    if isinstance(label, (Real, Decimal)) and math.isfinite(label):
+        return canonical(float(label))
+    if isinstance(label, (Complex, Decimal)):
+        raise BadArgument(f"the label {label!r} is no class", hint="write None for no label")
+    return composed(str.__str__(label) if isinstance(label, str) else str(label))
+
+
+def _unwrapped(label: Any) -> Any:
+    """A numpy time stays one, as it may have no counterpart in Python."""
+    return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+
+
+def _by_document(y: Any) -> list[Any]:
+    if is_two_dimensional(y):
+        if y.shape[1] != 1:
+            raise _several_columns()
+        return listed((y.toarray() if sparse.issparse(y) else np.asarray(y)).ravel())
+    if not is_ordered(y):
+        raise BadArgument(f"`y` must have a label for each document, in their order, and not be a {type(y).__name__}")
+    return listed(y)
+
+
+def _are_indicators(labels: list[Any]) -> bool:
+    rows = [own for own in labels if not is_missing(own)]
+    if not all(isinstance(own, (list, tuple, np.ndarray)) and len(own) == len(rows[0]) > 1 for own in rows):
+        return False
+    return all(isinstance(cell, (Real, np.bool)) and cell in (0, 1) for own in rows for cell in own)
+
+
+def _several_columns() -> BadArgument:
+    hint = "give each document its label, or a set of its labels, as `MultiLabelBinarizer.inverse_transform` does"
+    return BadArgument("`y` has several columns, as an indicator matrix does", hint=hint)
