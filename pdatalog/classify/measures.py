@@ -12,6 +12,7 @@ from pdatalog.classify.task import Verdicts
 from pdatalog.grids import Matrix, in_blocks
 from pdatalog.matrices import dense, mapped, row_sums, rows_scaled, transposed
 from pdatalog.models.taxonomy import Taxonomy
+from pdatalog.progress import notices
 
 RECALL_POINTS = 100
 # The k of equation 6, which the paper leaves open.
@@ -68,6 +69,8 @@ def measure(
 ) -> tuple[dict[str, float], Array]:
     """The measures, and each document's best class. `places` says where the taxonomy has the verdicts' classes."""
     step = -(-len(rows) * taxonomy.size // _LONGEST_RANKING) if ranks else 0
+    if step > 1:
+        notices.warning("the AV measures are estimates, from one document in %d", step)
     blocks = in_blocks(np.arange(len(rows)), taxonomy.size)
     parts = list(verdicts.in_tasks(_outcome, blocks, verdicts, rows, taxonomy, truths, places, step))
     classes, values = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
