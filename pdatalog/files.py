@@ -23,7 +23,8 @@ def writing_later(outputs: Mapping[str, str | None]) -> Iterator[None]:
         raise UsageError(f"{' and '.join(named)} name the same file", hint="give each its own")
     try:
         for option, path in named.items():
-            check_folder_of(path)
+            if not Path(path).absolute().parent.is_dir():
+                raise DataError(f"cannot write {path}: there is no such folder")
             # A terminal or a pipe is never replaced.
             if os.path.isfile(target := os.path.realpath(path)) or os.path.isdir(target):
                 _outputs[f"{option} {path}"] = os.stat(target)
@@ -120,9 +121,3 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
-
-
-def check_folder_of(path: str | os.PathLike[str] | None) -> None:
-    """Fails before long work whose result could not be written."""
-    if path and not Path(path).absolute().parent.is_dir():
-        raise DataError(f"cannot write {os.fspath(path)}: there is no such folder")
