@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from pdatalog.errors import Place, ProgramError
-from pdatalog.language.arithmetic import Computed, check_total, evaluate_constant, weight_error
+from pdatalog.language.arithmetic import check_total, evaluate_constant, weight_error
 from pdatalog.language.binding import builtin_is_ready
 from pdatalog.language.rules import Choice, Rule, helper_atom
 from pdatalog.language.syntax import (
@@ -32,6 +32,7 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
+from pdatalog.language.weights import Computed
 from pdatalog.values import Number
 
 _NUMERIC_EQUALITY = {"=": "=:=", "!=": "=\\="}

@@ -11,7 +11,7 @@ import numpy as np
 
 from pdatalog.arrays import Array, Numbering
 from pdatalog.errors import Place, ProgramError, Source, raise_first
-from pdatalog.language.arithmetic import Computed, evaluate_constant
+from pdatalog.language.arithmetic import evaluate_constant
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.syntax import (
@@ -43,6 +43,7 @@ from pdatalog.language.syntax import (
     substitute,
     variables,
 )
+from pdatalog.language.weights import Computed
 from pdatalog.values import Value, composed, from_literal
 
 _INDICATOR = re.compile(r"([^\W\d_A-Z]\w*|'(?:[^'\\]|\\.|'')*')\s*/\s*(\d{1,3})\.?")
@@ -51,7 +52,7 @@ _CERTAIN = Constant(1)
 
 def retract(statements: Sequence[Statement], text: str) -> tuple[list[Statement], int]:
     """What is left without these statements, the facts that match these atoms, or all of a `name/arity`."""
-    unwanted = _Unwanted(composed(text.strip()), {each.name for each in statements if isinstance(each, Param)})
+    unwanted = _Unwanted(text, statements)
     kept, count = list[Statement](), 0
     for statement in statements:
         if isinstance(statement, FactRun):
@@ -65,11 +66,17 @@ def retract(statements: Sequence[Statement], text: str) -> tuple[list[Statement]
     return kept, count
 
 
+def retracted_rows(statements: Sequence[Statement], text: str, tables: Sequence[Facts]) -> list[Array]:
+    """For each table, a mask of the rows that the same text retracts."""
+    return list(map(_Unwanted(text, statements).rows_in, tables))
+
+
 class _Unwanted:
     """A fact is a pattern for its instances, of any weight unless it has one. Other statements stand for themselves."""
 
-    def __init__(self, text: str, parameters: set[str]) -> None:
-        self._parameters = parameters
+    def __init__(self, text: str, program: Sequence[Statement]) -> None:
+        text = composed(text.strip())
+        self._parameters = {statement.name for statement in program if isinstance(statement, Param)}
         self._whole: Predicate | None = None
         self._patterns: dict[Predicate, list[Head]] = {}
         self._signatures: set[object] = set()
@@ -100,19 +107,23 @@ class _Unwanted:
             return any(_matches(pattern, fact) for pattern in self._patterns.get(fact.atom.predicate, ()))
         return bool(self._signatures) and self._signature(statement) in self._signatures
 
-    def places_in(self, facts: Facts) -> list[Place]:
+    def rows_in(self, facts: Facts) -> Array:
+        matches = np.zeros(facts.size, bool)
         if facts.predicate not in self._patterns:
-            return []
+            return matches
         # Two spellings of one value have two indices in `facts.values`.
         numbering = Numbering[Value]()
         codes = numbering(facts.values)
         weights = np.ones(facts.size) if facts.weights is None else facts.weights
         columns = [numbering(weights.tolist()), *(codes[column] for column in facts.columns)]
-        matches = np.zeros(facts.size, bool)
         for pattern in self._patterns[facts.predicate]:
             matches |= _matching_rows(pattern, columns, numbering)
+        return matches
+
+    def places_in(self, facts: Facts) -> list[Place]:
         assert facts.locate
-        return [place for row in matches.nonzero()[0].tolist() if isinstance(place := facts.locate(row, None), Place)]
+        rows = self.rows_in(facts).nonzero()[0].tolist()
+        return [place for row in rows if isinstance(place := facts.locate(row, None), Place)]
 
     def _add(self, pattern: Head) -> None:
         self._patterns.setdefault(pattern.atom.predicate, []).append(pattern)
@@ -144,7 +155,7 @@ class _Unwanted:
         if isinstance(term, Operation):
             with suppress(ProgramError):
                 # A number that is closer to 1 than a double can say must not be taken for 1.
-                if not isinstance(value := evaluate_constant(term, {}, term.place), Computed) or value != 1:
+                if not isinstance(value := evaluate_constant(term, {}, term.place), Computed) or float(value) != 1:
                     return Constant(value)
         return substitute(term, resolve)
 
