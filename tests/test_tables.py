@@ -34,6 +34,7 @@ SAVED = {
         "link.csv",
         '"my\r\nnote",source,"target\n",score' + CLEAN[19:-1].replace("\t", ",").replace("\n", "\n,"),
     ),
+    "line break in a tsv's header": ("link.tsv", CLEAN.replace("target", '"target\n"')),
     "tabs in a csv": ("Link.CSV", CLEAN),
     "bom and crlf": ("link.tsv", "\ufeff" + CLEAN.replace("\n", "\r\n")),
     "old line ends": ("link.tsv", CLEAN.replace("\n", "\r")),

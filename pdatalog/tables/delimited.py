@@ -5,7 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
@@ -129,7 +129,7 @@ def _is_blank(cells: Sequence[str]) -> bool:
     return not "".join(cells).replace('""', "").strip()
 
 
-def _readings(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def _readings(path: Path, has_header: bool) -> Iterator[tuple[int, str, list[str]]]:
     """The first rows that are not blank, with the lines that they end on.
 
     Each is split in every way, the file name's own separator first.
@@ -138,6 +138,12 @@ def _readings(path: Path) -> Iterator[tuple[int, str, list[str]]]:
     with _lines(path) as lines:
         ahead = tee(lines, 1)[0]
         for skipped in range(_LINES_BEFORE_A_HEADER):
+            if has_header:
+                # Between tabs, only a header's quotes may hold a line break.
+                wrapped = csv.reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), delimiter="\t", strict=True)
+                with suppress(csv.Error):
+                    if len(cells := next(wrapped, [])) > 1 and wrapped.line_num > 1:
+                        yield skipped + wrapped.line_num, "\t", _tidied(cells, ",")
             for separator in separators:
                 # A quoted cell may go on in the next lines.
                 reader = _reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), separator)
@@ -154,7 +160,7 @@ def _readings(path: Path) -> Iterator[tuple[int, str, list[str]]]:
 
 def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> _Layout:
     passed: list[tuple[int, int, str, list[str]]] = []
-    for line, separator, cells in _readings(path):
+    for line, separator, cells in _readings(path, has_header=True):
         found = [find_column(name, cells, Cell(str(path), line), names) for name in names]
         positions = [position for position in found if position is not None]
         if len(positions) == len(names):
@@ -173,7 +179,7 @@ def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> 
 
 
 def _by_position(path: Path, names: list[str]) -> _Layout:
-    readings = list(_readings(path))
+    readings = list(_readings(path, has_header=False))
     if not readings:
         return _Layout("\t", 0, names, list(range(len(names))))
     for line, separator, cells in readings:

@@ -11,9 +11,10 @@ _SPELLING = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(
 _MAY_BE_GROUPED = re.compile(r"\s*[-+\N{MINUS SIGN}]?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _PADDED = re.compile(r"\s*[-+]?0[0-9]")
 _CURRENCIES = "$€£¥₹"
+_UNITS = "[km]?g|[kcm]?m|m?[sl]|h|min|lbs?|oz|[kKMGT]i?B|[kKM]|°[CF]?"
 _DRESSED = re.compile(
     rf"[-+(]?[{_CURRENCIES}]?\s?-?[0-9]+(?:[,.'\u2019\s][0-9]{{3}}|,[0-9]{{2}}(?=,))*"
-    rf"(?:[.,][0-9]+)?(?:\s?[%{_CURRENCIES})-]|\s[A-Za-z]{{1,3}})?"
+    rf"(?:[.,][0-9]+)?(?:\s?[%{_CURRENCIES})-]|\s[A-Za-z]{{1,3}}|\s?(?:{_UNITS}))?"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"[0-9]{1,2}:[0-9]{2}\b.*"

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdatalog.errors import DataError, NotANumber
 from pdatalog.language.analysis import Analysis
-from pdatalog.language.syntax import Facts, Predicate, Query
+from pdatalog.language.syntax import Facts, Predicate, Query, subject_of
 from pdatalog.tables.numerals import FIRST_CHARACTERS
 from pdatalog.tables.spellings import Changes, TableColumn, decide
 from pdatalog.tables.usage import Group, Slot, Usage, Use
@@ -34,7 +34,8 @@ class Reading:
                 self._columns[self._usage.group((table.predicate, position))].append(column)
         self._stated = defaultdict[Predicate, list[tuple[Facts, bool]]](list)
         for facts in (*analysis.facts, *fixed) if tables else ():
-            self._stated[facts.predicate].append((facts, facts.place is not None))
+            predicate, _ = subject_of(facts.predicate) or (facts.predicate, None)
+            self._stated[predicate].append((facts, facts.place is not None))
         self._constants: dict[Group, set[Value]] = {}
         self._decisions: dict[object, Changes] = {}
         self._by_rules: Changes = {}
@@ -52,7 +53,7 @@ class Reading:
             use = asked.use
             for group in groups:
                 use |= group.use
-            constants = frozenset(each for each in asked.constants if _may_matter(each, columns))
+            constants = frozenset(each for each in asked.constants if _may_matter(each, use, columns))
             if len(groups) == 1 and use == groups[0].use and not constants:
                 continue
             key = frozenset(groups), use, constants
@@ -103,8 +104,8 @@ class Reading:
         return self._constants[group]
 
 
-def _may_matter(constant: Value, columns: Sequence[TableColumn]) -> bool:
+def _may_matter(constant: Value, use: Use, columns: Sequence[TableColumn]) -> bool:
     """Most constants do not, so that a loop of queries decides nothing again."""
     if isinstance(constant, str):
         return constant[:1] in FIRST_CHARACTERS
-    return any(constant in column.spelled_numbers or column.dressed for column in columns)
+    return Use.COMPUTED not in use and any(constant in column.spelled_numbers or column.dressed for column in columns)

@@ -1,10 +1,11 @@
 """Repeated rows of data: separate events if they have weights, and lost to a sum or a count if they have none."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
-from pdatalog.arrays import Numbering, row_order
+from pdatalog.arrays import Array, Numbering, row_order
 from pdatalog.errors import DataError, Error, ProgramWarning
 from pdatalog.language.rulebook import Rulebook
 from pdatalog.language.rules import Rule
@@ -60,6 +61,8 @@ def _feeding(aggregating: list[Rule], book: Rulebook) -> set[Predicate]:
 
 def _first_repeat(tables: Sequence[Facts]) -> tuple[Facts, int, int] | None:
     """The table and row of the first repeat, and the number of repeats."""
+    if len(tables) == 1 and any(_is_key(tables[0], column) for column in tables[0].columns):
+        return None
     numbering = Numbering[object]()
     codes = [numbering(facts.values) for facts in tables]
     size, arity = sum(facts.size for facts in tables), tables[0].predicate.arity
@@ -76,3 +79,8 @@ def _first_repeat(tables: Sequence[Facts]) -> tuple[Facts, int, int] | None:
             break
         row -= facts.size
     return facts, row, int(same.sum())
+
+
+def _is_key(facts: Facts, column: Array) -> bool:
+    used = np.bincount(column, minlength=len(facts.values))
+    return int(used.max(initial=0)) <= 1 and len(set(compress(facts.values, used.tolist()))) == facts.size
