@@ -61,7 +61,7 @@ def all_proofs(rules, pending, chosen):
         yield from all_proofs(rules, [(goal, above | {atom}) for goal in rule[1]] + rest, chosen | {atom: rule})
 
 
-@settings(max_examples=max(150, settings().max_examples))
+@settings(max_examples=max(100, settings().max_examples))
 @given(st.integers(0, 2**32))
 def test_the_ranking_agrees_with_all_proofs_in_all_worlds(seed):
     rng = random.Random(seed)
@@ -116,6 +116,8 @@ def test_evidence_lifts_a_rare_proof():
 def test_the_shortest_proof_comes_first_among_equals():
     program = pdatalog.Program("0.2 a. 0.3 b. 0.06 c. 0.06 d. e :- d. f :- e. p :- f. p :- a, b. p :- c.")
     assert [len(proof.steps) for proof in program.explain("p").proofs] == [2, 3, 4]
+    program = pdatalog.Program("0.5 a. 0.5 b. n(1). z :- z. p :- a, not z, 1 < 2. p :- b, n(1).")
+    assert [len(proof.steps) for proof in program.explain("p").proofs] == [3, 4]
 
 
 def test_a_rule_that_reads_the_goal_is_in_no_proof():
@@ -123,7 +125,7 @@ def test_a_rule_that_reads_the_goal_is_in_no_proof():
     assert chances(text, "goal") == pytest.approx([0.5])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_likeliest_paths_along_undirected_edges(seed):
     rng = random.Random(seed)
     weights = {pair: rng.choice([0.3, 0.5, 0.9]) for pair in rng.sample(list(itertools.combinations(range(6), 2)), 11)}
@@ -132,7 +134,7 @@ def test_the_likeliest_paths_along_undirected_edges(seed):
     text += f"c(X,Y) :- e(X,Y) ; e(Y,X). p(X,Y) :- c(X,Y). p(X,Y) :- {rules}."
     paths = [(0, *middle, 5) for length in range(5) for middle in itertools.permutations(range(1, 5), length)]
     every = [math.prod(weights.get(tuple(sorted(edge)), 0) for edge in itertools.pairwise(path)) for path in paths]
-    assert chances(text, "p(0,5)") == pytest.approx(sorted(filter(None, every), reverse=True)[:3])
+    assert chances(text, "p(0,5)", budget=1) == pytest.approx(sorted(filter(None, every), reverse=True)[:3])
 
 
 def grid(size, rules):

@@ -60,13 +60,8 @@ class _Explainer:
 
     def fill_in(self, explanation: Explanation, count: int) -> None:
         self._add_expression(explanation)
-        program = self._program
-        _, first, position = np.unique(program.kind[program.heads], return_index=True, return_inverse=True)
-        shown = np.zeros(program.atom_count, bool)
-        shown[program.heads] = np.array([self._is_shown(self._trace.instance(rule)) for rule in first])[position]
         with self._trace.explaining():
-            ranking = Ranking(self._problem, shown & (program.choice < 0), self._trace.settings)
-            best, proved = ranking.likeliest(count)
+            best, proved = Ranking(self._problem, self._lines(), self._trace.settings).likeliest(count)
         explanation.proofs = [Tree(each.probability, self._steps(each.proof), each.is_exact) for each in best]
         explanation.ranked = None if proved == count else proved
         self._add_sensitivities(explanation, [rule for each in best for rule in each.proof.values()])
@@ -125,6 +120,17 @@ class _Explainer:
 
     def _head(self, instance: Instance) -> str:
         return "not " * (instance.predicate.role == "inhibited") + self._trace.head(instance)
+
+    def _lines(self) -> Array:
+        """For each rule, how many lines its goals take in a tree."""
+        program = self._program
+        shown, others = np.zeros(program.atom_count, bool), np.zeros(program.rule_count)
+        for rule in (program.choice[program.heads] < 0).nonzero()[0].tolist():
+            instance = self._trace.instance(rule)
+            shown[program.heads[rule]] = self._is_shown(instance)
+            if isinstance(source := instance.origin.source, Rule):
+                others[rule] = sum(not isinstance(goal, Atom) for goal in source.body)
+        return others + np.bincount(program.readers, shown[program.reads] & (program.literals & 1 == 0), len(others))
 
     def _is_shown(self, instance: Instance) -> bool:
         return instance.predicate.role in ("", "caused") and not self._trace.analysis.is_inhibited(instance.predicate)

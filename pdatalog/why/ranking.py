@@ -39,11 +39,10 @@ class Weighed(NamedTuple):
 class Ranking:
     """A proof that assumes all that an earlier one does adds nothing, and is left out."""
 
-    def __init__(self, problem: Problem, shown: Array, settings: Settings) -> None:
-        """`shown` masks the atoms that take a line in a proof's tree."""
+    def __init__(self, problem: Problem, lines: Array, settings: Settings) -> None:
+        """`lines` has what each rule adds to a proof's length."""
         self._settings, self._numbers, original = settings, count(), problem.program
         negated = original.literals & 1 == 1
-        lines = np.bincount(original.readers, shown[original.reads] | negated, original.rule_count)
 
         # What holds in every world has one proof worth showing, so the search takes it for a fact.
         doubtful = (original.fails > 0) | mask_of(original.readers[negated], original.rule_count)
@@ -51,7 +50,7 @@ class Ranking:
         certain = mask_of(np.array(list(self._certain), np.intp), original.atom_count)
         below = np.zeros(original.atom_count)
         below[list(self._certain)] = [min(lengths[rule], _MOST_LINES_COUNTED) for rule in self._certain.values()]
-        lines += np.bincount(original.readers, below[original.reads] * ~negated, original.rule_count)
+        lines = lines + np.bincount(original.readers, below[original.reads] * ~negated, original.rule_count)
         kept = ~certain[original.heads] | mask_of(np.array(list(self._certain.values()), np.intp), original.rule_count)
         literals = np.where(certain[original.reads] & ~negated, -1, original.literals)
         self._originals, reduced = kept.nonzero()[0].tolist(), original.changed(literals=literals).keeping(kept)
