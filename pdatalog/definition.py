@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from pdatalog.arrays import Array
 from pdatalog.errors import UsageError, raise_first
 from pdatalog.language.analysis import Analysis
-from pdatalog.language.retraction import retract
+from pdatalog.language.retraction import retract, retracted_rows
 from pdatalog.language.sources import Reader
 from pdatalog.language.syntax import FactRun, Facts, Query, Statement
-from pdatalog.values import Number
+from pdatalog.values import Number, Value
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,12 @@ class Definition:
 
     def without(self, pattern: str) -> tuple[Definition, int]:
         statements, count = retract(self.statements, pattern)
-        return replace(self, statements=tuple(statements))._checked(), count
+        given = list(self.given)
+        for position, gone in enumerate(retracted_rows(self.statements, pattern, self.given)):
+            if gone.any():
+                given[position] = _only(given[position], np.flatnonzero(~gone))
+                count += int(gone.sum())
+        return replace(self, statements=tuple(statements), given=tuple(given))._checked(), count
 
     def refuse_unknown_parameters(self) -> None:
         raise_first([gap for gap in self.analysis.gaps if isinstance(gap, UsageError)])
@@ -71,3 +79,15 @@ class Definition:
 def _without_rows(facts: Facts) -> Facts:
     weights = None if facts.weights is None else facts.weights[:0]
     return facts._replace(size=0, values=[], columns=tuple(column[:0] for column in facts.columns), weights=weights)
+
+
+def _only(facts: Facts, rows: Array) -> Facts:
+    """These rows, with the values that they hold and the places that they had."""
+    values, columns, locate = list[Value](), [], facts.locate
+    for column in facts.columns:
+        used, codes = np.unique(column[rows], return_inverse=True)
+        columns.append((codes + len(values)).astype(np.int32))
+        values += [facts.values[code] for code in used.tolist()]
+    weights = None if facts.weights is None else facts.weights[rows]
+    kept = facts._replace(size=len(rows), values=values, columns=tuple(columns), weights=weights)
+    return kept._replace(locate=(lambda row, name: locate(int(rows[row]), name)) if locate else None)

@@ -180,3 +180,12 @@ def test_an_empty_table_defines_its_predicate():
     program = pdatalog.Program("p(X) :- link(X, _).")
     program.add_facts("link", [])
     assert facts(program, "p(X)") == {}
+
+
+def test_rows_from_python_can_be_retracted():
+    program = pdatalog.Program()
+    program.add_facts("link", ROWS, weight=2)
+    assert program.retract("link(a, _)") == 1
+    assert facts(program) == {row: weight for row, weight in LINKS.items() if row[0] != "a"}
+    assert program.retract("link/2") == 2
+    assert facts(program) == {}
