@@ -21,8 +21,9 @@ _SETTLED, _SAME_PEAK, _NO_SLOPE = 1e-13, 1e-9, 1e-10
 # What shorter decimals may cost in the logarithm of the whole likelihood.
 _NEGLIGIBLE = 1e-9
 _MOST_STEPS, _MOST_ROUNDS, _MOST_SHAKES = 300, 30, 20
-# SLSQP has converged, or cannot find a higher point along its last direction.
-_AT_REST = (0, 8)
+# SLSQP has converged, finds nothing higher along its last direction, or was stopped for going nowhere.
+_AT_REST = (0, 8, 99)
+_MOST_IDLE_TRIES = 15
 
 
 class Unsettled(Exception):
@@ -104,15 +105,21 @@ class Search:
         floor = np.minimum(slack, np.maximum(_SHARE_LEFT * slack, _LEAST_SLACK)) - _ROUNDING
         # Its first step is the gradient itself. Scaled down, that does not leap to a limit.
         unit = max(float(abs(slopes * scales).max()) / _FIRST_STEP, self._size)
-        best, highest = start, first
+        best, highest, idle = start, first, 0
 
         def loss(step: Array) -> tuple[float, Array]:
-            nonlocal best, highest
+            nonlocal best, highest, idle
+            idle += 1
             if (value := self._value(point := start + scales * step)) == -np.inf:
                 return 1 + float(step @ step), 2 * step
             if value > highest:
+                idle *= value - highest < _SETTLED * self._size
                 best, highest = point, value
             return (first - value) / unit, -scales * self._objective(point)[1] / unit
+
+        def stop_if_idle(_: Array) -> None:
+            if idle > _MOST_IDLE_TRIES:
+                raise StopIteration
 
         # A limit that no parameter moves from here would only upset the solver.
         lengths = abs(self._slack(start)[1] * scales).max(axis=1)
@@ -125,7 +132,15 @@ class Search:
             "jac": lambda step: (self._slack(start + scales * step)[1] * scales)[moving] / lengths[moving, None],
         }
         options = {"ftol": _SETTLED * self._size / unit, "maxiter": _MOST_STEPS}
-        result = minimize(loss, np.zeros(len(start)), jac=True, method="SLSQP", constraints=limits, options=options)
+        result = minimize(
+            loss,
+            np.zeros(len(start)),
+            jac=True,
+            method="SLSQP",
+            constraints=limits,
+            options=options,
+            callback=stop_if_idle,
+        )
         return best, result.status, result.message
 
     def _shaken(self, point: Array, at_limits: bool = False) -> Array:
