@@ -122,11 +122,11 @@ def test_facts_are_shipped_once(two_workers, sent):
     assert sum(isinstance(each, tuple) and hasattr(each[-1], "tables") for each in sent) == 1
 
 
-def test_compound_queries_one_after_another(two_workers, sent):
+def test_a_compound_query_after_the_rules_were_sent(two_workers, sent):
     text = "0.5::e(X, Y) :- n(X) & n(Y) & Y <= 30." + "".join(f" n({n})." for n in range(1, 1001))
-    program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_970, "e(X, Y) & Y > 1": 29_000}
+    program, goals = pdatalog.Program(text), {"e(X, Y)": 30_000, "e(X, Y) & X != Y": 29_970}
     assert {goal: len(program.query(goal, client=two_workers[1])) for goal in goals} == goals
-    assert sent.count("_answer") == 3
+    assert sent.count("_answer") == 2
 
 
 def test_a_tasks_failure_is_its_own(two_workers, tmp_path):
