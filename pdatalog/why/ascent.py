@@ -151,7 +151,7 @@ class Search:
             steps = [self._reach(point, index, sign, distance) for sign in self._random.permutation([1, -1])]
             moves = [self._towards(point, index, step, 0.25) for step in steps if step]
             freed = [int(np.count_nonzero(self._slack(move)[0][tight] >= _SHARE_LEFT**3)) for move in moves]
-            if moves and (max(freed) or not at_limits):
+            if any(freed) or (moves and not at_limits):
                 point = moves[np.argmax(freed)]
         return point
 
