@@ -1,11 +1,10 @@
 """The scripts among the examples. The programs there run with the docs."""
 
 import runpy
-from pathlib import Path
+
+from places import EXAMPLES
 
 import pdatalog
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def test_the_standard_library(tmp_path):

@@ -12,37 +12,38 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.classify import arrays, saving, snapshots, splits
-from pdatalog.classify.arrays import BadArgument, Layout
+from pdatalog.api.definition import Definition
+from pdatalog.api.loader import Loader
+from pdatalog.api.options import settings_of
+from pdatalog.classify import saving, snapshots, splits
+from pdatalog.classify.experiment import Experiment, corpus_in, default_program, definition_of
 from pdatalog.classify.labels import constant_of, hierarchy_table, labels_in
 from pdatalog.classify.predictions import check_choice, predictions
-from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
 from pdatalog.classify.tuning import tuned
-from pdatalog.cluster import using
+from pdatalog.common.arrays import Array
+from pdatalog.common.cluster import using
+from pdatalog.common.errors import Cell, Error, UsageError, within_limits
+from pdatalog.common.files import replacing
+from pdatalog.common.log import notices
+from pdatalog.common.matrices import with_columns
+from pdatalog.common.matrix_relation import in_blocks
+from pdatalog.common.values import Number, Value, in_standard_order
+from pdatalog.corpus import arrays
+from pdatalog.corpus.arrays import BadArgument, Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
-from pdatalog.definition import Definition
-from pdatalog.errors import Cell, Error, UsageError, within_limits
-from pdatalog.files import replacing
-from pdatalog.grids import in_blocks
+from pdatalog.explain.classes import explain_document
+from pdatalog.explain.explanation import Explanation
 from pdatalog.language import lint
 from pdatalog.language.sources import ProgramFile
 from pdatalog.language.syntax import Facts
-from pdatalog.matrices import with_columns
-from pdatalog.options import settings_of
-from pdatalog.progress import notices
-from pdatalog.reports import Report
-from pdatalog.store import Store
-from pdatalog.values import Number, Value, in_standard_order
-from pdatalog.why.classes import explain_document
-from pdatalog.why.explanation import Explanation
+from pdatalog.results.reports import Report
 
 _OPTIONS = ("program", "params", "embed", "seed", "learn", "client")
 
 
 class _Asked(NamedTuple):
-    task: Task
+    task: Experiment
     rows: Array
 
 
@@ -67,7 +68,7 @@ class Classifier:
     Without `X`, a method speaks of the documents that `fit` was given.
     """
 
-    _task: Task | None
+    _task: Experiment | None
     _kept: Callable[[], _Kept]
     _layout: Layout
     # The label that the user wrote for each class.
@@ -121,10 +122,10 @@ class Classifier:
             notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
         hidden = list(hidden or ())
 
-        def task_hiding(documents: list[Value]) -> Task:
+        def task_hiding(documents: list[Value]) -> Experiment:
             # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
             chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
-            return Task(chosen, Store(corpus), corpus, documents, seed)
+            return Experiment(chosen, Loader(corpus), corpus, documents, seed)
 
         task = task_hiding(hidden)
         if known is not None:
@@ -291,7 +292,7 @@ class Classifier:
             raise _not_fitted()
         return self._kept()
 
-    def _fitted(self) -> Task:
+    def _fitted(self) -> Experiment:
         if not self.__sklearn_is_fitted__():
             raise _not_fitted()
         if self._task is None:
@@ -371,7 +372,7 @@ def _not_fitted() -> UsageError:
     return cast(UsageError, kind("this classifier has not been fitted", hint="call `fit` first"))
 
 
-def _kept_of(task: Task, layout: Layout, written: Mapping[Value, Any]) -> _Kept:
+def _kept_of(task: Experiment, layout: Layout, written: Mapping[Value, Any]) -> _Kept:
     snapshot = snapshots.snapshot_of(task, layout)
     typed = [(name, written[name]) for name in snapshot.classes if type(written.get(name)) in (bool, float)]
     return _unpacked(snapshot._replace(labels=typed), task.corpus.embed)

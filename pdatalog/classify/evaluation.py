@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array, mask_of
+from pdatalog.api.loader import Loader
+from pdatalog.api.options import parameters_of, settings_of
 from pdatalog.classify import splits as splitting
+from pdatalog.classify.experiment import Experiment, corpus_in, default_program, definition_of
 from pdatalog.classify.measures import measure
 from pdatalog.classify.splits import Split
-from pdatalog.classify.task import Task, corpus_in, default_program, definition_of
 from pdatalog.classify.tuning import tuned
-from pdatalog.cluster import using
+from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.cluster import using
+from pdatalog.common.errors import DataError, UsageError, within_limits
+from pdatalog.common.log import progress
+from pdatalog.common.matrices import summed
+from pdatalog.common.values import Number, Value, in_standard_order
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
-from pdatalog.errors import DataError, UsageError, within_limits
 from pdatalog.language.sources import ProgramFile, shipped_programs
-from pdatalog.matrices import summed
-from pdatalog.options import parameters_of, settings_of
-from pdatalog.progress import progress
-from pdatalog.reports import Report, report_of
-from pdatalog.store import Store
-from pdatalog.values import Number, Value, in_standard_order
+from pdatalog.results.reports import Report, report_of
 
 # A program, or one with its own parameters.
 type Entry = ProgramFile | tuple[ProgramFile, Mapping[str, Number]]
@@ -106,7 +106,7 @@ def tasks_for(
     params: Mapping[str, Number],
     embed: Embedder | None,
     seed: int,
-) -> dict[str, Task]:
+) -> dict[str, Experiment]:
     """Each of `params` is set in the programs that have it, and that come with no value for it."""
     corpus = None if programs else corpus_in(source, embed)
     if not isinstance(programs, Mapping):
@@ -124,11 +124,11 @@ def tasks_for(
             raise UsageError(f"every program that has `{name}` comes with its own value for it")
         definitions |= {key: definitions[key].with_parameters(parameters_of({name: value})) for key in having}
     corpus = corpus or corpus_in(source, embed, any(each.analysis.uses_corpus for each in definitions.values()))
-    store = Store(corpus)
-    return {name: Task(definition, store, corpus, seed=seed) for name, definition in definitions.items()}
+    store = Loader(corpus)
+    return {name: Experiment(definition, store, corpus, seed=seed) for name, definition in definitions.items()}
 
 
-def splits_for(task: Task, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
+def splits_for(task: Experiment, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
     if task.corpus.split and known is None and number is None:
         split = splitting.published(task)
         trained = len(splitting.labelled_in(task)) - len(split.hidden)
@@ -143,7 +143,7 @@ def splits_for(task: Task, known: float | None, number: int | None, seed: int) -
     return chosen, f"The mean of {len(chosen)} seeded split{'s' * (len(chosen) > 1)}: {sizes}."
 
 
-def score(whole: Task, trained: Task, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
+def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
     """`ranks` adds Frommholz's measures; by default a hierarchy gets them."""
     verdicts = trained.verdicts
     numbers = dict(zip(verdicts.documents, count()))

@@ -1,18 +1,29 @@
 """The numbers behind Figures 3, 7 and 9 of Chakrabarti, Dom and Indyk, for any corpus."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pdatalog.arrays import Array, row_order
-from pdatalog.classify.evaluation import score
+from pdatalog.classify import figures
+from pdatalog.classify.evaluation import Entry, score, splits_for, tasks_for
+from pdatalog.classify.experiment import Experiment, corpus_in
 from pdatalog.classify.splits import Split, labelled_in
-from pdatalog.classify.task import Task
-from pdatalog.corpus.columns import numbers_in
-from pdatalog.matrices import mapped, row_sums, summed
-from pdatalog.models import bayes
+from pdatalog.common.arrays import Array, row_order
+from pdatalog.common.errors import DataError, optional_module, printable, within_limits
+from pdatalog.common.files import replacing
+from pdatalog.common.log import notices, progress
+from pdatalog.common.matrices import mapped, row_sums, summed
+from pdatalog.common.values import Number
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.data.facts import numbers_in
+from pdatalog.language.sources import shipped_programs
+from pdatalog.models.papers import bayes
 
 SHARES = (0, 0.25, 0.5, 0.75, 1)
 _FARTHEST_OFFSET = 15
@@ -20,7 +31,7 @@ _FARTHEST_OFFSET = 15
 _SCORED_SHARE, _MOST_GROUPS = 0.05, 8
 
 
-def errors_by_feature_set(task: Task, view: str) -> bayes.Curve:
+def errors_by_feature_set(task: Experiment, view: str) -> bayes.Curve:
     """Figure 3, for the first feature of a model."""
     material = task.models.posterior(task.output).material
     feature = next(iter(material.features.values()), None)
@@ -30,7 +41,7 @@ def errors_by_feature_set(task: Task, view: str) -> bayes.Curve:
     return bayes.validation_curve(counts, labels, feature.variant._replace(view=view), task.seed)
 
 
-def errors_by_revealed_share(task: Task, split: Split, shares: Sequence[float] = SHARES) -> list[float]:
+def errors_by_revealed_share(task: Experiment, split: Split, shares: Sequence[float] = SHARES) -> list[float]:
     """Figure 7. The model is trained once; then a share of all other labels is revealed to it, trained on or not."""
     trained, random = task.hiding(split.hidden), np.random.default_rng(task.seed)
     trained.fit()
@@ -48,7 +59,7 @@ def errors_by_revealed_share(task: Task, split: Split, shares: Sequence[float] =
     return (wrong / sum(map(len, groups))).tolist()
 
 
-def coherence_by_offset(task: Task) -> dict[int, float]:
+def coherence_by_offset(task: Experiment) -> dict[int, float]:
     """Figure 9: how often two labelled targets of one page share a class, by how far apart their links are."""
     links, labels = task.corpus.tables["link"], task.labels
     if links.weights is None:
@@ -68,3 +79,74 @@ def coherence_by_offset(task: Task) -> dict[int, float]:
         pairs.update(offsets.tolist())
         coherent.update(offsets[row_sums(members[one[kept]] * members[other[kept]]) > 0].tolist())
     return {sign * offset: coherent[offset] / pairs[offset] for offset in pairs for sign in (-1, 1)}
+
+
+_Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+_PAPERS_SCHEMES = {"Text": "cdi_text", "Link": "cdi_relaxation_links", "Text+Link": "cdi_relaxation"}
+
+
+@within_limits()
+def draw_figures(
+    corpus: str | os.PathLike[str] | Corpus,
+    folder: str | os.PathLike[str],
+    programs: Sequence[Entry] | Mapping[str, Entry] | None = None,
+    *,
+    params: Mapping[str, Number] | None = None,
+    embed: Embedder | None = None,
+    known: float | None = None,
+    seed: int = 0,
+) -> list[Path]:
+    """Figures 3, 7 and 9 as PNG files. Figure 7 shows the paper's three schemes, and these programs."""
+    canvas = optional_module("matplotlib.figure", "plots", "plotting").Figure
+    corpus, shipped, drawn = corpus_in(corpus, embed), shipped_programs(), []
+    tasks = tasks_for(corpus, {name: shipped[program] for name, program in _PAPERS_SCHEMES.items()}, {}, None, seed)
+    tasks |= tasks_for(corpus, programs, params or {}, None, seed)
+    split = splits_for(tasks["Text"], known, None, seed)[0][0]
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as fault:
+        raise DataError(f"cannot make the folder {os.fspath(folder)}: {fault.strerror}") from None
+
+    def draw(name: str, lines: _Lines, **axis: Any) -> None:
+        figure = canvas(figsize=(6.4, 4.2), layout="constrained")
+        axes = figure.subplots()
+        handles = [axes.plot(x, [100 * each for each in y], marker="o", markersize=4)[0] for x, y in lines.values()]
+        axes.set(**axis)
+        axes.grid(alpha=0.3)
+        if len(lines) > 1:
+            for text in axes.legend(handles, map(printable, lines)).get_texts():
+                text.set_parse_math(False)
+        with replacing(Path(folder, name)) as partial:
+            figure.savefig(partial, format="png", dpi=110)
+        drawn.append(Path(folder, name))
+
+    text = tasks["Text"].hiding(split.hidden)
+    curves: Any = {name: figures.errors_by_feature_set(text, name.lower()) for name in ("Bernoulli", "Binary")}
+    draw(
+        "figure3.png",
+        curves,
+        xscale="log",
+        xlabel="terms kept, by Fisher's score",
+        ylabel="error on validation data, %",
+    )
+    if corpus.tables["link"].size:
+        lines = {}
+        for name, task in tasks.items():
+            progress.info("revealing labels to %s", name)
+            lines[name] = [100 * share for share in figures.SHARES], figures.errors_by_revealed_share(task, split)
+        draw("figure7.png", lines, xlabel="other documents whose class is revealed, %", ylabel="error, %")
+    else:
+        notices.warning("Figure 7 needs links")
+    if coherence := figures.coherence_by_offset(tasks["Text"]):
+        sides = [sorted(offset for offset in coherence if offset * sign > 0) for sign in (-1, 1)]
+        points = [*sides[0], 0, *sides[1]]
+        line = points, [coherence.get(offset, float("nan")) for offset in points]
+        draw(
+            "figure9.png",
+            {"": line},
+            xlabel="offset between two links of one page",
+            ylabel="targets of the same class, %",
+        )
+    else:
+        notices.warning("Figure 9 needs the links' positions")
+    return drawn

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdatalog.arrays import Array, Numbering
-from pdatalog.classify.arrays import BadArgument, is_missing, is_ordered, is_two_dimensional, listed, rows_in
-from pdatalog.corpus.columns import table_of, table_of_rows
+from pdatalog.common.arrays import Array, Numbering
+from pdatalog.common.values import Value, canonical, composed
+from pdatalog.corpus.arrays import BadArgument, is_missing, is_ordered, is_two_dimensional, listed, rows_in
+from pdatalog.data.facts import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
-from pdatalog.values import Value, canonical, composed
 
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 # Beyond so many fractions, most of which occur once, they are measurements.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.classify.experiment import ScoreMatrix
 from pdatalog.classify.predictions import best_classes
-from pdatalog.classify.task import Verdicts
-from pdatalog.grids import Matrix, in_blocks
-from pdatalog.matrices import dense, mapped, row_sums, rows_scaled, transposed
+from pdatalog.common.arrays import Array
+from pdatalog.common.log import notices
+from pdatalog.common.matrices import dense, mapped, row_sums, rows_scaled, transposed
+from pdatalog.common.matrix_relation import Matrix, in_blocks
 from pdatalog.models.taxonomy import Taxonomy
-from pdatalog.progress import notices
 
 RECALL_POINTS = 100
 # The k of equation 6, which the paper leaves open.
@@ -65,7 +65,7 @@ def calibration_error(confidences: Array, correct: Array) -> float:
 
 
 def measure(
-    verdicts: Verdicts, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, ranks: bool
+    verdicts: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, ranks: bool
 ) -> tuple[dict[str, float], Array]:
     """The measures, and each document's best class. `places` says where the taxonomy has the verdicts' classes."""
     step = -(-len(rows) * taxonomy.size // _LONGEST_RANKING) if ranks else 0
@@ -94,7 +94,7 @@ def measure(
 
 
 def _outcome(
-    verdicts: Verdicts, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, step: int, block: Array
+    verdicts: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, step: int, block: Array
 ) -> Outcome:
     values = verdicts.values(rows[block])
     if len(places) < taxonomy.size:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.answers import Binding
-from pdatalog.arrays import Array, concatenate
-from pdatalog.classify.task import Verdicts
-from pdatalog.errors import UsageError
-from pdatalog.grids import in_blocks
-from pdatalog.presenting import THRESHOLD_SLACK
-from pdatalog.progress import progress
-from pdatalog.reports import Report
-from pdatalog.values import Value
+from pdatalog.classify.experiment import ScoreMatrix
+from pdatalog.common.arrays import Array, concatenate
+from pdatalog.common.errors import UsageError
+from pdatalog.common.log import progress
+from pdatalog.common.matrix_relation import in_blocks
+from pdatalog.common.probabilities import THRESHOLD_SLACK
+from pdatalog.common.values import Value
+from pdatalog.results.answers import Binding
+from pdatalog.results.reports import Report
 
 
 class Predictions(Report):
@@ -39,8 +39,8 @@ def check_choice(top: int, sure: float | None) -> None:
 
 
 def predictions(
-    verdicts: Verdicts,
-    bounds: Sequence[Verdicts],
+    verdicts: ScoreMatrix,
+    bounds: Sequence[ScoreMatrix],
     rows: Array,
     top: int,
     sure: float | None,
@@ -80,7 +80,7 @@ def best_classes(values: Array, count: int) -> Array:
     return np.take_along_axis(columns, np.argsort(-np.take_along_axis(values, columns, 1), 1, kind="stable"), 1)
 
 
-def _chosen(versions: Sequence[Verdicts], top: int, sure: float | None, rows: Array) -> list[Array]:
+def _chosen(versions: Sequence[ScoreMatrix], top: int, sure: float | None, rows: Array) -> list[Array]:
     taxonomy, tables = versions[0].taxonomy, [version.values(rows) for version in versions]
     if not taxonomy.size:
         return [rows, np.zeros(len(rows), int), *[np.zeros(len(rows))] * len(tables)]

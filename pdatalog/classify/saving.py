@@ -10,16 +10,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdatalog.arrays import Array
-from pdatalog.errors import Cell, DataError
-from pdatalog.grids import cells_of
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import Cell, DataError
+from pdatalog.common.matrix_relation import cells_of
+from pdatalog.common.values import Value
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.models.compiling import Frame
+from pdatalog.models.compiling import Schema
+from pdatalog.models.dataset import Scale
 from pdatalog.models.fitting import Fitted
-from pdatalog.models.material import Scale
 from pdatalog.models.taxonomy import Taxonomy
-from pdatalog.models.views import Descent, Stage, Table, View, Weighting
-from pdatalog.values import Value
+from pdatalog.models.views import LinearScorer, Stage, TopDownScorer, View, Weighting
 
 FORMAT, VERSION = "pdatalog classifier", 2
 
@@ -52,13 +52,13 @@ class Snapshot(NamedTuple):
 _RECORDS: dict[str, Any] = {
     "snapshot": Snapshot,
     "fitted": Fitted,
-    "frame": Frame,
+    "frame": Schema,
     "scale": Scale,
     "stage": Stage,
     "view": View,
     "weighting": Weighting,
-    "table": Table,
-    "descent": Descent,
+    "table": LinearScorer,
+    "descent": TopDownScorer,
     "facts": Facts,
     "predicate": Predicate,
 }

@@ -8,27 +8,27 @@ from itertools import chain
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.classify.arrays import Layout
+from pdatalog.api.definition import Definition
+from pdatalog.api.loader import Loader
+from pdatalog.classify.experiment import Experiment, output_of
 from pdatalog.classify.saving import Snapshot
-from pdatalog.classify.task import Task, output_of
-from pdatalog.corpus.columns import appended, compacted, distinct, table_of_rows
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import UsageError, raise_first
+from pdatalog.common.values import in_standard_order
+from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.paths import beginnings_of, edges_up_to
-from pdatalog.definition import Definition
-from pdatalog.errors import UsageError, raise_first
+from pdatalog.data.facts import appended, compacted, distinct, table_of_rows
 from pdatalog.language.models import CORPUS_RELATIONS
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.sources import source_of
 from pdatalog.language.syntax import Evidence, Exclusive, Facts, Include, Input, Predicate, Statement, Variable
 from pdatalog.models.fitting import Fitted
-from pdatalog.store import Store
-from pdatalog.values import in_standard_order
 
 
-def snapshot_of(task: Task, layout: Layout) -> Snapshot:
+def snapshot_of(task: Experiment, layout: Layout) -> Snapshot:
     definition, corpus = task.definition, task.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
@@ -70,11 +70,13 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
     return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)), is_settled=True)
 
 
-def task_over(snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None) -> Task:
+def task_over(
+    snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None
+) -> Experiment:
     corpus, newcomers = stored.joined(new), stored.newcomers(new)
     if radius is not None:
         corpus = corpus.around(newcomers, radius)
-    task = Task(definition, Store(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
+    task = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
     if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
         hint = "pass them as `probabilities`, or in a `score` table"
         raise UsageError(
@@ -132,7 +134,7 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
     return {predicate for predicate, is_own in reached if not is_own}
 
 
-def _is_local(task: Task) -> bool:
+def _is_local(task: Experiment) -> bool:
     """Whether a document's verdict needs nothing of the other documents but what has been learned."""
     analysis = task.definition.analysis
     if not task.model or task.model.predicate != task.output or task.hides_by_rules:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.classify.task import Task
-from pdatalog.errors import DataError, UsageError
-from pdatalog.values import Value
+from pdatalog.classify.experiment import Experiment
+from pdatalog.common.errors import DataError, UsageError
+from pdatalog.common.values import Value
 
 
 class Split(NamedTuple):
@@ -16,7 +16,7 @@ class Split(NamedTuple):
     scored: Sequence[Value]
 
 
-def labelled_in(task: Task) -> list[Value]:
+def labelled_in(task: Experiment) -> list[Value]:
     return list(dict.fromkeys([row[0] for row in task.labels]))
 
 
@@ -29,7 +29,7 @@ def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
     return Split(hidden, hidden)
 
 
-def published(task: Task) -> Split:
+def published(task: Experiment) -> Split:
     """Only `train` is known, and `test` is scored."""
     split, labelled = task.corpus.split, labelled_in(task)
     training, testing = (set(split.get(part, ())) for part in ("train", "test"))

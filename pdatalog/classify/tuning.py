@@ -6,13 +6,13 @@ from itertools import count
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.classify.experiment import Experiment
 from pdatalog.classify.splits import labelled_in, seeded
-from pdatalog.classify.task import Task
-from pdatalog.errors import DataError, UsageError, suggestion
-from pdatalog.grids import in_blocks
-from pdatalog.matrices import inverse, softmax
-from pdatalog.progress import notices, progress
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import DataError, UsageError, suggestion
+from pdatalog.common.log import notices, progress
+from pdatalog.common.matrices import inverse, softmax
+from pdatalog.common.matrix_relation import in_blocks
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 1500
 # The share of the probability that goes to all classes alike, so that a missing score is not impossible.
@@ -20,7 +20,7 @@ _EVEN_SHARE = 0.01
 _TRIES_PER_PARAMETER = 15
 
 
-def tuned(task: Task, names: Sequence[str]) -> Task:
+def tuned(task: Experiment, names: Sequence[str]) -> Experiment:
     """A parameter that starts between 0 and 1 stays there, and any other stays above 0."""
     from scipy.optimize import minimize
     from scipy.special import expit, logit
@@ -56,7 +56,7 @@ def tuned(task: Task, names: Sequence[str]) -> Task:
     return task.with_parameters(learned)
 
 
-def _surprise(trial: Task, whole: Task, held: set[object]) -> float:
+def _surprise(trial: Experiment, whole: Experiment, held: set[object]) -> float:
     verdicts = trial.verdicts
     documents, classes = dict(zip(verdicts.documents, count())), dict(zip(verdicts.taxonomy.classes, count()))
     cells = sorted((documents[d], classes.get(c, -1)) for d, c in whole.labels if d in held and d in documents)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from pdatalog.export import FORMATS
+from pdatalog.results.writers import FORMATS
 
 
 def _assignment(text: str) -> tuple[str, float]:

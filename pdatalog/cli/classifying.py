@@ -6,8 +6,8 @@ from typing import Any
 
 import pdatalog
 from pdatalog.cli.console import Console
-from pdatalog.export import format_for
-from pdatalog.values import from_cell
+from pdatalog.common.values import from_cell
+from pdatalog.results.writers import format_for
 lazy from pdatalog.classify.predictions import check_choice
 
 

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from pdatalog import UsageError
-from pdatalog.errors import suggestion
+from pdatalog.common.errors import suggestion
 
 MODES = ("table", "csv", "tsv", "jsonl")
 OPTIONS = ("method", "tolerance", "seed", "budget", "min_probability", "top")

@@ -8,8 +8,8 @@ import traceback
 from pathlib import Path
 
 from pdatalog import Error
-from pdatalog.errors import printable
-from pdatalog.files import replacing
+from pdatalog.common.errors import printable
+from pdatalog.common.files import replacing
 
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1

@@ -1,8 +1,8 @@
 """Tables for a person at a terminal."""
 
 from pdatalog import Answers
-from pdatalog.errors import printable
-from pdatalog.values import spell
+from pdatalog.common.errors import printable
+from pdatalog.common.values import spell
 
 _MOST_ROWS = 40
 

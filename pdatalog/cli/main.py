@@ -13,10 +13,10 @@ import pdatalog
 from pdatalog.cli import classifying
 from pdatalog.cli.arguments import parser
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.errors import out_of_memory, printable, suggestion, within_limits
-from pdatalog.export import format_for
-from pdatalog.files import check_input, remove_unfinished, writing_later
-from pdatalog.memory import reuse_freed_memory, watch_memory
+from pdatalog.cli.process import reuse_freed_memory, watch_memory
+from pdatalog.common.errors import out_of_memory, printable, suggestion, within_limits
+from pdatalog.common.files import check_input, remove_unfinished, writing_later
+from pdatalog.results.writers import format_for
 
 _FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 3, 130, 141, 143
 

@@ -13,7 +13,7 @@ from pdatalog.cli import display
 from pdatalog.cli.commands import COMMANDS, OPTIONS, parse_command
 from pdatalog.cli.console import Console, unforeseen
 from pdatalog.cli.inputs import is_command, reads_as_goal
-from pdatalog.errors import printable
+from pdatalog.common.errors import printable
 
 Change = Callable[[pdatalog.Program], object]
 

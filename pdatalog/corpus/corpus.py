@@ -8,9 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pdatalog.arrays import Array, mask_of
+from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.matrix_relation import MatrixRelation, held
+from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus import words
-from pdatalog.corpus.columns import (
+from pdatalog.corpus.documents import Documents
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, empty_table, labelled, read_folder
+from pdatalog.corpus.paths import own_names, path_edges
+from pdatalog.data.database import Database
+from pdatalog.data.facts import (
     appended,
     compacted,
     distinct,
@@ -21,15 +28,8 @@ from pdatalog.corpus.columns import (
     table_of_rows,
     where,
 )
-from pdatalog.corpus.documents import Documents
-from pdatalog.corpus.embedding import Embedder
-from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, empty_table, labelled, read_folder
-from pdatalog.corpus.paths import own_names, path_edges
-from pdatalog.grids import Grid, held
 from pdatalog.language.models import CORPUS_EXTRAS, DOCUMENTS, LABELS
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.tables.data import Data
-from pdatalog.values import Value, canonical, in_standard_order
 
 
 class Corpus:
@@ -127,14 +127,14 @@ class Corpus:
         edges = path_edges(set(distinct(self._labels, 1)), {*distinct(table, 0), *distinct(table, 1)})
         return appended(table, table_of_rows("subcategory", 2, edges))
 
-    def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Data:
+    def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Database:
         """`own` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
         documents = self._documents
         tables = [*documents.links, compacted(self._labels)]
         tables += [self.subcategories, self.tables["crosslink"]]
         described = [facts for facts in own_facts if facts.predicate in (LABELS, Predicate("term", 3))]
         tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]
-        grids: dict[Predicate, Callable[[], Grid]] = {
+        grids: dict[Predicate, Callable[[], MatrixRelation]] = {
             Predicate("term", 3): lambda: documents.terms,
             Predicate("category_term", 3): lambda: self._name_terms,
             Predicate("vector", 3): lambda: documents.vectors,
@@ -147,7 +147,7 @@ class Corpus:
             Predicate("subword", 3): partial(self._word_parts, words.pieces, own_facts),
         }
         tables += [_as_facts(name, grid()) for name, grid in grids.items() if name in own and name not in CORPUS_EXTRAS]
-        return Data(tables, {name: cache(grid) for name, grid in grids.items() if name not in own})
+        return Database(tables, {name: cache(grid) for name, grid in grids.items() if name not in own})
 
     @cached_property
     def category_names(self) -> dict[Value, str]:
@@ -157,11 +157,13 @@ class Corpus:
         return own_names(categories) | named
 
     @cached_property
-    def _name_terms(self) -> Grid:
+    def _name_terms(self) -> MatrixRelation:
         found, size = words.tokenised(list(self.category_names.values())), len(self.category_names)
         return held(list(self.category_names), found.vocabulary, found.counts(np.arange(size), size))
 
-    def _word_parts(self, split: Callable[[list[Value]], Grid], own_facts: Collection[Facts]) -> Grid:
+    def _word_parts(
+        self, split: Callable[[list[Value]], MatrixRelation], own_facts: Collection[Facts]
+    ) -> MatrixRelation:
         own = [term for facts in own_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)]
         return split(list(dict.fromkeys([*self._documents.terms.columns, *self._name_terms.columns, *own])))
 
@@ -171,13 +173,13 @@ def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None
     return Corpus(read_folder(Path(folder)), embed, Path(folder))
 
 
-def _as_table(name: str, grid: Grid) -> Facts:
+def _as_table(name: str, grid: MatrixRelation) -> Facts:
     """Its rows are sorted, so they say nothing of the order in which the tokens came."""
     rows, columns, amounts = grid.cells(np.arange(len(grid.rows)))
     return table_of(name, (rows, grid.rows), (columns, grid.columns), amounts=amounts)
 
 
-def _as_facts(predicate: Predicate, grid: Grid) -> Facts:
+def _as_facts(predicate: Predicate, grid: MatrixRelation) -> Facts:
     rows, columns, values = grid.cells(np.arange(len(grid.rows)))
     numbers, positions = np.unique(values, return_inverse=True)
     amounts = positions, list(map(canonical, numbers.tolist()))

@@ -6,16 +6,16 @@ from itertools import chain, count
 
 import numpy as np
 
-from pdatalog.arrays import Array, concatenate, mask_of
-from pdatalog.corpus.columns import distinct, numbers_in, rows_of
+from pdatalog.common.arrays import Array, concatenate, mask_of
+from pdatalog.common.errors import UsageError
+from pdatalog.common.matrices import summed
+from pdatalog.common.matrix_relation import Matrix, MatrixRelation, cells_of, held
+from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
 from pdatalog.corpus.words import Words, ranked, tokenised
-from pdatalog.errors import UsageError
-from pdatalog.grids import Grid, Matrix, cells_of, held
+from pdatalog.data.facts import distinct, numbers_in, rows_of
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.matrices import summed
-from pdatalog.values import Value, canonical, in_standard_order
 
 
 class Documents:
@@ -60,17 +60,17 @@ class Documents:
         ]
 
     @cached_property
-    def terms(self) -> Grid:
+    def terms(self) -> MatrixRelation:
         """A document's counted terms, or else the words of its text."""
         rows, words = self._words
         return self._with_counted("term", words.vocabulary, words.counts(rows, len(self.ids)))
 
     @cached_property
-    def word_pairs(self) -> Grid:
+    def word_pairs(self) -> MatrixRelation:
         rows, words = self._words
         return self._with_counted("word_pair", *words.pairs(rows, len(self.ids)))
 
-    def _with_counted(self, name: str, tokens: Sequence[Value], matrix: Matrix) -> Grid:
+    def _with_counted(self, name: str, tokens: Sequence[Value], matrix: Matrix) -> MatrixRelation:
         """The counts of the texts, and those of a table."""
         table = self._tables[name]
         if not table.size:
@@ -87,14 +87,14 @@ class Documents:
         return held(self.ids, vocabulary, matrix)
 
     @cached_property
-    def scores(self) -> Grid:
+    def scores(self) -> MatrixRelation:
         table = self._tables["score"]
         classes = in_standard_order(set(distinct(table, 1)))
         cells = numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(classes, count())))
         return held(self.ids, classes, summed(*cells, table.weights, (len(self.ids), len(classes))))
 
     @cached_property
-    def vectors(self) -> Grid:
+    def vectors(self) -> MatrixRelation:
         """A document's stored embedding, or else that of its text."""
         table, texts = self._tables["vector"], dict[Value, str]()
         stored = dict(zip(distinct(table, 0), count()))
@@ -114,7 +114,7 @@ class Documents:
             matrix[len(stored) :] = fresh.block(np.arange(len(texts)))
         return held([*stored, *texts], range(width), matrix)
 
-    def vectors_of(self, names: Sequence[Value], texts: Sequence[str]) -> Grid:
+    def vectors_of(self, names: Sequence[Value], texts: Sequence[str]) -> MatrixRelation:
         if not (self._embed and names):
             return held([], [], np.zeros((0, 0)))
         new = [text for text in dict.fromkeys(texts) if text not in self._vectors]

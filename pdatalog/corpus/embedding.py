@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.errors import DataError, UsageError
-from pdatalog.extras import optional_module
-from pdatalog.progress import progress
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import DataError, UsageError, optional_module
+from pdatalog.common.log import progress
 
 type Embedder = str | os.PathLike[str] | Callable[[list[str]], Any]
 

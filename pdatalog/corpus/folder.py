@@ -1,17 +1,20 @@
 """Reading a corpus's tables from its folder."""
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pdatalog.corpus.columns import is_among, table_of_rows, where
-from pdatalog.corpus.slips import slips
-from pdatalog.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
+from pdatalog.common.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
+from pdatalog.common.log import notices
+from pdatalog.common.tasks import in_parallel
+from pdatalog.common.values import Value, plain
+from pdatalog.corpus.paths import path_edges
+from pdatalog.data import inputs
+from pdatalog.data.facts import distinct, is_among, table_of_rows, where
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
-from pdatalog.progress import notices
-from pdatalog.splitting import in_parallel
-from pdatalog.tables import inputs
 
 _NOWHERE = Place(Source("@corpus", "@corpus."), 0, 7)
 _DOC, _CLASS = Column("doc"), Column("class", may_be_empty=True)
@@ -113,3 +116,36 @@ def _normalised(splits: Facts) -> Facts:
             raise DataError(f"`{values[code]}` is not a split", place, "write train, valid or test")
         values[code] = word
     return splits._replace(values=values)
+
+
+_EDGES = re.compile(r"\A[\s.,;:]+|[\s.,;:]+\Z")
+
+
+def slips(tables: Mapping[str, Facts]) -> Iterator[str]:
+    if (labels := tables.get("label")) is None:
+        return
+    classes = [name for name in dict.fromkeys(distinct(labels, 1)) if name != ""]
+    edges = tables.get("subcategory")
+    placed = dict.fromkeys([*distinct(edges, 0), *distinct(edges, 1)] if edges else [])
+    first: dict[str, Value] = {}
+    for name in placed:
+        first.setdefault(_folded(name), name)
+    strays = [name for name in classes if name not in placed]
+    if alike := [(first[key], name) for name in strays if first.setdefault(key := _folded(name), name) != name]:
+        yield "`{}` and `{}` count as different classes{}".format(*alike[0], _and_more(len(alike)))
+    elif placed:
+        implied = {name for edge in path_edges(classes, placed) for name in edge}
+        if outside := [name for name in strays if name not in implied]:
+            yield f"the class `{outside[0]}` is not among the subcategories{_and_more(len(outside))}"
+    if "term" not in tables and (documents := tables.get("document")) and documents.size:
+        written = set(distinct(documents, 0))
+        if missing := [name for name in dict.fromkeys(distinct(labels, 0)) if name not in written]:
+            yield f"`{missing[0]}` has a label but no text{_and_more(len(missing))}"
+
+
+def _folded(name: Value) -> str:
+    return _EDGES.sub("", unicodedata.normalize("NFKC", plain(name)).casefold())
+
+
+def _and_more(count: int) -> str:
+    return f"; there are {count - 1:,} more such" * (count > 1)

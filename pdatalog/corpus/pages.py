@@ -10,13 +10,13 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 from selectolax.lexbor import LexborHTMLParser
 
-from pdatalog.arrays import Numbering, offsets, owners
-from pdatalog.corpus.columns import table_of, table_of_rows
-from pdatalog.errors import Cell, DataError
-from pdatalog.files import check_input
+from pdatalog.common.arrays import Numbering, offsets, owners
+from pdatalog.common.errors import Cell, DataError
+from pdatalog.common.files import check_input
+from pdatalog.common.tasks import in_parallel
+from pdatalog.common.values import composed, from_cell
+from pdatalog.data.facts import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
-from pdatalog.splitting import in_parallel
-from pdatalog.values import composed, from_cell
 
 _SUFFIXES = (".html", ".htm", ".xhtml")
 _NOT_CONTENT = ["script", "style", "template", "noscript", "nav"]

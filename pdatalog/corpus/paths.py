@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain
 
-from pdatalog.values import Value, from_cell, in_standard_order, plain
+from pdatalog.common.values import Value, from_cell, in_standard_order, plain
 
 # Fewer classes than this share are related by chance, as `C` and `C/C++` are in a list of languages.
 _RELATED_SHARE = 0.25

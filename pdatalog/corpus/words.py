@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array, Numbering, concatenate, offsets, owners
-from pdatalog.grids import Grid, Lazy, Matrix, held
-from pdatalog.matrices import summed
-from pdatalog.progress import progress
-from pdatalog.splitting import share_out
-from pdatalog.values import Value, composed, from_cell, in_standard_order, plain
+from pdatalog.common.arrays import Array, Numbering, concatenate, offsets, owners
+from pdatalog.common.log import progress
+from pdatalog.common.matrices import summed
+from pdatalog.common.matrix_relation import Lazy, Matrix, MatrixRelation, held
+from pdatalog.common.tasks import parallel_map
+from pdatalog.common.values import Value, composed, from_cell, in_standard_order, plain
 
 _WORD = re.compile(r"[^\W_]+")
 _CHARACTERS_PER_TASK = 4_000_000
@@ -46,7 +46,7 @@ def tokenised(texts: Sequence[str]) -> Words:
     ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() // _CHARACTERS_PER_TASK
     cuts = [*np.unique(ends, return_index=True)[1].tolist(), len(texts)]
     lengths, codes, numbering = [], [], Numbering[str]()
-    for own_lengths, own_codes, words in share_out(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
+    for own_lengths, own_codes, words in parallel_map(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
         lengths.append(own_lengths)
         codes.append(numbering(words)[own_codes])
         progress.info("counting words: %d%%", 100 * len(codes) // (len(cuts) - 1))
@@ -66,11 +66,11 @@ def ranked(values: Sequence[Value]) -> tuple[Array, list[Value]]:
     return numbering(values), distinct
 
 
-def stems(vocabulary: Sequence[Value]) -> Grid:
+def stems(vocabulary: Sequence[Value]) -> MatrixRelation:
     return _parts(vocabulary, lambda word: [word[:_STEM_LENGTH]])
 
 
-def pieces(vocabulary: Sequence[Value]) -> Grid:
+def pieces(vocabulary: Sequence[Value]) -> MatrixRelation:
     def split(word: str) -> list[str]:
         marked = f"<{word}>"
         return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
@@ -78,7 +78,7 @@ def pieces(vocabulary: Sequence[Value]) -> Grid:
     return _parts(vocabulary, split)
 
 
-def _parts(vocabulary: Sequence[Value], split: Callable[[str], Iterable[str]]) -> Grid:
+def _parts(vocabulary: Sequence[Value], split: Callable[[str], Iterable[str]]) -> MatrixRelation:
     parts, numbering = [list(split(plain(word))) for word in vocabulary], Numbering[str]()
     codes = numbering(chain.from_iterable(parts))
     ranks, names = ranked(list(map(from_cell, numbering.items)))

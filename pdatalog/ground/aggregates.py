@@ -6,14 +6,14 @@ lazy from fractions import Fraction
 
 import numpy as np
 
-from pdatalog.arrays import Array, owners, ranges, row_order, run_starts
-from pdatalog.errors import ProgramError
+from pdatalog.common.arrays import Array, owners, ranges, row_order, run_starts
+from pdatalog.common.errors import ProgramError
+from pdatalog.common.values import LARGEST_NUMBER, Number
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.builtins import Calculator
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, exactly
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Aggregate
-from pdatalog.values import LARGEST_NUMBER, Number
 
 
 def aggregate(rule: Rule, bindings: Batch, calculator: Calculator) -> tuple[list[Array], int]:

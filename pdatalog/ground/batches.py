@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array, concatenate, ranges
-from pdatalog.errors import BudgetError, Place
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, concatenate, ranges
+from pdatalog.common.errors import BudgetError, Place
 
 # Batches of this many rows stay in the cache, and leave room for Ctrl-C between them.
 BATCH_ROWS = 1 << 16

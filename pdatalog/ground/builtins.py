@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array
-from pdatalog.errors import NotANumber, Place, ProgramError
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import NotANumber, Place, ProgramError
+from pdatalog.common.values import Number, spell
 from pdatalog.ground.batches import Batch, Key, expansions
 from pdatalog.ground.constants import Constants, too_many_constants
 from pdatalog.ground.faults import FailedCalls
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Predicate, Variable
-from pdatalog.values import Number, spell
 
 TESTS: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("=", "=:="), operator.eq),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pdatalog.language.rules import Rule, helper_atom
+from pdatalog.language.rules import Rule, auxiliary_atom
 from pdatalog.language.syntax import (
     Atom,
     Builtin,
@@ -44,7 +44,7 @@ def rewrite_closure(rules: list[Rule], has_facts: bool) -> Closure:
     if not recursive or any(rule.choice for rule in rules) or not all(map(_is_plain, recursive)):
         return unchanged
     head = recursive[0].head
-    base = helper_atom(predicate, "base", head.arguments, head.place)
+    base = auxiliary_atom(predicate, "base", head.arguments, head.place)
     based = [rule._replace(head=replace(rule.head, predicate=base.predicate)) for rule in starts]
     start = Rule(head, (base,), head.place)
 
@@ -101,7 +101,7 @@ def _linearised(recursive: list[Rule], base: Atom) -> list[Rule] | None:
     edge = replace(base, arguments=head.arguments)
     extra = []
     if mirrors:
-        directed, edge = edge, helper_atom(head.predicate, "either way", head.arguments, head.place)
+        directed, edge = edge, auxiliary_atom(head.predicate, "either way", head.arguments, head.place)
         mirrored = _put(directed, ends + origins, _at(head, origins + ends))
         extra = [Rule(edge, (directed,), rule.place), Rule(edge, (mirrored,), rule.place)]
     step = rule._replace(body=(first, replace(second, predicate=edge.predicate)))
@@ -126,7 +126,7 @@ def _twin(recursive: list[Rule], fixed: tuple[int, ...], moving: tuple[int, ...]
     ends = tuple(Variable(f"#end {i}") for i in moving)
 
     def chain(atom: Atom, origins: Sequence[Expression], targets: Sequence[Expression]) -> Atom:
-        return helper_atom(head.predicate, "chain", (*_at(atom, context), *origins, *targets), atom.place)
+        return auxiliary_atom(head.predicate, "chain", (*_at(atom, context), *origins, *targets), atom.place)
 
     rules = []
     for rule in recursive:
@@ -135,7 +135,7 @@ def _twin(recursive: list[Rule], fixed: tuple[int, ...], moving: tuple[int, ...]
         origins, targets = _at(call, moving), _at(rule.head, moving)
         rules.append(Rule(chain(call, origins, targets), _rest(rule), rule.place))
         rules.append(Rule(chain(call, origins, ends), (*_rest(rule), chain(call, targets, ends)), rule.place))
-    twin = helper_atom(head.predicate, "reversed", head.arguments, head.place)
+    twin = auxiliary_atom(head.predicate, "reversed", head.arguments, head.place)
     if base is None:
         return [*rules, Rule(twin, (chain(head, _at(head, fixed), _at(head, moving)),), head.place)]
     base = replace(base, arguments=head.arguments)
@@ -186,8 +186,8 @@ def as_walk(rules: list[Rule]) -> Walk | None:
     """`rules` are all that a predicate of two arguments has, and it is recursive with no other."""
     head = rules[0].head
     source, middle, target = (Variable(f"#{name}") for name in ("source", "middle", "target"))
-    edge = helper_atom(head.predicate, "edge", (middle, target), head.place)
-    near = helper_atom(head.predicate, "near", (source, target), head.place)
+    edge = auxiliary_atom(head.predicate, "edge", (middle, target), head.place)
+    near = auxiliary_atom(head.predicate, "near", (source, target), head.place)
     starts = [rule for rule in rules if not _self_calls(rule)]
     recursive = [rule for rule in rules if _self_calls(rule)]
     if not recursive or not all(map(_is_plain, recursive)) or any(rule.choice or rule.aggregates for rule in starts):

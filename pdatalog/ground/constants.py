@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array, mask_of, with_room
-from pdatalog.errors import BudgetError, Place
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, mask_of, with_room
+from pdatalog.common.errors import BudgetError, Place
+from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
-from pdatalog.values import Value, canonical, in_standard_order
 
 _WORTH_DEDUPLICATING = 200
 

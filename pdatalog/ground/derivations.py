@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array, concatenate
+from pdatalog.common.arrays import Array, concatenate
+from pdatalog.common.kernels import Kernel
+from pdatalog.common.precision import complement
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.program import GroundProgram
-from pdatalog.kernels import Kernel
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.precision import complement
 
 # Atom 0 has no rule. It stands for every atom that nothing derives.
 UNDERIVED = 0

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.errors import ProgramError
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import ProgramError
 from pdatalog.ground.batches import Batch, Key
 from pdatalog.ground.relation import Relation
 from pdatalog.language.arithmetic import RowFault

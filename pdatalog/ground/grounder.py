@@ -7,25 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.grids import Grid
+from pdatalog.common.arrays import Array
+from pdatalog.common.matrix_relation import MatrixRelation
+from pdatalog.common.values import Number, Value
 from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
-from pdatalog.ground.demand import demand_predicate, effective_pattern, guarded_rules, is_cheap
-from pdatalog.ground.evaluation import Evaluation
+from pdatalog.ground.derivation_log import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
-from pdatalog.ground.ledger import Ledger
 from pdatalog.ground.loading import GridLoader
+from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, guarded_rules, is_cheap
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
+from pdatalog.ground.seminaive import SemiNaiveRule
 from pdatalog.ground.spans import SpanCalculator
-from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Pattern, Rule, pattern_of
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import Adornment, Rule, pattern_of
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
-from pdatalog.values import Number, Value
 lazy from pdatalog.ground.span_aggregates import aggregate_spans
 
 
@@ -46,11 +46,11 @@ class Matches(NamedTuple):
 class _Stratum:
     """The rules at work for one recursive component."""
 
-    def __init__(self, members: tuple[Predicate, ...], book: Rulebook) -> None:
+    def __init__(self, members: tuple[Predicate, ...], book: RuleSet) -> None:
         self.growing = set(members)
         self.callees = [atom.predicate for member in members for rule in book.rules[member] for _, atom in rule.calls()]
-        self.readers: defaultdict[Predicate, list[Evaluation]] = defaultdict(list)
-        self.due: dict[Evaluation, None] = {}
+        self.readers: defaultdict[Predicate, list[SemiNaiveRule]] = defaultdict(list)
+        self.due: dict[SemiNaiveRule, None] = {}
 
     def wake(self, predicate: Predicate) -> None:
         for evaluation in self.readers[predicate]:
@@ -64,8 +64,8 @@ class Grounder:
         self,
         rules: list[Rule],
         facts: list[Facts],
-        grids: Mapping[Predicate, Callable[[], Grid]],
-        written: Rulebook,
+        grids: Mapping[Predicate, Callable[[], MatrixRelation]],
+        written: RuleSet,
         parameters: Mapping[str, Number],
         exclusive: Mapping[Predicate, tuple[int, ...]],
         infer: Callable[[Predicate, Array], Array],
@@ -76,7 +76,7 @@ class Grounder:
         self.constants = Constants()
         self.spans = SpanCalculator(self.constants, parameters)
         self.calculator: Calculator = self.spans
-        self.ledger = Ledger(self.calculator, self.relation, self.traced)
+        self.ledger = DerivationLog(self.calculator, self.relation, self.traced)
         self._exclusive, self._infer = exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
         self.grids = grids
@@ -84,14 +84,14 @@ class Grounder:
         self._relations: dict[Predicate, Relation] = {}
         self._reversals: dict[Predicate, Reversal] = {}
         self._strata: dict[Predicate, _Stratum] = {}
-        self._active: set[tuple[Predicate, Pattern]] = set()
+        self._active: set[tuple[Predicate, Adornment]] = set()
         self._complete: set[Predicate] = set()
         self._cheap: set[Predicate] = set()
-        self.book = Rulebook()
+        self.book = RuleSet()
         self.book.add_weighted([*exclusive, *written.random.intersection(grids)])
         self.extend(rules, facts, written)
 
-    def extend(self, rules: list[Rule], facts: list[Facts], written: Rulebook, as_written: bool = False) -> None:
+    def extend(self, rules: list[Rule], facts: list[Facts], written: RuleSet, as_written: bool = False) -> None:
         """Add predicates that the present ones do not call."""
         rules, facts, reversals = rewrite(rules, facts, written, self._as_written or as_written)
         self._reversals |= reversals
@@ -115,7 +115,7 @@ class Grounder:
 
     def match_all(self, calls: Sequence[tuple[Atom, Atom | None, bool]]) -> list[Matches]:
         """`match` for each; many calls of one kind are asked for as one batch first."""
-        keys: defaultdict[tuple[Predicate, Pattern], list[Value]] = defaultdict(list)
+        keys: defaultdict[tuple[Predicate, Adornment], list[Value]] = defaultdict(list)
         for atom, asked, _ in calls:
             if asked is None and (atom.predicate in self._strata or atom.predicate in self.grids):
                 predicate, pattern = self.route(atom.predicate, pattern_of(atom, ()))
@@ -143,7 +143,7 @@ class Grounder:
     def is_complete(self, predicate: Predicate) -> bool:
         return predicate in self._complete or not (predicate in self._strata or predicate in self.grids)
 
-    def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]:
+    def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]:
         """The predicate and the pattern that answer this call most cheaply."""
         if predicate in self._cheap:
             return predicate, ()
@@ -156,7 +156,7 @@ class Grounder:
                 predicate = twin
         return predicate, effective_pattern(predicate, pattern, self.book)
 
-    def demand(self, predicate: Predicate, pattern: Pattern, columns: list[Array], count: int) -> Work | None:
+    def demand(self, predicate: Predicate, pattern: Adornment, columns: list[Array], count: int) -> Work | None:
         """The work, if any, that makes the relation hold every row with these values at `pattern`."""
         if predicate in self._complete:
             return None
@@ -188,7 +188,7 @@ class Grounder:
             key_columns = None if key is None else [columns[position] for position in key]
             self.ledger.add_facts(facts, rows, key_columns)
 
-    def _load_grid(self, predicate: Predicate, pattern: Pattern, codes: Array | None) -> None:
+    def _load_grid(self, predicate: Predicate, pattern: Adornment, codes: Array | None) -> None:
         if predicate not in self._loaders:
             self._loaders[predicate] = GridLoader(self.grids[predicate](), predicate.arity, self.constants)
         relation = self.relation(predicate)
@@ -202,7 +202,7 @@ class Grounder:
         if not pattern:
             self._complete.add(predicate)
 
-    def _activate(self, predicate: Predicate, pattern: Pattern) -> None:
+    def _activate(self, predicate: Predicate, pattern: Adornment) -> None:
         stratum, calls = self._strata[predicate], [(predicate, pattern)]
         for call in calls:
             if call in self._active:
@@ -213,7 +213,7 @@ class Grounder:
                 for guarded in guarded_rules(rule, number, call[1], self.book):
                     calls += [guarded.asks] if guarded.asks else []
                     stratum.growing.add(guarded.rule.head.predicate)
-                    evaluation = Evaluation(guarded, stratum.growing, self, self.ledger.record)
+                    evaluation = SemiNaiveRule(guarded, stratum.growing, self, self.ledger.record)
                     for read in dict.fromkeys(evaluation.reads.values()):
                         stratum.readers[read].append(evaluation)
                     stratum.due[evaluation] = None

@@ -6,18 +6,18 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.errors import ProgramError
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import ProgramError
 from pdatalog.ground.batches import Batch, Key
 from pdatalog.ground.builtins import Calculator
-from pdatalog.ground.demand import demand_predicate
 from pdatalog.ground.faults import FailedCalls, Report, raise_at_once
+from pdatalog.ground.magic_sets import demand_predicate
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.steps import Distinct, Match, Step, Windows
 from pdatalog.language.arithmetic import RowFault
-from pdatalog.language.binding import assigned_by
-from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Pattern, Rule, atom_of, pattern_of
+from pdatalog.language.modes import assigned_by
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import Adornment, Rule, atom_of, pattern_of
 from pdatalog.language.syntax import Atom, Builtin, Constant, Goal, Not, Predicate, Prob, Variable, variables
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
@@ -34,14 +34,14 @@ _FAULTY_ROW = "#faulty row"
 class Database(Protocol):
     """What a join needs from the grounder."""
 
-    book: Rulebook
+    book: RuleSet
     calculator: Calculator
     traced: bool
 
     def relation(self, predicate: Predicate) -> Relation: ...
     def is_complete(self, predicate: Predicate) -> bool: ...
-    def route(self, predicate: Predicate, pattern: Pattern) -> tuple[Predicate, Pattern]: ...
-    def demand(self, predicate: Predicate, pattern: Pattern, columns: list[Array], count: int) -> Work | None: ...
+    def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]: ...
+    def demand(self, predicate: Predicate, pattern: Adornment, columns: list[Array], count: int) -> Work | None: ...
     def probabilities(self, predicate: Predicate, rows: Array) -> Array: ...
     def aggregate(self, rule: Rule, bindings: Batch) -> tuple[list[Array], int]: ...
 
@@ -49,7 +49,7 @@ class Database(Protocol):
 class _Stage(NamedTuple):
     step: Step
     # The lower stratum to ask before the step reads it: predicate, pattern and operands.
-    call: tuple[Predicate, Pattern, list[Key | Array]] | None = None
+    call: tuple[Predicate, Adornment, list[Key | Array]] | None = None
     # If the step's arithmetic can fail: the variables bound before it, and the goals after it.
     rescue: tuple[frozenset[Variable], list[int]] | None = None
     size: Callable[[Batch], int] | None = None

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array, mask_of
-from pdatalog.errors import BudgetError
-from pdatalog.grids import Grid, cells_of, in_blocks
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.errors import BudgetError
+from pdatalog.common.matrix_relation import MatrixRelation, cells_of, in_blocks
 from pdatalog.ground.constants import Constants
 
 
@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
 
 class GridLoader:
-    def __init__(self, grid: Grid, arity: int, constants: Constants) -> None:
+    def __init__(self, grid: MatrixRelation, arity: int, constants: Constants) -> None:
         self._grid, self._arity, self._constants = grid, arity, constants
         self._rows, self._columns = constants.encode_once(grid.rows), constants.encode_once(grid.columns)
         self._loaded = 0

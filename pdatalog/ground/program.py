@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from pdatalog.arrays import Array, owners
-from pdatalog.kernels import Kernel
-from pdatalog.precision import complement
+from pdatalog.common.arrays import Array, owners
+from pdatalog.common.kernels import Kernel
+from pdatalog.common.precision import complement
 
 
 class GroundProgram:

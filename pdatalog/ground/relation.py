@@ -7,7 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
-from pdatalog.arrays import Array, mask_of, ranges, run_starts, stable_order, with_room
+from pdatalog.common.arrays import Array, mask_of, ranges, run_starts, stable_order, with_room
 
 # A dict beats numpy on a few rows at a time, which is what deep recursion brings.
 _FEW_ROWS = 64

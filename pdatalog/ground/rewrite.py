@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from pdatalog.arrays import Numbering
+from pdatalog.common.arrays import Numbering
+from pdatalog.common.values import Value
 from pdatalog.ground.closures import Reversal, rewrite_closure
-from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Rule, atom_of, helper_atom
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -24,7 +25,6 @@ from pdatalog.language.syntax import (
     substitute,
     variables,
 )
-from pdatalog.values import Value
 
 _RULES_WORTH_A_TABLE = 3
 
@@ -35,7 +35,7 @@ class Rewritten(NamedTuple):
     reversals: dict[Predicate, Reversal]
 
 
-def rewrite(rules: list[Rule], facts: list[Facts], book: Rulebook, as_written: bool) -> Rewritten:
+def rewrite(rules: list[Rule], facts: list[Facts], book: RuleSet, as_written: bool) -> Rewritten:
     """`book` holds the rules as they were written."""
     if as_written:
         return Rewritten([_settled(rule, book) for rule in rules], facts, {})
@@ -59,7 +59,7 @@ def rewrite(rules: list[Rule], facts: list[Facts], book: Rulebook, as_written: b
     return result
 
 
-def _settled(rule: Rule, book: Rulebook) -> Rule:
+def _settled(rule: Rule, book: RuleSet) -> Rule:
     """Where certain rows are needed, read those of recursive negation through inference."""
     if not rule.aggregates and not subject_of(rule.head.predicate):
         return rule
@@ -73,7 +73,7 @@ def _settled(rule: Rule, book: Rulebook) -> Rule:
     return rule._replace(body=tuple(map(settle, rule.body)))
 
 
-def _projected(rule: Rule, book: Rulebook, numbers: Iterator[int]) -> list[Rule]:
+def _projected(rule: Rule, book: RuleSet, numbers: Iterator[int]) -> list[Rule]:
     """Move goals with variables of their own into helpers, which makes a hierarchical join read-once."""
     if rule.head.predicate not in book.undecided or rule.counts_bindings:
         return [rule]
@@ -82,13 +82,13 @@ def _projected(rule: Rule, book: Rulebook, numbers: Iterator[int]) -> list[Rule]
         inside = [rule.body[position] for position in sorted(group)]
         outside = [goal for position, goal in enumerate(rule.body) if position not in group]
         shared = [variable for variable in variables(*inside) if variable in variables(rule.head, *outside)]
-        helper = helper_atom(rule.head.predicate, f"projection {next(numbers)}", shared, rule.place)
+        helper = auxiliary_atom(rule.head.predicate, f"projection {next(numbers)}", shared, rule.place)
         helpers.append(Rule(helper, tuple(inside), rule.place))
         rule = rule._replace(body=(*outside, helper))
     return [rule, *helpers]
 
 
-def _movable(rule: Rule, book: Rulebook) -> set[int] | None:
+def _movable(rule: Rule, book: RuleSet) -> set[int] | None:
     """The fewest goals that hold a variable of their own and straddle no other hidden variable."""
     if sum(isinstance(goal, Atom) for goal in rule.body) < 2:
         return None
@@ -124,7 +124,7 @@ def _tabulate(rules: list[Rule], result: Rewritten, numbers: Iterator[int]) -> N
             columns[tuple(range(len(members)))] = columns.get(tuple(range(len(members))), Variable("#clause"))
         else:
             rule = rule._replace(weight=None)
-        table = helper_atom(rule.head.predicate, f"clauses {next(numbers)}", columns.values(), rule.place)
+        table = auxiliary_atom(rule.head.predicate, f"clauses {next(numbers)}", columns.values(), rule.place)
         numbering = Numbering[Value]()
         cells = tuple(numbering(column) for column in columns)
         result.facts.append(Facts(table.predicate, len(members), numbering.items, cells, None))

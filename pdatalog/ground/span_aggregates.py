@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from pdatalog.arrays import Array, owners, row_order, run_starts
+from pdatalog.common.arrays import Array, owners, row_order, run_starts
 from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.spans import Kind, SpanCalculator

@@ -17,14 +17,14 @@ from itertools import product
 
 import numpy as np
 
-from pdatalog.arrays import Array, with_room
-from pdatalog.errors import Place
+from pdatalog.common.arrays import Array, with_room
+from pdatalog.common.errors import Place
+from pdatalog.common.values import Number
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.constants import Constants
 from pdatalog.language.arithmetic import RowFault
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable, variables, walk
-from pdatalog.values import Number
 
 # No probability is this large, so `prob` can bind this plus a span's code.
 FIRST_HANDLE = 2

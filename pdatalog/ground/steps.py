@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, 
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.common.arrays import Array
 from pdatalog.ground.batches import BATCH_ROWS, Batch, Key, expansions
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.relation import Relation

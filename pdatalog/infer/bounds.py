@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pdatalog.arrays import Array, run_starts
+from pdatalog.common.arrays import Array, run_starts
+from pdatalog.common.kernels import Kernel
+from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
-from pdatalog.infer.cycles import structure_of
-from pdatalog.infer.problem import BOUNDS, OUTWARDS, ImpossibleEvidence, Marginals, Problem, TooHard
-from pdatalog.kernels import Kernel
+from pdatalog.infer.problem import OUTWARDS, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.reduce.cycles import structure_of
 
 _MOST_SWEEPS = 60
 _SETTLED = 1e-7

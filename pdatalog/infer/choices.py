@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pdatalog.arrays import Array, owners
+from pdatalog.common.arrays import Array, owners
+from pdatalog.common.precision import NEAR_ONE, complement, residual
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.separation import by_label
-from pdatalog.precision import NEAR_ONE, complement, residual
+from pdatalog.infer.reduce.separation import by_label
 
 # By how much each weight may leave the total short of 1 through rounding alone.
 _ROUNDING = 2e-16

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.graphs import grouped
+from pdatalog.common.arrays import Array
+from pdatalog.common.graphs import grouped
+from pdatalog.common.log import progress
+from pdatalog.common.memory import address_space_left
 from pdatalog.infer.choices import as_coins
-from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
-from pdatalog.memory import address_space_left
-from pdatalog.progress import progress
+from pdatalog.infer.reduce.cycles import structure_of
 
 # The library recurses once for each variable, and overflows its stack somewhere beyond this.
 MOST_EVENTS = 1500

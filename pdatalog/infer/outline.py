@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from pdatalog.infer.cores import Cores
-from pdatalog.infer.elimination import Elimination
+from pdatalog.infer.elimination.plan import Elimination
 from pdatalog.infer.problem import Marginals, Problem, TooHard
-from pdatalog.infer.routes import Routes
-from pdatalog.infer.separation import by_label, families, separated
+from pdatalog.infer.reduce.cores import Cores
+from pdatalog.infer.reduce.separation import by_label, families, separated
 from pdatalog.infer.settings import Accuracy, Budget, Settings
 from pdatalog.infer.solver import marginals
+from pdatalog.infer.strategy import Strategy
 
 _MOST_SHAPES_SHOWN = 5
 
 
-class _Collector(Routes):
+class _Collector(Strategy):
     def __init__(self, budget: Budget) -> None:
         super().__init__(Settings(), budget, Accuracy(), None)
         self.cores: list[Cores] = []

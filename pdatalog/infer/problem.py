@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.graphs import reachable
+from pdatalog.common.arrays import Array
+from pdatalog.common.graphs import reachable
 from pdatalog.ground.program import GroundProgram
 
 UNOBSERVED = -1
-EXACT, BOUNDS, SAMPLE = range(3)
-METHOD_NAMES = ("exact", "bounds", "sample")
 # Products are kept above this where evidence could later scale them back up.
 SMALLEST_PRODUCT = 1e-120
 # More than the relative error of a few operations on doubles.

@@ -5,15 +5,16 @@ import time
 
 import numpy as np
 
-from pdatalog.arrays import Array, mask_of
-from pdatalog.graphs import grouped
+from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.graphs import grouped
+from pdatalog.common.kernels import Kernel
+from pdatalog.common.log import progress
+from pdatalog.common.probabilities import SAMPLE
+from pdatalog.common.tasks import has_cluster, in_threads, parallel_map
 from pdatalog.infer.choices import as_coins
-from pdatalog.infer.cycles import structure_of
-from pdatalog.infer.problem import SAMPLE, Marginals, OutOfTime, Problem
+from pdatalog.infer.problem import Marginals, OutOfTime, Problem
+from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.settings import told_apart
-from pdatalog.kernels import Kernel
-from pdatalog.progress import progress
-from pdatalog.splitting import has_cluster, in_threads, share_out
 
 RISK = 0.001
 # The normal quantile for that risk is 3.29; the bound on the tail in `intervals` costs the rest.
@@ -40,7 +41,7 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
         batch = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
         cuts = np.linspace(words, words + batch, max(-(-batch // per_call), 2) + 1).astype(int).tolist()
         tasks = list(map(range, cuts, cuts[1:]))
-        results = share_out(_Sampler.count, tasks, sampler) if batch > per_call else in_threads(sampler.count, tasks)
+        results = parallel_map(_Sampler.count, tasks, sampler) if batch > per_call else in_threads(sampler.count, tasks)
         for task, (found, worlds) in zip(tasks, results):
             counts, accepted, words = counts + found, accepted + worlds, task.stop
             elapsed = time.monotonic() - started

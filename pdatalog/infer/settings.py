@@ -4,8 +4,8 @@ import math
 import time
 from typing import NamedTuple
 
+from pdatalog.common.memory import address_space_left, memory_limit
 from pdatalog.infer.problem import OutOfTime, TooHard
-from pdatalog.memory import address_space_left, memory_limit
 
 METHODS = ("auto", "exact", "sieve", "bounds", "sample")
 ABSOLUTE_ERROR = 1e-10

@@ -9,8 +9,8 @@ lazy from decimal import MIN_EMIN, Context, Decimal, localcontext
 import numpy as np
 
 from pdatalog.infer.choices import Choices
-from pdatalog.infer.cycles import structure_of
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.reduce.cycles import structure_of
 
 # Twice the number of a rule stands for its event, and one more for the event's failing.
 type Conjunction = frozenset[int]

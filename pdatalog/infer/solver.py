@@ -3,23 +3,23 @@
 import time
 from itertools import groupby, pairwise
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.common.arrays import Array
+from pdatalog.common.log import progress
+from pdatalog.common.probabilities import BOUNDS, EXACT, Probabilities
+from pdatalog.common.tasks import has_cluster, parallel_map
 from pdatalog.infer import bounds
-from pdatalog.infer.cores import Cores, cores_of
-from pdatalog.infer.cycles import refuse_negative_cycles
-from pdatalog.infer.direct import Direct, find_direct
-from pdatalog.infer.problem import BOUNDS, EXACT, Marginals, Problem
-from pdatalog.infer.routes import Experience, Routes
-from pdatalog.infer.separation import by_label, cone, families, relevant, separated
+from pdatalog.infer.problem import Marginals, Problem
+from pdatalog.infer.reduce.cores import Cores, cores_of
+from pdatalog.infer.reduce.cycles import refuse_negative_cycles
+from pdatalog.infer.reduce.direct import Direct, find_direct
+from pdatalog.infer.reduce.rewrites import pruned, simplified
+from pdatalog.infer.reduce.separation import by_label, cone, families, relevant, separated
 from pdatalog.infer.settings import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Budget, Settings
 from pdatalog.infer.sieve import Sieve
-from pdatalog.infer.simplify import pruned, simplified
-from pdatalog.progress import progress
-from pdatalog.splitting import has_cluster, share_out
+from pdatalog.infer.strategy import CoreCache, Strategy
 
 _QUERIES_PER_CHUNK = 30_000
 # With fewer queries than this share, most of the program may be beside the point.
@@ -28,22 +28,8 @@ _PATIENT_PASSES = 6
 _RULES_WORTH_A_WORKER, _TASKS_PER_SHAPE = 100, 16
 
 
-class Result(NamedTuple):
-    """If every answer is exact, the three columns of numbers are one array."""
-
-    probability: Array
-    lower: Array
-    upper: Array
-    method: Array
-
-    def take(self, rows: Array | slice) -> Result:
-        probability = self.probability[rows]
-        lower, upper = (probability if end is self.probability else end[rows] for end in (self.lower, self.upper))
-        return Result(probability, lower, upper, self.method[rows])
-
-
-def solve(problem: Problem, settings: Settings, experience: Experience | None = None) -> Result:
-    experience, started = experience or Experience(), time.monotonic()
+def solve(problem: Problem, settings: Settings, experience: CoreCache | None = None) -> Probabilities:
+    experience, started = experience or CoreCache(), time.monotonic()
     size, names = len(problem.queries), None
     seeds = np.concatenate([problem.queries, problem.observed])
     if len(seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
@@ -52,7 +38,7 @@ def solve(problem: Problem, settings: Settings, experience: Experience | None = 
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     negates = bool(np.bitwise_or.reduce(problem.program.literals) & 1)
-    routes = Routes(
+    routes = Strategy(
         settings, Budget(settings.seconds, experience.seconds_spent), Accuracy(false=negates), marginals, experience
     )
     probability, method = np.zeros(size), np.zeros(size, np.int8)
@@ -60,7 +46,7 @@ def solve(problem: Problem, settings: Settings, experience: Experience | None = 
 
     tasks = [(order[groups[a] : groups[b]], groups[a : b + 1] - groups[a]) for a, b in pairwise(cuts)]
     try:
-        for number, found in enumerate(share_out(_solve_chunk, tasks, problem, seeds, names, routes)):
+        for number, found in enumerate(parallel_map(_solve_chunk, tasks, problem, seeds, names, routes)):
             rows = tasks[number][0][tasks[number][0] < size]
             probability[rows] = found.true
             if (estimated := found.method != EXACT).any():
@@ -72,13 +58,13 @@ def solve(problem: Problem, settings: Settings, experience: Experience | None = 
         routes.cancelled = True
         experience.seconds_spent += time.monotonic() - started
     if not method.any():
-        return Result(probability, probability, probability, method)
+        return Probabilities(probability, probability, probability, method)
     exact = method == EXACT
-    return Result(probability, np.where(exact, probability, lower), np.where(exact, probability, upper), method)
+    return Probabilities(probability, np.where(exact, probability, lower), np.where(exact, probability, upper), method)
 
 
 def _solve_chunk(
-    problem: Problem, seeds: Array, names: Array | None, routes: Routes, task: tuple[Array, Array]
+    problem: Problem, seeds: Array, names: Array | None, routes: Strategy, task: tuple[Array, Array]
 ) -> Marginals:
     """The task has the positions of some seeds, and where each family starts among them."""
     positions, groups = task
@@ -87,7 +73,7 @@ def _solve_chunk(
     return marginals(chunk, routes)
 
 
-def marginals(problem: Problem, routes: Routes) -> Marginals:
+def marginals(problem: Problem, routes: Strategy) -> Marginals:
     settings = routes.settings
     if settings.method == "sieve":
         return Sieve(relevant(pruned(problem)[0])).marginals()
@@ -119,7 +105,7 @@ def _promising(problem: Problem, settings: Settings) -> Array:
     return (upper[problem.queries] >= floor).nonzero()[0]
 
 
-def _finish(direct: Direct, routes: Routes) -> Marginals:
+def _finish(direct: Direct, routes: Strategy) -> Marginals:
     """Each pass can enable the next: fewer queries leave more events with a single reader."""
     passes, found = [direct], Marginals.zeros(0)
     while len(direct.needs) or len(direct.problem.observed):
@@ -134,7 +120,7 @@ def _finish(direct: Direct, routes: Routes) -> Marginals:
     return found
 
 
-def _solve_cores(problem: Problem, routes: Routes) -> Marginals:
+def _solve_cores(problem: Problem, routes: Strategy) -> Marginals:
     whole, all_cores = cores_of(problem)
     found = Marginals.zeros(whole.program.atom_count)
     solved = _on_workers(all_cores, routes) if has_cluster() else {}
@@ -152,7 +138,7 @@ def _solve_cores(problem: Problem, routes: Routes) -> Marginals:
     return found.take(whole.queries)
 
 
-def _on_workers(all_cores: list[Cores], routes: Routes) -> dict[int, Marginals]:
+def _on_workers(all_cores: list[Cores], routes: Strategy) -> dict[int, Marginals]:
     """The large cores. On one machine they take turns instead, as each may use all of its processors and memory."""
     numbers, tasks = [], []
     for number, cores in enumerate(all_cores):
@@ -160,7 +146,7 @@ def _on_workers(all_cores: list[Cores], routes: Routes) -> dict[int, Marginals]:
             for columns in np.array_split(np.arange(cores.fires.shape[1]), min(cores.fires.shape[1], _TASKS_PER_SHAPE)):
                 numbers.append(number)
                 tasks.append(cores._replace(fires=cores.fires[:, columns], fails=cores.fails[:, columns]))
-    found = groupby(zip(numbers, share_out(Routes.solve, tasks, routes)), key=itemgetter(0))
+    found = groupby(zip(numbers, parallel_map(Strategy.solve, tasks, routes)), key=itemgetter(0))
     return {number: Marginals(*map(np.hstack, zip(*[own for _, own in parts]))) for number, parts in found}
 
 

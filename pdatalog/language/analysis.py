@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 
-from pdatalog.errors import Error, Place, ProgramError, UsageError, suggestion
-from pdatalog.graphs import ordered_components
+from pdatalog.common.errors import Error, Place, ProgramError, UsageError, suggestion
+from pdatalog.common.graphs import ordered_components
+from pdatalog.common.values import Number
 from pdatalog.language import bulk, checks
 from pdatalog.language.arithmetic import evaluate_constant
 from pdatalog.language.models import CORPUS_RELATIONS, Models
 from pdatalog.language.normalise import Normaliser, parameter_misuse
 from pdatalog.language.questions import Question, question
-from pdatalog.language.rulebook import Rulebook
+from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.syntax import (
     Atom,
     Clause,
@@ -37,10 +38,9 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
-from pdatalog.values import Number
 
 
-class Analysis:
+class CheckedProgram:
     """`errors` are faults now. `gaps` are faults only if nothing more is added before the next query."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Analysis:
         weighted = [facts.predicate for facts in self.facts if facts.weights is not None]
         weighted += [table.predicate for table in self.inputs if table.weight]
         weighted += [predicate for predicate, model in self.models.by_predicate.items() if model.is_probabilistic]
-        self.book = Rulebook()
+        self.book = RuleSet()
         self.book.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
         self.book.add(self.rules)
         unstratified = checks.stratum_faults(self.rules, self.book)
@@ -139,7 +139,7 @@ class Analysis:
             raise error
         return asked
 
-    def asking(self, questions: Sequence[Question]) -> Analysis:
+    def asking(self, questions: Sequence[Question]) -> CheckedProgram:
         """A copy whose `book` also has the rules of these questions. A query never changes its program."""
         rules = {question.rules[0].head.predicate: question.rules for question in questions if question.rules}
         analysis = copy(self)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array
-from pdatalog.errors import NotANumber, Place, ProgramError
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import NotANumber, Place, ProgramError
+from pdatalog.common.precision import complement
+from pdatalog.common.values import Number, Value, canonical, spell
 from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
 from pdatalog.language.weights import Compensated, Computed, compensated, is_delicate, may_cancel
-from pdatalog.precision import complement
-from pdatalog.values import Number, Value, canonical, spell
 
 EXACT_IN_A_DOUBLE = 2**53
 

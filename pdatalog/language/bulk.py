@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from pdatalog import limits
-from pdatalog.arrays import Array, Numbering, run_starts, stable_order
-from pdatalog.errors import Place
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, Numbering, run_starts, stable_order
+from pdatalog.common.errors import Place
+from pdatalog.common.values import from_literal
 from pdatalog.language.syntax import FactRun, Facts, Predicate, observed
-from pdatalog.values import from_literal
 
 # Whatever these patterns leave out (a weight over 1, a reserved name, a huge or padded number) takes the
 # grammar's slow path, which is the only one that reports errors.

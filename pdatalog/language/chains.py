@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from pdatalog.errors import Place, ProgramError
-from pdatalog.language.binding import Modes
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.language.modes import Modes
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Operation, Variable, variables
 

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
-from pdatalog.errors import Place, ProgramError, suggestion
-from pdatalog.language.rulebook import Rulebook
+from pdatalog.common.errors import Place, ProgramError, suggestion
+from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, variables
 
 _MOST_SUGGESTIONS = 20
 
 
-def stratum_faults(rules: list[Rule], book: Rulebook) -> list[ProgramError]:
+def stratum_faults(rules: list[Rule], book: RuleSet) -> list[ProgramError]:
     return [error for rule in rules for error in _stratum_faults(rule, book)]
 
 
-def unbound_variables(book: Rulebook) -> list[ProgramError]:
+def unbound_variables(book: RuleSet) -> list[ProgramError]:
     """Those that no caller could bind."""
     errors = []
     for predicate, own in book.rules.items():
@@ -44,7 +44,7 @@ def undefined(missing: Mapping[Predicate, Place | None], defined: Collection[Pre
     return errors
 
 
-def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], book: Rulebook) -> list[ProgramError]:
+def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], book: RuleSet) -> list[ProgramError]:
     hint = "`prob` is conditioned on the evidence; observe the facts beneath it instead"
     return [
         ProgramError("this evidence depends on `prob`", place, hint)
@@ -53,7 +53,7 @@ def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], book: 
     ][:1]
 
 
-def _stratum_faults(rule: Rule, book: Rulebook) -> Iterator[ProgramError]:
+def _stratum_faults(rule: Rule, book: RuleSet) -> Iterator[ProgramError]:
     name = rule.head.predicate.name
     aggregates, observes = rule.aggregates, subject_of(rule.head.predicate)
     for goal, atom in rule.calls():

@@ -7,10 +7,10 @@ and a negation reads the other twin. An estimate travels as a span: see `ground/
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pdatalog.errors import Place
+from pdatalog.common.errors import Place
 from pdatalog.language.estimated import Estimated, Flow
-from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Choice, Rule, atom_of, helper_atom
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import Choice, Rule, atom_of, auxiliary_atom
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -34,13 +34,13 @@ IS_SURE, IS_DOUBTFUL, IS_MANY = 1, 0, -1
 
 
 def twin(atom: Atom, side: str) -> Atom:
-    return helper_atom(atom.predicate, side, atom.arguments, atom.place)
+    return auxiliary_atom(atom.predicate, side, atom.arguments, atom.place)
 
 
 class Envelopes:
     """Collects the twins' `rules` and `facts`."""
 
-    def __init__(self, book: Rulebook, facts: Sequence[Facts], replaced: Collection[Predicate]) -> None:
+    def __init__(self, book: RuleSet, facts: Sequence[Facts], replaced: Collection[Predicate]) -> None:
         self.above = {predicate for predicate in book.reads_prob if predicate not in replaced}
         stated = [block for block in facts if block.predicate in self.above]
         self.estimated = Estimated(book.modes, {block.predicate for block in stated})
@@ -172,7 +172,7 @@ class _Rewriter:
         rule, (sure, maybe) = self._rule, self._bodies.values()
         if choice.family.name and self._is_loose(*choice.key):
             sure.append(_never(rule.place))
-        taken = helper_atom(
+        taken = auxiliary_atom(
             choice.family, f"taken {'' if choice.family.name else choice.key[0]}", choice.key, rule.place
         )
         self._derive(event, sure, Operation("lower", (weight,), rule.place), _own_choice(choice))
@@ -211,7 +211,7 @@ class _Rewriter:
             body.append(Builtin("=", (variable, Operation(operator, arguments, self._rule.place)), self._rule.place))
 
     def _helper(self, role: str, arguments: Collection[Expression]) -> Atom:
-        return helper_atom(self._rule.head.predicate, f"envelope {self._number} {role}", arguments, self._rule.place)
+        return auxiliary_atom(self._rule.head.predicate, f"envelope {self._number} {role}", arguments, self._rule.place)
 
     def _is_loose(self, *nodes: Goal | Expression) -> bool:
         return not self._flow.binders.keys().isdisjoint(variables(*nodes))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from itertools import combinations
 from typing import NamedTuple
 
-from pdatalog.language.binding import Modes
+from pdatalog.language.modes import Modes
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import (
     Aggregate,

@@ -3,19 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from pdatalog.errors import ProgramWarning, suggestion
-from pdatalog.language.analysis import Analysis
+from pdatalog.common.errors import ProgramWarning, suggestion
+from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Atom, Clause, Edges, Evidence, Feature, Predicate, Query, occurrences, walk
 
 _SHORTEST_COMPARED = 4
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
-def warnings(analysis: Analysis) -> list[ProgramWarning]:
+def warnings(analysis: CheckedProgram) -> list[ProgramWarning]:
     return [*_single_variables(analysis), *_stray_definitions(analysis)]
 
 
-def _single_variables(analysis: Analysis) -> Iterator[ProgramWarning]:
+def _single_variables(analysis: CheckedProgram) -> Iterator[ProgramWarning]:
     for statement in analysis.statements:
         if isinstance(statement, Clause):
             heads = statement.heads
@@ -34,7 +34,7 @@ def _single_variables(analysis: Analysis) -> Iterator[ProgramWarning]:
                 yield ProgramWarning(f"the variable `{name}` is used only once", variable.place, hint)
 
 
-def _stray_definitions(analysis: Analysis) -> Iterator[ProgramWarning]:
+def _stray_definitions(analysis: CheckedProgram) -> Iterator[ProgramWarning]:
     """Definitions that nothing reads, and that are one slip away from a predicate that is read."""
     used = {predicate for predicate, _ in analysis.uses()}
     for query in analysis.all(Query):

@@ -2,7 +2,7 @@
 
 import re
 
-from pdatalog.errors import Place, ProgramError
+from pdatalog.common.errors import Place, ProgramError
 
 _PADDED = re.compile(r"(?<![\w.])(?<![eE][-+])0[0-9]")
 _JOINED_DIGITS = re.compile(r"\+?[0-9]+(?:[-/][0-9]+)*")

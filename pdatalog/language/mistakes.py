@@ -2,7 +2,7 @@
 
 import re
 
-from pdatalog.errors import Place, ProgramError, Source, suggestion
+from pdatalog.common.errors import Place, ProgramError, Source, suggestion
 from pdatalog.language.quoting import QUOTED
 
 _DIRECTIVES = (

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pdatalog.errors import Error, Place, ProgramError, suggestion
+from pdatalog.common.errors import Error, Place, ProgramError, suggestion
+from pdatalog.common.values import Number
 from pdatalog.language.chains import Chain, chain_of
 from pdatalog.language.normalise import Normaliser
-from pdatalog.language.rulebook import Rulebook
-from pdatalog.language.rules import Rule, atom_of, helper_atom
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
 from pdatalog.language.syntax import (
     Atom,
     Constant,
@@ -26,7 +27,6 @@ from pdatalog.language.syntax import (
     walk,
 )
 from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
-from pdatalog.values import Number
 
 DOCUMENTS, LABELS, SUBCATEGORIES = Predicate("doc", 1), Predicate("label", 2), Predicate("subcategory", 2)
 # A program's own predicates of these names replace the corpus's.
@@ -52,7 +52,7 @@ class FeatureRule(NamedTuple):
         return [atom for _, atom in self.rule.calls() if atom is not self.chain.model_goal]
 
 
-class View(NamedTuple):
+class FeatureGroup(NamedTuple):
     """All the rules of one feature name."""
 
     variant: FeatureVariant
@@ -65,7 +65,7 @@ class Declaration:
     labels: Predicate
     variant: ModelVariant
     place: Place
-    features: dict[str, View] = field(default_factory=dict)
+    features: dict[str, FeatureGroup] = field(default_factory=dict)
     # The helper relations that hold the rows of `@spread` and `@hierarchy`.
     edges: dict[str, Predicate] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
@@ -112,7 +112,7 @@ class Models:
             if own in defined
         ]
 
-    def below(self, roots: Collection[Predicate], book: Rulebook) -> set[Predicate]:
+    def below(self, roots: Collection[Predicate], book: RuleSet) -> set[Predicate]:
         """These predicates and all that they read, through rules and through models."""
         reached, pending = set(roots), list(roots)
         for predicate in pending:
@@ -124,10 +124,10 @@ class Models:
             reached |= read
         return reached
 
-    def faults(self, book: Rulebook) -> list[ProgramError]:
+    def faults(self, book: RuleSet) -> list[ProgramError]:
         return [fault for model in self.by_predicate.values() for fault in self._faults(model, book)]
 
-    def _faults(self, model: Declaration, book: Rulebook) -> Iterator[ProgramError]:
+    def _faults(self, model: Declaration, book: RuleSet) -> Iterator[ProgramError]:
         name = model.predicate.name
         inputs = [(model.labels, model.place, False)]
         inputs += [(helper, model.places[directive], False) for directive, helper in model.edges.items()]
@@ -185,7 +185,7 @@ class Models:
         if variant.view == "given" and head.predicate.arity != 2:
             raise ProgramError("given scores have one class each", head.place, f"write `{name}(D, C) * Score`")
         variant = variant._replace(of="document")
-        view = model.features.setdefault(name, View(variant, []))
+        view = model.features.setdefault(name, FeatureGroup(variant, []))
         if variant != view.variant and variant != FeatureVariant():
             if view.variant != FeatureVariant():
                 raise ProgramError(f"the rules of `{name}` have different options", head.place, "state them once")
@@ -201,7 +201,7 @@ class Models:
         if edges.directive == "@spread" and model.variant.method != "fitted":
             raise ProgramError("the papers' methods have no `@spread`", edges.place, "remove it, or the `method`")
         normaliser = self._normaliser
-        head = helper_atom(model.predicate, edges.directive, normaliser.resolve(edges.head).arguments, edges.place)
+        head = auxiliary_atom(model.predicate, edges.directive, normaliser.resolve(edges.head).arguments, edges.place)
         normaliser.define(head, normaliser.resolve(edges.body), edges.place)
         model.edges[edges.directive], model.places[edges.directive] = head.predicate, edges.place
 

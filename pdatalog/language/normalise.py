@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from pdatalog.errors import Place, ProgramError
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.values import Number
 from pdatalog.language.arithmetic import check_total, evaluate_constant, weight_error
-from pdatalog.language.binding import builtin_is_ready
-from pdatalog.language.rules import Choice, Rule, helper_atom
+from pdatalog.language.modes import builtin_is_ready
+from pdatalog.language.rules import Choice, Rule, auxiliary_atom
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -33,7 +34,6 @@ from pdatalog.language.syntax import (
     walk,
 )
 from pdatalog.language.weights import Computed
-from pdatalog.values import Number
 
 _NUMERIC_EQUALITY = {"=": "=:=", "!=": "=\\="}
 
@@ -127,7 +127,7 @@ class Normaliser:
         return atom
 
     def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
-        return helper_atom(owner._replace(role=""), f"part {self._number()}", arguments, place)
+        return auxiliary_atom(owner._replace(role=""), f"part {self._number()}", arguments, place)
 
     def resolve[Node: Goal | Expression](self, node: Node) -> Node:
         """Turn the bare names of parameters into parameters."""

@@ -9,14 +9,14 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 from lark.lexer import PatternRE, TerminalDef
 
-from pdatalog import limits
-from pdatalog.errors import Place, ProgramError, Source
+from pdatalog.common import limits
+from pdatalog.common.errors import Place, ProgramError, Source
+from pdatalog.common.values import composed
 from pdatalog.language import bulk, lookalikes, mistakes, statements
 from pdatalog.language.quoting import QUOTED
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
-from pdatalog.language.terms import Term, as_atom, as_expression, as_goal, as_weight
-from pdatalog.values import composed
+from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
 
 _MOST_ERRORS = 20
 _STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
@@ -99,66 +99,66 @@ class _Builder(Transformer[Token, Any]):
     offset: int
     statements: list[Statement]
 
-    def _place(self, first: Token | Term, last: Token | Term) -> Place:
-        start = first.place.start if isinstance(first, Term) else self.offset + (first.start_pos or 0)
-        end = last.place.end if isinstance(last, Term) else self.offset + (last.end_pos or 0)
+    def _place(self, first: Token | ParseTree, last: Token | ParseTree) -> Place:
+        start = first.place.start if isinstance(first, ParseTree) else self.offset + (first.start_pos or 0)
+        end = last.place.end if isinstance(last, ParseTree) else self.offset + (last.end_pos or 0)
         return Place(self.source, start, end)
 
-    def _term(self, kind: str, text: str, arguments: tuple[Term, ...], place: Place) -> Term:
+    def _term(self, kind: str, text: str, arguments: tuple[ParseTree, ...], place: Place) -> ParseTree:
         depth = 1 + max([argument.depth for argument in arguments], default=0)
         if depth > limits.NESTING:
             hint = "name the inner parts with rules or variables"
             raise ProgramError(f"this is nested more than {limits.NESTING} deep", place, hint)
-        return Term(kind, str(text), arguments, place, depth)
+        return ParseTree(kind, str(text), arguments, place, depth)
 
-    def token(self, token: Token) -> Term:
-        return Term("token", token.value, (), self._place(token, token))
+    def token(self, token: Token) -> ParseTree:
+        return ParseTree("token", token.value, (), self._place(token, token))
 
-    def bare_weight(self, token: Token) -> Term:
+    def bare_weight(self, token: Token) -> ParseTree:
         lookalikes.check_bare_weight(self._place(token, token))
         return self.token(token)
 
-    def flat_call(self, token: Token) -> Term:
+    def flat_call(self, token: Token) -> ParseTree:
         place = self._place(token, token)
         name, *arguments = [
-            Term("token", match[0], (), Place(self.source, *match.span()))
+            ParseTree("token", match[0], (), Place(self.source, *match.span()))
             for match in _FLAT_PART.finditer(self.source.text, place.start, place.end)
         ]
-        return Term("call", name.text, tuple(arguments), place, 1)
+        return ParseTree("call", name.text, tuple(arguments), place, 1)
 
-    def call(self, name: Token, _: Token, inside: Term | None, close: Token) -> Term:
+    def call(self, name: Token, _: Token, inside: ParseTree | None, close: Token) -> ParseTree:
         arguments = () if inside is None else inside.arguments if inside.text == "," else (inside,)
         return self._term("call", name, arguments, self._place(name, close))
 
-    def brackets(self, opening: Token, inside: Term, close: Token) -> Term:
+    def brackets(self, opening: Token, inside: ParseTree, close: Token) -> ParseTree:
         return self._term("brackets", "()", (inside,), self._place(opening, close))
 
-    def aggregate(self, name: Token, *rest: Any) -> Term:
+    def aggregate(self, name: Token, *rest: Any) -> ParseTree:
         return self._term("aggregate", name[:-1], rest[::2], self._place(name, rest[-1]))
 
-    def prefix(self, operator: Token, operand: Term) -> Term:
+    def prefix(self, operator: Token, operand: ParseTree) -> ParseTree:
         return self._term("operator", operator, (operand,), self._place(operator, operand))
 
-    def infix(self, left: Term, operator: str, right: Term) -> Term:
+    def infix(self, left: ParseTree, operator: str, right: ParseTree) -> ParseTree:
         return self._term("operator", operator, (left, right), self._place(left, right))
 
-    def less_than_minus(self, left: Term, right: Term) -> Term:
-        def negate_first(term: Term) -> Term:
+    def less_than_minus(self, left: ParseTree, right: ParseTree) -> ParseTree:
+        def negate_first(term: ParseTree) -> ParseTree:
             if term.kind == "operator" and len(term.arguments) == 2 and term.text not in ("**", "^"):
                 return term._replace(arguments=(negate_first(term.arguments[0]), term.arguments[1]))
             return self._term("operator", "-", (term,), term.place)
 
         return self.infix(left, "<", negate_first(right))
 
-    def conjunction(self, *parts: Any) -> Term:
+    def conjunction(self, *parts: Any) -> ParseTree:
         operator = "&" if "&" in parts[1::2] else ","
         return self._term("operator", operator, parts[::2], self._place(parts[0], parts[-1]))
 
-    def disjunction(self, *parts: Term) -> Term:
+    def disjunction(self, *parts: ParseTree) -> ParseTree:
         return self._term("operator", ";", parts, self._place(parts[0], parts[-1]))
 
-    def alternative(self, weight: Term | None, negation: Token | None, *rest: Any) -> Alternative:
-        atom = next(part for part in rest if isinstance(part, Term))
+    def alternative(self, weight: ParseTree | None, negation: Token | None, *rest: Any) -> Alternative:
+        atom = next(part for part in rest if isinstance(part, ParseTree))
         return Alternative(weight, negation is not None, atom)
 
     def head(self, *alternatives: Alternative) -> tuple[Alternative, ...]:
@@ -173,17 +173,17 @@ class _Builder(Transformer[Token, Any]):
     def observations(self, run: Token) -> None:
         self.statements.append(bulk.read_observations(self._place(run, run)))
 
-    def clause(self, heads: tuple[Alternative, ...], body: Term | None, stop: Token) -> None:
+    def clause(self, heads: tuple[Alternative, ...], body: ParseTree | None, stop: Token) -> None:
         place = self._place(heads[0].weight or heads[0].atom, stop)
         self.statements.append(statements.clause(heads, _optional_goal(body), place))
 
-    def query(self, mark: Token, goal: Term, given: Term | None, stop: Token) -> None:
+    def query(self, mark: Token, goal: ParseTree, given: ParseTree | None, stop: Token) -> None:
         self.statements.append(Query(as_goal(goal), _optional_goal(given), None, self._place(mark, stop)))
 
-    def pragma(self, term: Term, _: Token) -> None:
+    def pragma(self, term: ParseTree, _: Token) -> None:
         self.statements.append(statements.pragma(term))
 
-    def param(self, name: Token, _: Token, value: Term, stop: Token) -> None:
+    def param(self, name: Token, _: Token, value: ParseTree, stop: Token) -> None:
         self.statements.append(Param(name.value, as_weight(value), self._place(name, value)))
 
     def include(self, name: Token, _: Token) -> None:
@@ -194,7 +194,7 @@ class _Builder(Transformer[Token, Any]):
         options = [self.token(word) for word in rest[2 * len(columns) + 1 : -1]]
         self.statements.append(statements.input(self.token(name), columns, options))
 
-    def exclusive(self, atom: Term, key: Term | None, _: Token) -> None:
+    def exclusive(self, atom: ParseTree, key: ParseTree | None, _: Token) -> None:
         self.statements.append(statements.exclusive(as_atom(atom), key))
 
     def corpus(self, first: Token, stop: Token) -> None:
@@ -204,23 +204,23 @@ class _Builder(Transformer[Token, Any]):
         pairs = zip(parts[::4], parts[2::4])
         return tuple(Setting(name.value, as_expression(value), self._place(name, value)) for name, value in pairs)
 
-    def model(self, first: Token, atom: Term, labels: Token, settings: tuple[Setting, ...], stop: Token) -> None:
+    def model(self, first: Token, atom: ParseTree, labels: Token, settings: tuple[Setting, ...], stop: Token) -> None:
         self.statements.append(statements.model(as_atom(atom), self.token(labels), settings, self._place(first, stop)))
 
     def feature(
-        self, first: Token, model: Token, head: Term, settings: tuple[Setting, ...], body: Term, stop: Token
+        self, first: Token, model: Token, head: ParseTree, settings: tuple[Setting, ...], body: ParseTree, stop: Token
     ) -> None:
         place = self._place(first, stop)
         self.statements.append(statements.feature(self.token(model), head, settings, as_goal(body), place))
 
-    def edges(self, first: Token, head: Term, body: Term, stop: Token) -> None:
+    def edges(self, first: Token, head: ParseTree, body: ParseTree, stop: Token) -> None:
         self.statements.append(statements.edges(first.value, as_atom(head), as_goal(body), self._place(first, stop)))
 
-    def output(self, first: Token, atom: Term, stop: Token) -> None:
+    def output(self, first: Token, atom: ParseTree, stop: Token) -> None:
         self.statements.append(statements.output(as_atom(atom), self._place(first, stop)))
 
 
-def _optional_goal(term: Term | None) -> Goal | None:
+def _optional_goal(term: ParseTree | None) -> Goal | None:
     return None if term is None else as_goal(term)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pdatalog.common.values import Number, spell
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -25,7 +26,6 @@ from pdatalog.language.syntax import (
     UnknownFails,
     Variable,
 )
-from pdatalog.values import Number, spell
 
 type Pieces = list[str | Variable]
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 lazy from hashlib import blake2b
 
-from pdatalog.errors import Place, ProgramError
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.values import Number
 from pdatalog.language.normalise import Normaliser, exposed
 from pdatalog.language.printing import Pieces, pieces
-from pdatalog.language.rules import Rule, helper_atom
+from pdatalog.language.rules import Rule, auxiliary_atom
 from pdatalog.language.syntax import Atom, Expression, Predicate, Query, Variable, conjuncts, open_atom, variables
-from pdatalog.values import Number
 
 _OWNER = Predicate("query", 1)
 
@@ -47,7 +47,7 @@ class _QueryNormaliser(Normaliser):
         return blake2b(ascii(self._query).encode(), digest_size=12).hexdigest()
 
     def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
-        return helper_atom(super().helper(owner, arguments, place).predicate, self._digest, arguments, place)
+        return auxiliary_atom(super().helper(owner, arguments, place).predicate, self._digest, arguments, place)
 
 
 def question(query: Query, parameters: Mapping[str, Number]) -> Question:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.arrays import Array, Numbering
-from pdatalog.errors import Place, ProgramError, Source, raise_first
+from pdatalog.common.arrays import Array, Numbering
+from pdatalog.common.errors import Place, ProgramError, Source, raise_first
+from pdatalog.common.values import Value, composed, from_literal
 from pdatalog.language.arithmetic import evaluate_constant
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
@@ -44,7 +45,6 @@ from pdatalog.language.syntax import (
     variables,
 )
 from pdatalog.language.weights import Computed
-from pdatalog.values import Value, composed, from_literal
 
 _INDICATOR = re.compile(r"([^\W\d_A-Z]\w*|'(?:[^'\\]|\\.|'')*')\s*/\s*(\d{1,3})\.?")
 _CERTAIN = Constant(1)

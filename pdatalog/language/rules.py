@@ -7,11 +7,11 @@ atoms are variables and constants; a head's may also be aggregates.
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pdatalog.errors import Place
+from pdatalog.common.errors import Place
 from pdatalog.language.syntax import Aggregate, Atom, Expression, Goal, Not, Predicate, Prob, Variable
 
 # The positions of the arguments that a caller has bound.
-type Pattern = tuple[int, ...]
+type Adornment = tuple[int, ...]
 
 
 class Choice(NamedTuple):
@@ -55,14 +55,14 @@ def atom_of(goal: Goal) -> Atom | None:
     return inner if isinstance(inner, Atom) else None
 
 
-def pattern_of(atom: Atom, bound: Collection[Variable]) -> Pattern:
+def pattern_of(atom: Atom, bound: Collection[Variable]) -> Adornment:
     return tuple([i for i, term in enumerate(atom.arguments) if not isinstance(term, Variable) or term in bound])
 
 
-def bound_by(head: Atom, pattern: Pattern) -> set[Variable]:
+def bound_by(head: Atom, pattern: Adornment) -> set[Variable]:
     return {term for position in pattern if isinstance(term := head.arguments[position], Variable)}
 
 
-def helper_atom(owner: Predicate, role: str, arguments: Collection[Expression], place: Place) -> Atom:
+def auxiliary_atom(owner: Predicate, role: str, arguments: Collection[Expression], place: Place) -> Atom:
     """An atom of a new predicate that serves `owner`."""
     return Atom(Predicate(owner.name, len(arguments), f"{owner.role}/{owner.arity} {role}"), tuple(arguments), place)

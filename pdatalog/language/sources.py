@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from pdatalog.errors import Place, ProgramError, Source, suggestion
-from pdatalog.files import check_input
+from pdatalog.common.errors import Place, ProgramError, Source, suggestion
+from pdatalog.common.files import check_input
+from pdatalog.common.values import composed
 from pdatalog.language.parser import parse
 from pdatalog.language.syntax import Include, Input, Statement
-from pdatalog.values import composed
 
 # A path, the name of a shipped program, or an open binary file.
 type ProgramFile = str | os.PathLike[str] | IO[bytes]

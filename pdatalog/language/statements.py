@@ -3,8 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
-from pdatalog import limits
-from pdatalog.errors import Place, ProgramError, suggestion
+from pdatalog.common import limits
+from pdatalog.common.errors import Place, ProgramError, suggestion
+from pdatalog.common.values import from_literal
 from pdatalog.language.syntax import (
     Atom,
     Clause,
@@ -28,8 +29,7 @@ from pdatalog.language.syntax import (
     UnknownFails,
     Variable,
 )
-from pdatalog.language.terms import Term, as_atom, as_expression, as_goal, as_weight
-from pdatalog.values import from_literal
+from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
 
 _BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), ("between", 3)}
 
@@ -37,9 +37,9 @@ _BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), ("between", 3)}
 class Alternative(NamedTuple):
     """One head of a clause, as parsed."""
 
-    weight: Term | None
+    weight: ParseTree | None
     negated: bool
-    atom: Term
+    atom: ParseTree
 
 
 def clause(alternatives: tuple[Alternative, ...], body: Goal | None, place: Place) -> Statement:
@@ -64,14 +64,14 @@ def clause(alternatives: tuple[Alternative, ...], body: Goal | None, place: Plac
     return Clause(tuple(heads), body, place)
 
 
-def _truth(evidence: Term) -> bool:
+def _truth(evidence: ParseTree) -> bool:
     last = evidence.arguments[-1]
     if len(evidence.arguments) == 2 and last.place.text not in ("true", "false"):
         raise ProgramError("evidence is `true` or `false`", last.place, "write `evidence(rain, false).`")
     return len(evidence.arguments) == 1 or last.text == "true"
 
 
-def pragma(term: Term) -> Statement:
+def pragma(term: ParseTree) -> Statement:
     if term.text == "unknown" and [argument.text for argument in term.arguments] == ["fail"]:
         return UnknownFails(term.place)
     if term.text in ("use_module", "consult", "include"):
@@ -81,13 +81,13 @@ def pragma(term: Term) -> Statement:
     raise ProgramError("this rule has no head", term.place, hint)
 
 
-def column(name: Term, kind: Term | None) -> Column:
+def column(name: ParseTree, kind: ParseTree | None) -> Column:
     if kind and kind.text not in ("number", "text"):
         raise ProgramError(f"`{kind.text}` is not a column type", kind.place, "write `number` or `text`")
     return Column(_word(name), kind.text if kind else None)
 
 
-def input(name: Term, columns: tuple[Column, ...], options: list[Term]) -> Input:
+def input(name: ParseTree, columns: tuple[Column, ...], options: list[ParseTree]) -> Input:
     if len(columns) > limits.ARITY:
         hint = "name only the columns that the program needs"
         raise ProgramError(f"a relation has at most {limits.ARITY} columns", name.place, hint)
@@ -105,16 +105,16 @@ def input(name: Term, columns: tuple[Column, ...], options: list[Term]) -> Input
     return Input(Predicate(_word(name), len(columns)), columns, name.place, **settings)
 
 
-def path(term: Term) -> str:
+def path(term: ParseTree) -> str:
     """A backslash in a path is itself, unless each one is doubled or escapes a quote."""
     return term.text[1:-1] if "\\" in re.sub(r"""\\[\\'"]""", "", term.text) else _word(term)
 
 
-def _word(term: Term) -> str:
+def _word(term: ParseTree) -> str:
     return term.text if term.text[0] not in "'\"" else str(from_literal(term.text))
 
 
-def exclusive(atom: Atom, key: Term | None) -> Exclusive:
+def exclusive(atom: Atom, key: ParseTree | None) -> Exclusive:
     hint = "write it like `@exclusive class(Doc, Class) per Doc.`"
     arguments = atom.arguments
     if len(set(arguments)) < len(arguments) or not all(isinstance(a, Variable) for a in arguments):
@@ -129,7 +129,7 @@ def exclusive(atom: Atom, key: Term | None) -> Exclusive:
     return Exclusive(atom.predicate, tuple(sorted(positions)), atom.place)
 
 
-def model(atom: Atom, labels: Term, settings: tuple[Setting, ...], place: Place) -> Model:
+def model(atom: Atom, labels: ParseTree, settings: tuple[Setting, ...], place: Place) -> Model:
     _check_classes(atom)
     return Model(atom.predicate, Predicate(_word(labels), 2), settings, place)
 
@@ -145,7 +145,7 @@ def _check_classes(atom: Atom) -> None:
         raise ProgramError("this needs two or three variables", atom.place, hint)
 
 
-def feature(model: Term, head: Term, settings: tuple[Setting, ...], body: Goal, place: Place) -> Feature:
+def feature(model: ParseTree, head: ParseTree, settings: tuple[Setting, ...], body: Goal, place: Place) -> Feature:
     factors: list[Expression] = []
     while head.kind == "operator" and head.text in ("*", "/"):
         factor = as_expression(head.arguments[1])

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from pdatalog.arrays import Array
-from pdatalog.errors import Cell, Place
-from pdatalog.values import Value, spell
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import Cell, Place
+from pdatalog.common.values import Value, spell
 
 
 class Predicate(NamedTuple):

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from pdatalog import limits
-from pdatalog.errors import Place, ProgramError, suggestion
+from pdatalog.common import limits
+from pdatalog.common.errors import Place, ProgramError, suggestion
+from pdatalog.common.precision import lost_complement
+from pdatalog.common.values import from_literal
 from pdatalog.language import lookalikes
 from pdatalog.language.syntax import (
     Aggregate,
@@ -19,16 +21,14 @@ from pdatalog.language.syntax import (
     Prob,
     Variable,
 )
-from pdatalog.precision import lost_complement
-from pdatalog.values import from_literal
 
 
-class Term(NamedTuple):
+class ParseTree(NamedTuple):
     """`kind` is token, call, operator, brackets or aggregate; `text` is the token, name or operator."""
 
     kind: str
     text: str
-    arguments: tuple[Term, ...]
+    arguments: tuple[ParseTree, ...]
     place: Place
     depth: int = 0
 
@@ -48,7 +48,7 @@ _COLLECTORS = {"findall", "bagof", "setof", "aggregate_all", "forall"}
 _TRUTHS = {"true": "&", "fail": ";", "false": ";"}
 
 
-def as_goal(term: Term) -> Goal:
+def as_goal(term: ParseTree) -> Goal:
     while term.kind == "brackets":
         term = term.arguments[0]
     kind, text, arguments, place, _ = term
@@ -78,7 +78,7 @@ def as_goal(term: Term) -> Goal:
     return as_atom(term)
 
 
-def as_atom(term: Term, aggregates: bool = False) -> Atom:
+def as_atom(term: ParseTree, aggregates: bool = False) -> Atom:
     kind, text, arguments, place, _ = term
     if kind not in ("token", "call") or not (text[0].isalpha() or text[0] in "'\"") or _is_variable(text):
         raise ProgramError(
@@ -100,7 +100,7 @@ def as_atom(term: Term, aggregates: bool = False) -> Atom:
     return Atom(predicate, tuple([convert(argument) for argument in arguments]), place)
 
 
-def as_expression(term: Term) -> Expression:
+def as_expression(term: ParseTree) -> Expression:
     while term.kind == "brackets":
         term = term.arguments[0]
     kind, text, arguments, place, _ = term
@@ -126,7 +126,7 @@ def as_expression(term: Term) -> Expression:
     raise ProgramError("this is Datalog: an argument cannot be a compound term", place, hint)
 
 
-def as_weight(term: Term) -> Expression:
+def as_weight(term: ParseTree) -> Expression:
     """An expression. A numeral with more nines than a double holds becomes one minus its complement."""
     is_fraction = term.kind == "token" and term.text[0].isdigit() and "." in term.text
     expression = as_expression(term)
@@ -160,7 +160,7 @@ def _operation(operator: str, arguments: tuple[Expression, ...], place: Place) -
     return Operation("**" if operator == "^" else operator, arguments, place)
 
 
-def _comparison(term: Term) -> Goal:
+def _comparison(term: ParseTree) -> Goal:
     operator = _COMPARISONS[term.text]
     for call, other in (term.arguments, term.arguments[::-1]):
         if call.kind == "call" and call.text == "prob" and call.arguments and term.text in ("=", "=:=", "is"):
@@ -173,7 +173,7 @@ def _comparison(term: Term) -> Goal:
     return Builtin(operator, sides, term.place, only_compares=term.text == "==")
 
 
-def _head_argument(term: Term) -> Expression:
+def _head_argument(term: ParseTree) -> Expression:
     if term.kind != "aggregate":
         return as_expression(term)
     form = _AGGREGATE_FORMS.get(term.text, f"{term.text}<X>")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pdatalog.errors import ProgramError, suggestion
+from pdatalog.common.errors import ProgramError, suggestion
+from pdatalog.common.values import Number
 from pdatalog.language.arithmetic import evaluate_constant
 from pdatalog.language.syntax import Constant, Expression, Parameter, Setting, substitute, variables
-from pdatalog.values import Number
 
 
 class ModelVariant(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
+from pdatalog.common.arrays import Array
+from pdatalog.common.precision import product_error, residual, sum_error
 from pdatalog.language.syntax import Expression, Operation, walk
-from pdatalog.precision import product_error, residual, sum_error
 
 # Further than this from 0 and 1, plain doubles leave a weight and its complement twelve digits.
 _EXTREME = 1e-4

@@ -7,28 +7,28 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdatalog import limits
-from pdatalog.arrays import Array, concatenate, mask_of
-from pdatalog.errors import DataError, Place, ProgramError
-from pdatalog.grids import Grid, Matrix
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, concatenate, mask_of
+from pdatalog.common.errors import DataError, Place, ProgramError
+from pdatalog.common.log import notices, progress
+from pdatalog.common.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
+from pdatalog.common.matrix_relation import Matrix, MatrixRelation
+from pdatalog.common.values import Value
 from pdatalog.ground.relation import Relation
 from pdatalog.language.chains import Segment
 from pdatalog.language.models import DOCUMENTS, Declaration, FeatureRule
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Predicate, open_atom, variables
-from pdatalog.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
-from pdatalog.models.material import Feature, Material, Reading, Scale, Spread, scale_for
-from pdatalog.models.segments import Segments, Tuples
+from pdatalog.models.dataset import Dataset, Feature, LabelPropagation, NeighbourFeature, Scale, scale_for
+from pdatalog.models.matrix_compiler import MatrixCompiler, Tuples
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.models.tokens import Token, Tokens, vocabulary
-from pdatalog.progress import notices, progress
-from pdatalog.values import Value
 
 # Single precision holds no more, once a count is squared.
 _LARGEST_COUNT = 1e15
 
 
-class Frame(NamedTuple):
+class Schema(NamedTuple):
     """What the material of a fold, or of new documents, must share with what was learned."""
 
     taxonomy: Taxonomy
@@ -42,19 +42,19 @@ class _Part(NamedTuple):
     """One rule. `grid` leads to its tokens, from the documents or, after any `steps` to neighbours, from classes."""
 
     rule: FeatureRule
-    grid: Grid
+    grid: MatrixRelation
     tokens: Sequence[Token]
-    steps: tuple[Grid, ...] = ()
+    steps: tuple[MatrixRelation, ...] = ()
 
 
-def frame_of(material: Material) -> Frame:
+def frame_of(material: Dataset) -> Schema:
     features = material.features
     tokens = {name: feature.tokens for name, feature in features.items()}
     signed = frozenset(name for name, feature in features.items() if feature.is_signed)
-    return Frame(material.taxonomy, tokens, signed, material.spread is not None, material.scale)
+    return Schema(material.taxonomy, tokens, signed, material.spread is not None, material.scale)
 
 
-def pairs_of(segments: Segments, predicate: Predicate | None, place: Place) -> tuple[Array, Array]:
+def pairs_of(segments: MatrixCompiler, predicate: Predicate | None, place: Place) -> tuple[Array, Array]:
     """The codes in the first and last column of a relation."""
     if predicate is None:
         return np.zeros(0, np.int32), np.zeros(0, np.int32)
@@ -68,13 +68,13 @@ def pairs_of(segments: Segments, predicate: Predicate | None, place: Place) -> t
     return found.starts, (found.ends or [found.starts])[-1]
 
 
-def taxonomy_of(segments: Segments, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
+def taxonomy_of(segments: MatrixCompiler, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
     names = segments.constants.in_order(np.concatenate([classes, *edges]))
     return Taxonomy(names, segments.positions(edges[0], names), segments.positions(edges[1], names), place)
 
 
 class Compilation:
-    def __init__(self, model: Declaration, segments: Segments, frame: Frame | None) -> None:
+    def __init__(self, model: Declaration, segments: MatrixCompiler, frame: Schema | None) -> None:
         self._model, self._segments, self._frame = model, segments, frame
         self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
         self._labels = pairs_of(segments, model.labels, model.place)
@@ -94,7 +94,7 @@ class Compilation:
         edges = pairs_of(segments, model.edges.get("@hierarchy"), model.place)
         return taxonomy_of(segments, np.concatenate(classes), edges, model.places.get("@hierarchy"))
 
-    def material(self, uses_corpus: bool) -> Material:
+    def material(self, uses_corpus: bool) -> Dataset:
         model, segments, frame = self._model, self._segments, self._frame
         parts = {name: self._parts(name) for name in model.features if frame is None or name in frame.tokens}
         edges = pairs_of(segments, model.edges.get("@spread"), model.place)
@@ -109,9 +109,9 @@ class Compilation:
         if frame is None:
             features = {name: feature for name, feature in features.items() if feature.is_used}
         labels = self._relation(self._labels, documents, self._taxonomy.classes)
-        return Material(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
+        return Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
 
-    def refreshed(self, whole: Material, names: Sequence[str]) -> Material:
+    def refreshed(self, whole: Dataset, names: Sequence[str]) -> Dataset:
         """With these features, or `@spread`, derived from the labels that are visible here."""
         documents, model = whole.documents, self._model
         fresh = {name: self._feature(name, self._parts(name), documents) for name in names if name in whole.features}
@@ -119,17 +119,17 @@ class Compilation:
         if spread and "@spread" in names:
             spread = self._spread(pairs_of(self._segments, model.edges["@spread"], model.place), documents, whole.scale)
         labels = self._relation(self._labels, documents, self._taxonomy.classes)
-        return Material(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
+        return Dataset(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
 
     def _relation(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
         first, second = self._segments.positions(pairs[0], rows), self._segments.positions(pairs[1], columns)
         kept = (first >= 0) & (second >= 0)
         return summed(first[kept], second[kept], None, (len(rows), len(columns)), self._dtype)
 
-    def _spread(self, edges: tuple[Array, Array], documents: Sequence[Value], scale: Scale) -> Spread | None:
+    def _spread(self, edges: tuple[Array, Array], documents: Sequence[Value], scale: Scale) -> LabelPropagation | None:
         if not (self._frame.spreads if self._frame else len(edges[0])):
             return None
-        spread = Spread(self._relation(edges, documents, documents), scale)
+        spread = LabelPropagation(self._relation(edges, documents, documents), scale)
         return None if spread.is_empty and not self._frame else spread
 
     def _parts(self, name: str) -> list[_Part]:
@@ -200,15 +200,15 @@ class Compilation:
         return feature
 
     def _reading(
-        self, grids: Sequence[Grid], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
-    ) -> list[Reading]:
+        self, grids: Sequence[MatrixRelation], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
+    ) -> list[NeighbourFeature]:
         axes = [documents, *(grid.rows for grid in grids[1:]), documents]
         matrices = [self._segments.matrix(grid, *pair) for grid, pair in zip(grids, pairwise(axes))]
         steps = tuple(sparse.csr_array(self._checked(matrix, rule, signs=False)) for matrix in matrices)
         if len(steps) == 1:
-            reading = Reading((_off_diagonal(steps[0]),), np.zeros(0), tail)
+            reading = NeighbourFeature((_off_diagonal(steps[0]),), np.zeros(0), tail)
         else:
-            reading = Reading(steps, row_sums(steps[0] * transposed(steps[1])), tail)
+            reading = NeighbourFeature(steps, row_sums(steps[0] * transposed(steps[1])), tail)
         return [reading] if reading.of_neighbours(np.ones((len(documents), 1), self._dtype)).any() else []
 
     def _checked(self, matrix: Matrix, rule: FeatureRule, signs: bool) -> Matrix:

@@ -6,26 +6,27 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from pdatalog.arrays import Array, mask_of
-from pdatalog.corpus.columns import is_among, where
-from pdatalog.estimates import ProbReader
-from pdatalog.grids import Grid
+from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.matrices import rows_scaled, without_zeros
+from pdatalog.common.matrix_relation import MatrixRelation
+from pdatalog.common.values import Value
+from pdatalog.data.database import Database
+from pdatalog.data.facts import is_among, where
+from pdatalog.engine.evaluator import Evaluator
+from pdatalog.engine.partition import Partitioner
+from pdatalog.engine.prob import ProbReader
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.settings import Settings
-from pdatalog.language.analysis import Analysis
+from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.models import LABELS, Declaration
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.matrices import rows_scaled, without_zeros
-from pdatalog.models import published, stacked
-from pdatalog.models.compiling import Compilation, Frame, frame_of, pairs_of
-from pdatalog.models.material import Material
+from pdatalog.models.compiling import Compilation, Schema, frame_of, pairs_of
+from pdatalog.models.dataset import Dataset
+from pdatalog.models.default import cross_fitting
+from pdatalog.models.matrix_compiler import MatrixCompiler
+from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
-from pdatalog.models.segments import Segments
 from pdatalog.models.views import Stage
-from pdatalog.parts import Splitter
-from pdatalog.session import Session
-from pdatalog.tables.data import Data
-from pdatalog.values import Value
 
 _EXACTLY = Settings("exact")
 
@@ -33,20 +34,22 @@ _EXACTLY = Settings("exact")
 class Fitted(NamedTuple):
     """All that a model has learned."""
 
-    frame: Frame
+    frame: Schema
     stages: list[Stage]
 
 
 class FittedModels:
     def __init__(
-        self, analysis: Analysis, data: Data, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
+        self, analysis: CheckedProgram, data: Database, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
     ) -> None:
         """The models that `fitted` names are applied as they are."""
         self.analysis, self._data, self._seed, self._given = analysis, data, seed, fitted or {}
         self.fitted = dict(self._given)
         self._posteriors: dict[Predicate, Posterior] = {}
         self._models = analysis.models.by_predicate
-        own: dict[Predicate, Callable[[], Grid]] = {model: partial(self._grid, model) for model in self._models}
+        own: dict[Predicate, Callable[[], MatrixRelation]] = {
+            model: partial(self._grid, model) for model in self._models
+        }
         self.data = replace(data, grids={**data.grids, **own})
 
     def posterior(self, predicate: Predicate) -> Posterior:
@@ -54,11 +57,11 @@ class FittedModels:
             self._posteriors[predicate] = self._fit(self._models[predicate])
         return self._posteriors[predicate]
 
-    def segments(self, settings: Settings = _EXACTLY) -> Segments:
+    def segments(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
         reader = ProbReader(settings._replace(method="exact"))
-        return Segments(
-            Session(self.analysis, self.data, reader, Tracing.NONE), Splitter(self.analysis, self.data), settings
+        return MatrixCompiler(
+            Evaluator(self.analysis, self.data, reader, Tracing.NONE), Partitioner(self.analysis, self.data), settings
         )
 
     def hiding(self, documents: Collection[Value]) -> FittedModels:
@@ -75,7 +78,7 @@ class FittedModels:
                 tables += [facts for facts in analysis.facts if facts.predicate == predicate]
             visible = [where(table, ~is_among(table, 0, hidden)) for table in tables]
             others = [table for table in data.tables if table.predicate != predicate]
-            data = Data([*others, *visible], data.grids, data.replaced | {predicate})
+            data = Database([*others, *visible], data.grids, data.replaced | {predicate})
             models = FittedModels(analysis, data, self._seed, self._given)
         return models
 
@@ -91,11 +94,11 @@ class FittedModels:
         below = partial(self.analysis.models.below, book=self.analysis.book)
         return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
 
-    def _grid(self, predicate: Predicate) -> Grid:
+    def _grid(self, predicate: Predicate) -> MatrixRelation:
         return self.posterior(predicate).grid(self._models[predicate].is_probabilistic)
 
     @contextmanager
-    def _compilation(self, model: Declaration, frame: Frame | None) -> Iterator[Compilation]:
+    def _compilation(self, model: Declaration, frame: Schema | None) -> Iterator[Compilation]:
         segments = self.segments()
         with closing(segments.session) as session:
             session.ignore_evidence()
@@ -109,14 +112,14 @@ class FittedModels:
         if given:
             return relax(material, given.stages, variant)
         if variant.method == "fitted":
-            stages, posterior = stacked.fit(material, partial(self._fold, model, material), variant, self._seed)
+            stages, posterior = cross_fitting.fit(material, partial(self._fold, model, material), variant, self._seed)
         else:
             stages = published.fit(material, variant, self._seed)
             posterior = relax(material, stages, variant)
         self.fitted[name] = Fitted(frame_of(material), stages)
         return posterior
 
-    def _fold(self, model: Declaration, whole: Material, held: Array) -> Material:
+    def _fold(self, model: Declaration, whole: Dataset, held: Array) -> Dataset:
         reads = {
             name: [atom.predicate for each in view.rules for atom in each.others]
             for name, view in model.features.items()

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from pdatalog.errors import Place, ProgramError
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.data.database import Database
 from pdatalog.infer.settings import Settings
-from pdatalog.language.analysis import Analysis
+from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.chains import Segment
 from pdatalog.language.syntax import (
     Aggregate,
@@ -18,10 +19,9 @@ from pdatalog.language.syntax import (
     variables,
 )
 from pdatalog.models.fitting import FittedModels
-from pdatalog.tables.data import Data
 
 
-def output_segment(analysis: Analysis, output: Predicate, place: Place) -> Segment:
+def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) -> Segment:
     """A sum of products, such as Frommholz's equation 1, is a product of matrices."""
     atom = open_atom(output, place)
     document, name, *score = variables(atom)
@@ -38,7 +38,7 @@ def output_segment(analysis: Analysis, output: Predicate, place: Place) -> Segme
     return Segment(document, (name,), (atom,), tuple(score))
 
 
-def with_product(models: FittedModels, output: Predicate, place: Place, settings: Settings) -> Data:
+def with_product(models: FittedModels, output: Predicate, place: Place, settings: Settings) -> Database:
     """The data, with the output as a grid if it is an exact product of a model's scores; else its rule stays."""
     data, segment = models.data, output_segment(models.analysis, output, place)
     if output.arity == 2 or segment.goals != models.analysis.book.rules[output][0].body:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.errors import BudgetError
-from pdatalog.grids import Grid
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import BudgetError
+from pdatalog.common.matrices import rows_scaled, softmax
+from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.language.variants import ModelVariant
-from pdatalog.matrices import rows_scaled, softmax
-from pdatalog.models.configurations import over_best_configurations
-from pdatalog.models.material import Material
+from pdatalog.models.dataset import Dataset
+from pdatalog.models.papers.configurations import over_best_configurations
 from pdatalog.models.views import Scorer, Stage
 
 _SETTLED = 1e-9
@@ -39,11 +39,11 @@ class Posterior:
         chances /= chances.sum(axis=1, keepdims=True)
         return chances
 
-    def grid(self, probabilistic: bool) -> Grid:
+    def grid(self, probabilistic: bool) -> MatrixRelation:
         documents, classes = self.material.documents, self.material.taxonomy.classes
         if probabilistic:
-            return Grid(documents, classes, self.probabilities, omits_zeros=True, known=self.material.labels)
-        return Grid(documents, classes, self.scores, omits_zeros=self._variant.method == "megadocument")
+            return MatrixRelation(documents, classes, self.probabilities, omits_zeros=True, known=self.material.labels)
+        return MatrixRelation(documents, classes, self.scores, omits_zeros=self._variant.method == "megadocument")
 
     @cached_property
     def all_scores(self) -> Array:
@@ -59,7 +59,7 @@ class Posterior:
         return reads and self._variant.relax == "best"
 
 
-def relax(material: Material, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:
+def relax(material: Dataset, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:
     """Every document is updated at once. A stage that repeats is left when the beliefs have settled."""
     posterior = Posterior(Scorer(material, material.known), stages[0], variant)
     if len(stages) > 1 and material.size * material.taxonomy.size > _MOST_BELIEFS:

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pdatalog import limits
-from pdatalog.arrays import Array
-from pdatalog.errors import Cell, DataError, Place
-from pdatalog.grids import Matrix
-from pdatalog.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
-from pdatalog.values import Value, spell
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import Cell, DataError, Place
+from pdatalog.common.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
+from pdatalog.common.matrix_relation import Matrix
+from pdatalog.common.values import Value, spell
 
 _LONGEST_CYCLE_SHOWN = 12
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.grids import Lazy
+from pdatalog.common.arrays import Array
+from pdatalog.common.matrix_relation import Lazy
+from pdatalog.common.values import Value
 from pdatalog.language.models import FeatureRule
 from pdatalog.language.syntax import Constant, Variable
-from pdatalog.models.segments import Coded
-from pdatalog.values import Value
+from pdatalog.models.matrix_compiler import Coded
 
 type Token = tuple[Value, ...]
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.arrays import Array
-from pdatalog.grids import Matrix
-from pdatalog.matrices import (
+from pdatalog.common.arrays import Array
+from pdatalog.common.matrices import (
     add_product,
     columns_scaled,
     dense,
@@ -18,7 +17,8 @@ from pdatalog.matrices import (
     softmax,
     unit_rows,
 )
-from pdatalog.models.material import Material
+from pdatalog.common.matrix_relation import Matrix
+from pdatalog.models.dataset import Dataset
 
 # Features that every model has: a 1 for each document, and the labels as `@spread` carries them.
 BIAS, NEARNESS = "@prior", "@spread"
@@ -50,7 +50,7 @@ class Weighting(NamedTuple):
         return unit_rows(counts) if kind in ("tfidf", "unit") else counts
 
 
-class Table(NamedTuple):
+class LinearScorer(NamedTuple):
     """Scores are `(tokens @ weights) ** power`, summed along any `paths`, plus `per_token` for each token."""
 
     weights: Matrix | None = None
@@ -60,11 +60,11 @@ class Table(NamedTuple):
     power: float = 1
 
 
-class Descent(NamedTuple):
+class TopDownScorer(NamedTuple):
     """A choice at each inner node, and the best path. Edges are sorted by their parent, from the top down."""
 
     # These have a column for each edge, and `selected` has one for each choice.
-    table: Table
+    table: LinearScorer
     selected: Matrix
     choice_starts: Array
     # Nodes from `classes` on are the top, and the inner categories on the way through them.
@@ -95,7 +95,7 @@ class View(NamedTuple):
     feature: str
     name: str
     weighting: Weighting
-    parts: tuple[Table | Descent, ...]
+    parts: tuple[LinearScorer | TopDownScorer, ...]
     # The weight that it has, at unit spread, until the labels say otherwise; and whether it may be negative.
     prior: float = 0
     signed: bool = False
@@ -120,7 +120,7 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
     merged: dict[int, tuple[Matrix, Array]] = {}
     for tokens, view, weight in terms:
         for part in view.parts:
-            if isinstance(part, Descent):
+            if isinstance(part, TopDownScorer):
                 total += weight * part.scores(tokens)
                 continue
             if part.paths is not None and id(part.paths) not in along:
@@ -146,9 +146,7 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
 class Scorer:
     """Scores documents under some beliefs about the classes of all."""
 
-    def __init__(
-        self, material: Material, beliefs: Matrix, walked: dict[int, tuple[View, Array]] | None = None
-    ) -> None:
+    def __init__(self, material: Dataset, beliefs: Matrix, walked: dict[int, tuple[View, Array]] | None = None) -> None:
         self.material, self.beliefs = material, beliefs
         # The scores of views that spread, which no belief changes, by the view's identity.
         self.walked = walked or {}

@@ -1,0 +1,1 @@
+"""`Program`: reads a program's files and data, and builds its engine."""

@@ -1,0 +1,93 @@
+"""What a program says. A change gives a new definition, or raises and leaves this one as it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import UsageError, raise_first
+from pdatalog.common.values import Number, Value
+from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.retraction import retract, retracted_rows
+from pdatalog.language.sources import Reader
+from pdatalog.language.syntax import FactRun, Facts, Query, Statement
+
+
+@dataclass(frozen=True)
+class Definition:
+    parameters: Mapping[str, Number]
+    statements: tuple[Statement, ...] = ()
+    files: frozenset[Path] = frozenset()
+    # The tables that Python gave, and the names of those with no rows and no columns, whose arity is unknown.
+    given: tuple[Facts, ...] = ()
+    given_empty: frozenset[str] = frozenset()
+    # An analysis that lacks at most some certain facts.
+    earlier: CheckedProgram | None = field(default=None, repr=False)
+
+    @cached_property
+    def analysis(self) -> CheckedProgram:
+        """It sees the given tables without their rows, which are data like those of files."""
+        return CheckedProgram(self.statements, list(map(_without_rows, self.given)), self.parameters, self.given_empty)
+
+    def extended(self, reader: Reader, keep_queries: bool = True) -> Definition:
+        raise_first(reader.errors)
+        added = [statement for statement in reader.statements if keep_queries or not isinstance(statement, Query)]
+        if not added:
+            return self
+        new = replace(self, statements=(*self.statements, *added), files=frozenset(reader.files))
+        runs = [statement for statement in added if isinstance(statement, FactRun)]
+        if len(runs) < len(added) or any(facts.weights is not None for run in runs for facts in run.facts):
+            return new._checked()
+        # Certain facts cannot make other statements wrong, so a loop that adds them analyses nothing.
+        earlier = self.earlier or self.analysis
+        for run in runs:
+            earlier.check_names(run)
+        return replace(new, earlier=earlier)
+
+    def with_table(self, name: str, facts: Facts | None) -> Definition:
+        if facts is None:
+            return replace(self, given_empty=self.given_empty | {name})
+        new = replace(self, given=(*self.given, facts))
+        return new if facts.weights is None else new._checked()
+
+    def with_parameters(self, values: Mapping[str, Number]) -> Definition:
+        new = replace(self, parameters={**self.parameters, **values})._checked()
+        new.refuse_unknown_parameters()
+        return new
+
+    def without(self, pattern: str) -> tuple[Definition, int]:
+        statements, count = retract(self.statements, pattern)
+        given = list(self.given)
+        for position, gone in enumerate(retracted_rows(self.statements, pattern, self.given)):
+            if gone.any():
+                given[position] = _only(given[position], np.flatnonzero(~gone))
+                count += int(gone.sum())
+        return replace(self, statements=tuple(statements), given=tuple(given))._checked(), count
+
+    def refuse_unknown_parameters(self) -> None:
+        raise_first([gap for gap in self.analysis.gaps if isinstance(gap, UsageError)])
+
+    def _checked(self) -> Definition:
+        new = replace(self, earlier=None)
+        raise_first(new.analysis.errors)
+        return new
+
+
+def _without_rows(facts: Facts) -> Facts:
+    weights = None if facts.weights is None else facts.weights[:0]
+    return facts._replace(size=0, values=[], columns=tuple(column[:0] for column in facts.columns), weights=weights)
+
+
+def _only(facts: Facts, rows: Array) -> Facts:
+    """These rows, with the values that they hold and the places that they had."""
+    values, columns, locate = list[Value](), [], facts.locate
+    for column in facts.columns:
+        used, codes = np.unique(column[rows], return_inverse=True)
+        columns.append((codes + len(values)).astype(np.int32))
+        values += [facts.values[code] for code in used.tolist()]
+    weights = None if facts.weights is None else facts.weights[rows]
+    kept = facts._replace(size=len(rows), values=values, columns=tuple(columns), weights=weights)
+    return kept._replace(locate=(lambda row, name: locate(int(rows[row]), name)) if locate else None)

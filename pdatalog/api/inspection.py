@@ -1,0 +1,89 @@
+"""All the errors and warnings of a program at once."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from pdatalog.api.definition import Definition
+from pdatalog.api.loader import Loader
+from pdatalog.common.errors import Error, Place, ProgramWarning
+from pdatalog.common.values import Number, Value
+from pdatalog.data.database import Database
+from pdatalog.engine.engine import Engine
+from pdatalog.language import lint
+from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.questions import Question, everything_in
+from pdatalog.language.sources import Reader
+from pdatalog.language.syntax import Clause, Constant, Not, Predicate, Query, walk
+
+
+def findings(reader: Reader, store: Loader, parameters: Mapping[str, Number]) -> list[Error]:
+    """Errors first, and each kind in the order of the text."""
+    definition = Definition(parameters, tuple(reader.statements))
+    analysis = definition.analysis
+    data, remarks = store.contents(definition, needs_folder=False).read(analysis.all(Query))
+    found = [*reader.errors, *analysis.errors, *analysis.gaps, *remarks, *lint.warnings(analysis)]
+    questions = []
+    for query in analysis.all(Query):
+        try:
+            questions.append(analysis.question(query))
+        except Error as error:
+            found.append(error)
+    found += _negative_cycles(analysis, data, questions)
+
+    def position(finding: Error) -> tuple[bool, str, int]:
+        place = finding.place
+        where = (place.source.name, place.start) if isinstance(place, Place) else ("", 0)
+        return isinstance(finding, ProgramWarning), *where
+
+    return sorted({str(finding): finding for finding in found}.values(), key=position)
+
+
+def _negative_cycles(analysis: CheckedProgram, data: Database, questions: list[Question]) -> Iterator[Error]:
+    """Only grounding can tell whether recursive negation is a cycle."""
+    book = analysis.book
+    suspects = {
+        book.component[rule.head.predicate]: rule
+        for rule in analysis.rules
+        for goal, atom in rule.calls()
+        if isinstance(goal, Not) and book.is_recursive(rule, atom.predicate)
+    }
+    if not suspects or not analysis.is_stratified:
+        return
+    whole = []
+    for rule in suspects.values():
+        predicate = rule.head.predicate
+        if book.modes.can_call(predicate, ()):
+            whole.append(everything_in(predicate, rule.place))
+    for question in whole if len(whole) == len(suspects) else [*whole, *questions]:
+        try:
+            Engine(analysis, data).session().check_negation(question)
+        except Error as error:
+            yield error
+
+
+class PredicateInfo(NamedTuple):
+    name: str
+    arity: int
+    # None for a model, or for what a corpus works out on demand.
+    facts: int | None
+    rules: int
+    is_uncertain: bool
+
+
+def predicates_of(analysis: CheckedProgram, data: Database) -> list[PredicateInfo]:
+    facts, rules = Counter[Predicate](), Counter[Predicate]()
+    for block in (*analysis.facts, *data.tables):
+        facts[block.predicate] += block.size
+    for clause in analysis.all(Clause):
+        (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
+    own = sorted(predicate for predicate in analysis.defined if not predicate.role)
+    computed = {*data.grids, *analysis.models.by_predicate}
+    counts = {predicate: None if predicate in computed else facts[predicate] for predicate in own}
+    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.book.random) for p in own]
+
+
+def constants_of(analysis: CheckedProgram, data: Database) -> set[Value]:
+    nodes = (node for rule in analysis.rules for node in walk(rule.head, *rule.body))
+    stored = {id(block.values): block.values for block in (*analysis.facts, *data.tables)}
+    return {node.value for node in nodes if isinstance(node, Constant)}.union(*stored.values())

@@ -1,0 +1,123 @@
+"""A program's data: the files of its `@input`s and its corpus, each read once."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from pdatalog.api.definition import Definition
+from pdatalog.common.errors import DataError, Error, ProgramWarning, raise_first
+from pdatalog.data import inputs
+from pdatalog.data.database import Database
+from pdatalog.data.reading import Reading
+from pdatalog.data.repeats import repeated_rows
+from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.syntax import Facts, Input, Query
+
+if TYPE_CHECKING:
+    from pdatalog.corpus.corpus import Corpus
+
+type Folder = str | os.PathLike[str] | Corpus | None
+
+
+class Loader:
+    def __init__(self, source: Folder) -> None:
+        self._corpus: Corpus | None = None
+        if source is None or isinstance(source, (str, os.PathLike)):
+            self.folder = None if source is None else Path(source)
+        else:
+            self._corpus, self.folder = source, source.folder
+        self._files: dict[Input, tuple[Facts | None, list[ProgramWarning]]] = {}
+
+    def over(self, corpus: Corpus) -> Loader:
+        """With another form of its corpus, and the files that it has read."""
+        other = Loader(corpus)
+        other._files = self._files
+        return other
+
+    def files(self, definition: Definition) -> list[Facts]:
+        """The rows of the `@input`s."""
+        return self._read_inputs(definition, needs_folder=False)[0]
+
+    def checked(self, definition: Definition) -> tuple[Database, list[Error]]:
+        """The data and the warnings about it. Raises the first fault of the program or the data."""
+        return self.sound_contents(definition).checked()
+
+    def sound_contents(self, definition: Definition) -> Contents:
+        raise_first([*definition.analysis.errors, *definition.analysis.gaps])
+        contents = self.contents(definition)
+        _refuse_errors([*contents.remarks, *contents.reading.errors])
+        return contents
+
+    def read(self, definition: Definition) -> Database:
+        """As much of the data as can be read."""
+        return self.contents(definition).read()[0]
+
+    def contents(self, definition: Definition, needs_folder: bool = True) -> Contents:
+        analysis = definition.analysis
+        files, remarks = self._read_inputs(definition, needs_folder)
+        tables, supplied = [*definition.given, *files], Database()
+        if analysis.uses_corpus:
+            from pdatalog.corpus.corpus import Corpus, read_corpus
+
+            try:
+                self._corpus = self._corpus or (read_corpus(self.folder) if self.folder else Corpus({}))
+            except Error as error:
+                remarks.append(error)
+            else:
+                supplied = self._corpus.supply(analysis.stated, [*analysis.facts, *tables])
+        return Contents(analysis, Reading(analysis, tables, supplied.tables), supplied, remarks)
+
+    def _read_inputs(self, definition: Definition, needs_folder: bool) -> tuple[list[Facts], list[Error]]:
+        analysis = definition.analysis
+        given = {facts.predicate.name for facts in definition.given} | definition.given_empty
+        tables, remarks = [], list[Error]()
+        for table in analysis.inputs:
+            try:
+                if table not in self._files and (path := inputs.find_file(table, self.folder)):
+                    warnings: list[ProgramWarning] = []
+                    self._files[table] = inputs.read_file(path, table, warnings), warnings
+            except Error as error:
+                remarks.append(error)
+                continue
+            facts, warnings = self._files.get(table, (None, []))
+            tables += [facts] if facts else []
+            remarks += warnings
+            if table in self._files or table.predicate.name in given or not (needs_folder or self.folder or table.path):
+                continue
+            # An optional table may be absent from the data, but the data as a whole may not.
+            if not table.optional or not (table.path or self.folder or self._corpus or given):
+                remarks.append(inputs.missing_file(table, self.folder))
+            elif not analysis.uses_corpus:
+                remarks += inputs.misnamed_files(table, self.folder, analysis.inputs)
+        return tables, remarks
+
+
+class Contents(NamedTuple):
+    """What a store holds for one definition. The queries have a say in which cells are numbers."""
+
+    analysis: CheckedProgram
+    reading: Reading
+    supplied: Database
+    remarks: list[Error]
+
+    def read(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:
+        """The data, and the errors and warnings about it."""
+        remarks = [*self.remarks, *self.reading.errors]
+        try:
+            changes = self.reading.changes(queries)
+        except DataError as error:
+            changes = self.reading.changes(())
+            remarks.append(error)
+        tables = self.reading.tables(changes)
+        remarks += repeated_rows(tables, self.analysis.book)
+        return Database([*self.supplied.tables, *tables], self.supplied.grids), remarks
+
+    def checked(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:
+        data, remarks = self.read(queries)
+        _refuse_errors(remarks)
+        return data, remarks
+
+
+def _refuse_errors(remarks: list[Error]) -> None:
+    raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])

@@ -1,0 +1,323 @@
+"""The public face of a program."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Unpack
+
+from pdatalog.api.definition import Definition
+from pdatalog.api.inspection import PredicateInfo, constants_of, findings, predicates_of
+from pdatalog.api.loader import Contents, Folder, Loader
+from pdatalog.api.options import Options, parameters_of, settings_of
+from pdatalog.common.cluster import using
+from pdatalog.common.errors import BudgetError, Error, NotANumber, UsageError, within_limits
+from pdatalog.common.files import replacing
+from pdatalog.common.values import Number, Value
+from pdatalog.data.frames import read_frame
+from pdatalog.data.spellings import Changes
+from pdatalog.engine.engine import Engine
+from pdatalog.explain.explanation import Explanation
+from pdatalog.infer.settings import Settings
+from pdatalog.language import lint
+from pdatalog.language.parser import parse_query
+from pdatalog.language.printing import statement_text
+from pdatalog.language.questions import Question
+from pdatalog.language.sources import ProgramFile, Reader, source_of
+from pdatalog.language.syntax import Input, Junction, Query
+from pdatalog.learn.examples import Example, read_examples, tabulate
+from pdatalog.results.answers import Answers, ranked
+from pdatalog.results.parquet import Written, write_parts
+
+_REMEMBERED_ROWS = 1_000_000
+_REMEMBERED_QUESTIONS = 1000
+_REMEMBERED_ENGINES = 3
+
+
+class Program:
+    """Rules and facts. Nothing is evaluated until a query needs it, and a failed change changes nothing."""
+
+    def __init__(self, text: str = "", *, facts: Folder = None, params: Mapping[str, Number] | None = None) -> None:
+        self._store = Loader(facts)
+        self._lock = threading.RLock()
+        self._adopt(Definition(parameters_of(params)))
+        if text:
+            self.add(text)
+
+    def _adopt(self, definition: Definition) -> None:
+        self._definition = definition
+        self._contents: Contents | None = None
+        # One for each way in which recent queries have read the tables' cells.
+        self._engines: list[tuple[Changes, Engine]] = []
+        self._questions: dict[Query, Question] = {}
+        self._answers: dict[object, Answers] = {}
+        self._remembered_rows = 0
+        self._data_warnings: list[Error] = []
+
+    def __copy__(self) -> Program:
+        """A program that says the same, and changes on its own."""
+        twin = object.__new__(Program)
+        twin._store, twin._lock = self._store, self._lock
+        twin._adopt(self._definition)
+        return twin
+
+    def add(self, text: str) -> None:
+        """Add clauses, directives or queries."""
+        with self._locked():
+            self._adopt(self._definition.extended(self._read(text, "<program>")))
+
+    def include(self, *files: ProgramFile) -> None:
+        """Add paths, shipped programs by name, or open binary files. A path is read only once."""
+        with self._locked():
+            self._adopt(self._definition.extended(Reader(files, self._definition.files)))
+
+    def add_facts(self, predicate: str, table: Any, *, weight: Any = None) -> None:
+        """Add a fact for each row. `weight` is a column's name or position, or an array."""
+        with self._locked():
+            inputs = (s for s in self._definition.statements if isinstance(s, Input) and s.predicate.name == predicate)
+            facts = read_frame(predicate, table, weight, next(inputs, None), f"the table for {predicate}")
+            self._adopt(self._definition.with_table(predicate, facts))
+
+    def retract(self, pattern: str) -> int:
+        """Remove a statement, the facts that match an atom, or all of a `name/arity`. Returns how many went."""
+        with self._locked():
+            definition, count = self._definition.without(pattern)
+            self._adopt(definition)
+            return count
+
+    def set_params(self, params: Mapping[str, Number]) -> None:
+        with self._locked():
+            self._adopt(self._definition.with_parameters(parameters_of(params)))
+
+    def execute(self, text: str, *, name: str = "<input>", **options: Unpack[Options]) -> list[Answers]:
+        """Add the text's clauses and directives, and answer its queries without keeping them. All or nothing."""
+        settings = settings_of(options)
+        with self._locked(), using(options.get("client")):
+            before, reader = self._definition, self._read(text, name)
+            if (extended := before.extended(reader, keep_queries=False)) is not before:
+                self._adopt(extended)
+            try:
+                queries = [statement for statement in reader.statements if isinstance(statement, Query)]
+                return self._answer(queries, settings) if queries else []
+            except BaseException:
+                if extended is not before:
+                    self._adopt(before)
+                raise
+
+    def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
+        """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
+        settings = settings_of(options)
+        with self._locked(), using(options.get("client")):
+            query, key = _query(goal, evidence), (goal, evidence, settings)
+            if key not in self._answers:
+                answers = self._answer([query], settings)[0]
+                self._remembered_rows += len(answers) + 100
+                if self._remembered_rows > _REMEMBERED_ROWS:
+                    self._answers, self._remembered_rows = {}, len(answers)
+                self._answers[key] = answers
+            return self._answers[key]
+
+    def probability(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> float:
+        """The probability of a goal without variables. It is exact unless you give a `tolerance`."""
+        tolerance = options.get("tolerance")
+        options.setdefault("method", "exact" if tolerance is None else "auto")
+        query = _query(goal, evidence)
+        with self._working([query]):
+            self._ground_question(query)
+            options["min_probability"] = options["top"] = None
+            answers = self.query(goal, evidence=evidence, **options)
+        _, _, probability, lower, upper, method = answers[0]
+        if method != "exact" and (tolerance is None or max(upper - probability, probability - lower) > tolerance):
+            hint = "pass a `tolerance=` that allows this, or call `query` for the interval"
+            raise BudgetError(f"the probability is only known to lie between {lower:.6g} and {upper:.6g}", hint=hint)
+        return probability
+
+    def run(self, goals: Sequence[str] | None = None, **options: Unpack[Options]) -> list[Answers]:
+        """The answers to the program's own queries, or to these instead, solved together."""
+        settings = settings_of(options)
+        with self._locked(), using(options.get("client")):
+            return self._answer(self._asked(goals), settings)
+
+    def write_parts(
+        self, folder: str | os.PathLike[str], goals: Sequence[str] | None = None, **options: Unpack[Options]
+    ) -> Written:
+        """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
+        settings = settings_of(options)
+        queries = self._asked(goals)
+        with self._working(queries) as engine, using(options.get("client")):
+            found = engine.in_parts(list(map(self._question, queries)), settings, held=False)
+            if settings.top is not None:
+                return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
+            return write_parts(Path(folder), [(ranked([part], None) for part in parts) for parts in found])
+
+    def explain(
+        self, goal: str, *, evidence: str | None = None, proofs: int = 3, **options: Unpack[Options]
+    ) -> Explanation:
+        """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
+        from pdatalog.explain.explainer import explain
+
+        if not isinstance(proofs, int) or proofs < 0:
+            raise UsageError(f"`proofs` must be a whole number from 0, not {proofs!r}")
+        query = _query(goal, evidence)
+        with self._working([query]) as engine, using(options.get("client")):
+            return explain(engine, query, proofs, settings_of(options))
+
+    def formula(
+        self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
+    ) -> Any:
+        """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
+        from pdatalog.learn.calculus import formula
+
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return formula(engine, self._ground_question(query), _exactly(budget), facts)
+
+    def gradient(
+        self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
+    ) -> dict[str, float]:
+        """The probability's derivative for each parameter and, with `facts`, for each other weight."""
+        from pdatalog.learn.calculus import gradient
+
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return gradient(engine, self._ground_question(query), _exactly(budget), facts)
+
+    def fit(
+        self,
+        examples: Iterable[Example] | str | os.PathLike[str],
+        *,
+        params: Sequence[str] | None = None,
+        budget: float | None = None,
+    ) -> dict[str, float]:
+        """Set the parameters, or just these, to make the examples most likely. Returns the learned values."""
+        from pdatalog.learn.fit import learn
+
+        from_file = isinstance(examples, (str, os.PathLike))
+        goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
+        queries = list(map(_query, goals))
+        with self._working(queries) as engine:
+            learned = learn(engine, list(map(self._ground_question, queries)), observations, params, _exactly(budget))
+            self.set_params(learned)
+            return learned
+
+    def plan(self, goal: str, *, evidence: str | None = None, budget: float | None = None) -> list[str]:
+        """What answering the goal would take, a line for each stage."""
+        query = _query(goal, evidence)
+        with self._working([query]) as engine:
+            return engine.outline(self._question(query), _exactly(budget))
+
+    @property
+    def params(self) -> dict[str, Number]:
+        return dict(self._definition.analysis.parameters)
+
+    @property
+    def statements(self) -> list[str]:
+        """The program's text, with what it includes and with its parameters as they are set."""
+        return [statement_text(statement, self._definition.parameters) for statement in self._definition.statements]
+
+    def predicates(self) -> list[PredicateInfo]:
+        with self._locked():
+            return predicates_of(self._definition.analysis, self._store.read(self._definition))
+
+    def constants(self) -> set[Value]:
+        with self._locked():
+            return constants_of(self._definition.analysis, self._store.read(self._definition))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `statements` to a file, whole or not at all."""
+        if self._definition.given:
+            raise UsageError("the tables from `add_facts` are not text", hint="write them as files for `@input`")
+        with replacing(Path(path)) as partial:
+            partial.write_text("".join(f"{statement}\n" for statement in self.statements), encoding="utf-8")
+
+    @property
+    def warnings(self) -> list[Error]:
+        """What is legal but probably a mistake, in the program and in the data that has been read."""
+        with self._lock:
+            return [*lint.warnings(self._definition.analysis), *self._data_warnings]
+
+    def _read(self, text: str, name: str) -> Reader:
+        if not isinstance(text, str):
+            raise UsageError(f"a program is text, not a {type(text).__name__} object", hint="for a file, use `load`")
+        return Reader([source_of(text, name)], self._definition.files)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._lock, within_limits():
+            yield
+
+    @contextmanager
+    def _working(self, queries: Sequence[Query]) -> Iterator[Engine]:
+        """An engine over the data as these queries read it."""
+        with self._locked():
+            contents = self._contents = self._contents or self._store.sound_contents(self._definition)
+            changes = contents.reading.changes(queries)
+            engine = next((engine for own, engine in self._engines if own == changes), None)
+            if engine is None:
+                data, self._data_warnings = contents.checked(queries)
+                engine = Engine(contents.analysis, data)
+                self._engines = [(changes, engine), *self._engines][:_REMEMBERED_ENGINES]
+            try:
+                yield engine
+            except NotANumber as error:
+                raise contents.reading.blame(error, queries) or error from None
+
+    def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
+        with self._working(queries) as engine:
+            return engine.answer(list(map(self._question, queries)), settings)
+
+    def _asked(self, goals: Sequence[str] | None) -> list[Query]:
+        if goals is None:
+            return self._definition.analysis.all(Query)
+        return list(map(_query, [goals] if isinstance(goals, str) else goals))
+
+    def _question(self, query: Query) -> Question:
+        if query not in self._questions:
+            if len(self._questions) >= _REMEMBERED_QUESTIONS:
+                self._questions.clear()
+            self._questions[query] = self._definition.analysis.question(query)
+        return self._questions[query]
+
+    def _ground_question(self, query: Query) -> Question:
+        question = self._question(query)
+        for variable in question.variables:
+            hint = "give it a value; `query` lists all the answers"
+            raise UsageError(f"this goal has the variable `{variable.shown}`", variable.place, hint)
+        return question
+
+
+def load(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number] | None = None) -> Program:
+    """A program from paths, names of shipped programs, or open binary files."""
+    program = Program(facts=facts, params=params)
+    program.include(*files)
+    program._definition.refuse_unknown_parameters()
+    return program
+
+
+def check(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number] | None = None) -> list[Error]:
+    """Every error and warning in what `load` would read. Without `facts`, that folder's tables are not missed."""
+    with within_limits():
+        return findings(Reader(files), Loader(facts), parameters_of(params))
+
+
+def _query(goal: str, evidence: str | None = None) -> Query:
+    if not isinstance(goal, str) or not isinstance(evidence or "", str):
+        raise UsageError("a goal and its evidence are text", hint='write `query("p(X)", evidence="q & not r")`')
+    with within_limits():
+        return _parsed(goal, evidence)
+
+
+@lru_cache(_REMEMBERED_QUESTIONS)
+def _parsed(goal: str, evidence: str | None) -> Query:
+    query = parse_query(goal)
+    if not evidence:
+        return query
+    more = parse_query(evidence, "<evidence>")
+    goals = tuple(each for each in (query.given, more.goal, more.given) if each)
+    return query._replace(given=Junction("&", goals, more.place))
+
+
+def _exactly(budget: float | None) -> Settings:
+    return settings_of({"method": "exact", "budget": budget})

@@ -1,0 +1,217 @@
+"""A program over a corpus, and the relation that holds its verdicts."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdatalog.api.definition import Definition
+from pdatalog.api.loader import Loader
+from pdatalog.api.options import parameters_of
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.log import notices
+from pdatalog.common.matrices import rearranged
+from pdatalog.common.matrix_relation import MatrixRelation, cells_of
+from pdatalog.common.tasks import has_cluster, in_threads, parallel_map
+from pdatalog.common.values import Number, Value
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import TABLES, read_folder
+from pdatalog.infer.settings import Settings
+from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
+from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
+from pdatalog.language.syntax import Predicate
+from pdatalog.models.compiling import pairs_of, taxonomy_of
+from pdatalog.models.fitting import Fitted, FittedModels
+from pdatalog.models.matrix_compiler import MatrixCompiler
+from pdatalog.models.outputs import output_segment
+from pdatalog.models.taxonomy import Taxonomy
+
+_BLOCKS_PER_TASK = 8
+
+
+class ScoreMatrix(NamedTuple):
+    """Probabilities or scores, with a row for each document and a column for each class of the taxonomy."""
+
+    documents: list[Value]
+    taxonomy: Taxonomy
+    grid: MatrixRelation
+    are_probabilities: bool
+    # Where the grid has each document, or -1, and where the taxonomy has each of its columns.
+    rows: Array
+    columns: Array
+    # Whether the values are all worked out, so that sending them to a cluster would only cost time.
+    are_ready: bool = False
+
+    def in_tasks[Result](self, function: Callable[..., Result], blocks: list[Array], *shared: Any) -> Iterator[Result]:
+        """`function(*shared, block)` for each block. Blocks are small, so a task has several."""
+        groups = [blocks[start : start + _BLOCKS_PER_TASK] for start in range(0, len(blocks), _BLOCKS_PER_TASK)]
+        if self.are_ready or not has_cluster():
+            return in_threads(partial(function, *shared), blocks)
+        return chain.from_iterable(parallel_map(_each, groups, function, shared))
+
+    def values(self, rows: Array) -> Array:
+        """A class without a score has minus infinity."""
+        places = self.rows[rows]
+        wanted = np.unique(places[places >= 0])
+        block, omits_zeros = self.grid.block(wanted), self.grid.omits_zeros
+        block = rearranged(block, np.where(places < 0, -1, wanted.searchsorted(places)))
+        if isinstance(block, np.ndarray) and np.array_equal(self.columns, np.arange(self.taxonomy.size)):
+            return block if self.are_probabilities or not omits_zeros else np.where(block == 0, -np.inf, block)
+        values = np.full((len(rows), self.taxonomy.size), 0.0 if self.are_probabilities else -np.inf)
+        own, columns, numbers = cells_of(block, omits_zeros)
+        kept = self.columns[columns] >= 0
+        values[own[kept], self.columns[columns[kept]]] = numbers[kept]
+        return values
+
+
+def _each[Result](function: Callable[..., Result], shared: tuple[Any, ...], blocks: list[Array]) -> list[Result]:
+    return [function(*shared, block) for block in blocks]
+
+
+def definition_of(program: ProgramFile, params: Mapping[str, Number] | None) -> Definition:
+    definition = Definition(parameters_of(params)).extended(Reader([program]), keep_queries=False)
+    definition.refuse_unknown_parameters()
+    return definition
+
+
+def default_program(corpus: Corpus) -> Path:
+    return shipped_programs()["catalogue" if corpus.subcategories.size else "hypertext"]
+
+
+def corpus_in(source: str | os.PathLike[str] | Corpus, embed: Embedder | None, whole: bool = True) -> Corpus:
+    """A program without `@corpus` has its own idea of the folder's tables, and shares only the split."""
+    if isinstance(source, Corpus):
+        return source.embedded_by(embed)
+    return Corpus(read_folder(Path(source), TABLES if whole else ["split"]), embed, Path(source))
+
+
+class Experiment:
+    """The labels of the `hidden` documents are not there for any rule or model."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        store: Loader,
+        corpus: Corpus,
+        hidden: Collection[Value] = (),
+        seed: int = 0,
+        fitted: Mapping[str, Fitted] | None = None,
+    ) -> None:
+        self.definition, self.hidden, self.seed, self._given = definition, hidden, seed, fitted
+        self.corpus = corpus.hiding(hidden) if hidden else corpus
+        self.store, self._whole = store.over(self.corpus), corpus
+        analysis = definition.analysis
+        data, self.warnings = self.store.checked(definition)
+        self.output, self._place = output_of(definition)
+        self.models = FittedModels(analysis, data, seed, fitted)
+        own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
+        # Whether any labels come from elsewhere than the corpus.
+        self.hides_by_rules = bool(own_labels) or LABELS in analysis.stated
+        if self.hides_by_rules:
+            self.models = self.models.hiding(hidden)
+
+    def hiding(self, documents: Collection[Value], fitted: Mapping[str, Fitted] | None = None) -> Experiment:
+        return Experiment(self.definition, self.store, self._whole, [*self.hidden, *documents], self.seed, fitted)
+
+    def with_parameters(self, values: Mapping[str, Number]) -> Experiment:
+        definition = self.definition.with_parameters(parameters_of(values))
+        return Experiment(definition, self.store, self._whole, self.hidden, self.seed, self._given)
+
+    @cached_property
+    def model(self) -> Declaration | None:
+        """The one that the output is, or else the last that it is derived from."""
+        analysis = self.definition.analysis
+        models, below = analysis.models.by_predicate, analysis.models.below([self.output], analysis.book)
+        return models.get(self.output) or next((models[each] for each in reversed(models) if each in below), None)
+
+    @cached_property
+    def labels(self) -> list[tuple[Value, ...]]:
+        """The visible ones, in the order of their table."""
+        predicate = self.model.labels if self.model else LABELS
+        if not self.hides_by_rules:
+            return self.corpus.labels
+        values = self._segments.constants.values
+        columns = pairs_of(self._segments, predicate, self._place)
+        return list(zip(*[[values[code] for code in column.tolist()] for column in columns]))
+
+    def fit(self) -> None:
+        analysis = self.definition.analysis
+        for predicate in analysis.models.below([self.output], analysis.book) & analysis.models.by_predicate.keys():
+            self.models.posterior(predicate)
+
+    def check_read(self, **given: object) -> None:
+        """Point out what was given for a relation of the corpus that no verdict depends on."""
+        analysis = self.definition.analysis
+        read = {predicate.name for predicate in analysis.models.below([self.output], analysis.book)}
+        for name, value in given.items():
+            if value is not None and read.isdisjoint({name, f"{name}_at", f"category_{name}"}):
+                notices.warning("this program does not read `%s`, so what was given for it plays no part", name)
+
+    @cached_property
+    def verdicts(self) -> ScoreMatrix:
+        if self.model and self.model.predicate == self.output:
+            posterior = self.models.posterior(self.output)
+            material, grid = posterior.material, posterior.grid(self.output.arity == 2)
+            axes = np.arange(material.size), np.arange(material.taxonomy.size)
+            return ScoreMatrix(
+                list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
+            )
+        segments, grid = self._segments, self._output_grid(0)
+        if segments.estimates:
+            notices.warning(
+                "these verdicts are estimates, as they rest on %d sampled probabilities", segments.estimates
+            )
+        documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
+        documents = documents or self.corpus.documents or segments.constants.in_order(segments.codes(grid.rows))
+        taxonomy = self.taxonomy_with(list(grid.columns))
+        return self._laid_out(grid, documents, taxonomy)
+
+    def bounds(self) -> list[ScoreMatrix]:
+        """The verdicts at both ends of the intervals, if they rest on any estimate."""
+        documents, taxonomy, *_ = self.verdicts
+        if "_segments" not in vars(self) or not self._segments.estimates:
+            return []
+        return [self._laid_out(self._output_grid(corner), documents, taxonomy) for corner in (1, 2)]
+
+    def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
+        """The model's hierarchy, or else the corpus's, and these classes."""
+        segments, analysis = self._segments, self.definition.analysis
+        edges = self.model.edges.get("@hierarchy") if self.model else None
+        edges = edges or (SUBCATEGORIES if analysis.uses_corpus else None)
+        codes = segments.constants.encode(list(classes))
+        return taxonomy_of(segments, codes, pairs_of(segments, edges, self._place), None)
+
+    @cached_property
+    def _segments(self) -> MatrixCompiler:
+        segments = self.models.segments(Settings(seed=self.seed))
+        if not (self.model and self.model.predicate == self.output):
+            segments.session.observe(())
+        return segments
+
+    def _output_grid(self, corner: int) -> MatrixRelation:
+        self._segments.corner = corner
+        return self._segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
+
+    def _laid_out(self, grid: MatrixRelation, documents: list[Value], taxonomy: Taxonomy) -> ScoreMatrix:
+        segments = self._segments
+        rows = segments.positions(segments.codes(documents), grid.rows)
+        columns = segments.positions(segments.codes(grid.columns), taxonomy.classes)
+        return ScoreMatrix(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
+
+
+def output_of(definition: Definition) -> tuple[Predicate, Place]:
+    models = definition.analysis.models
+    if models.output:
+        return models.output
+    if len(models.by_predicate) == 1:
+        (model,) = models.by_predicate.values()
+        return model.predicate, model.place
+    if models.by_predicate:
+        raise ProgramError("this program has several models", hint="name the one to read: `@output topic(Doc, Class).`")
+    raise ProgramError("this program classifies nothing", hint="declare `@model topic(Doc, Class) from label.`")

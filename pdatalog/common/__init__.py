@@ -1,0 +1,1 @@
+"""What every stage shares: values, errors, arrays, graphs, kernels and tasks."""

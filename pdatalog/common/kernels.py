@@ -1,0 +1,65 @@
+"""Hot loops, written once: interpreted while the inputs are small, compiled when that pays."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pdatalog.common.memory import require_address_space
+lazy from pdatalog.common.jit import jit
+
+# Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
+_WORTH_LOADING_NUMBA = 300_000
+_WORTH_LOADING_A_KERNEL = 3_000
+# A call this large is never alone, so waiting for the total would only waste time.
+_LARGE_CALL = 40_000
+_ROOM_FOR_NUMBA, _ROOM_FOR_A_KERNEL = 400e6, 50e6
+
+
+class Kernel[**Arguments, Result]:
+    """A function over numbers and flat arrays, which it may only index and measure with `len`.
+
+    The length of its first array stands for the work of a call.
+    """
+
+    _lock = threading.Lock()
+    _interpreted_in_all = 0
+    _numba_loaded = False
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self.interpreted: Callable[..., Result] = function
+        self._compiled: Any = None
+        self._work = 0
+
+    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
+        if self._compiled is None:
+            work = next(argument.size for argument in arguments if isinstance(argument, np.ndarray))
+            self._work += work
+            Kernel._interpreted_in_all += work
+            if Kernel._numba_loaded:
+                pays = self._work > _WORTH_LOADING_A_KERNEL
+            else:
+                pays = work > _LARGE_CALL or Kernel._interpreted_in_all > _WORTH_LOADING_NUMBA
+            if pays:
+                self._compile()
+        if self._compiled is None or self._compiled is self.interpreted:
+            # A memoryview yields Python numbers, which are much faster than numpy's scalars.
+            return self.interpreted(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+        return self._compiled(*arguments)
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def compiled(self, *arguments: Any) -> Result:
+        """Run the compiled form, whatever the size of the input."""
+        if self._compiled is None:
+            self._compile()
+        return self._compiled(*arguments)
+
+    def _compile(self) -> None:
+        with Kernel._lock:
+            require_address_space(_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA)
+            self._compiled = self._compiled or jit(self.interpreted)
+            Kernel._numba_loaded = True

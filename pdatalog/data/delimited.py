@@ -1,0 +1,220 @@
+"""CSV and TSV files. The declared columns find the header and the separator, so nothing is guessed."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice, tee
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pdatalog.common.arrays import Array, Numbering, concatenate
+from pdatalog.common.errors import Cell, DataError, ProgramWarning
+from pdatalog.common.log import progress
+from pdatalog.data.columns import Cells, find_column, find_columns, possible_weights, refuse_forgotten_weight, to_facts
+from pdatalog.language.syntax import Column, Facts, Input
+
+_SEPARATORS = "\t,;|"
+_LINES_BEFORE_A_HEADER = 100
+_ROWS_PER_CHUNK = 256
+_CHUNKS_PER_REPORT = 2048
+_LONGEST_FIELD = 1 << 30
+_WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+class _Layout(NamedTuple):
+    separator: str
+    # The lines before the first row of data.
+    skipped: int
+    header: list[str]
+    positions: list[int]
+
+
+def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts:
+    columns = [*table.columns, *([Column(table.weight)] if table.weight else [])]
+    names = [column.name for column in columns]
+    layout = _by_position(path, names) if table.headerless else _by_header(path, names, warnings)
+
+    def locate(row: int, column: str | None) -> Cell:
+        with _rows(path, layout.separator, layout.skipped) as reader:
+            lines = (reader.line_num for cells in reader if not _is_blank(cells))
+            return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)
+
+    unread = possible_weights(table, layout.header, layout.positions)
+    columns += [Column(layout.header[position], may_be_empty=True) for position in unread]
+    numberings = [Numbering[str]() for _ in columns]
+    parts: list[list[Array]] = [[] for _ in columns]
+    size = 0
+    for rows in _checked_chunks(path, layout):
+        for position, numbering, own in zip(layout.positions, numberings, parts):
+            own.append(numbering(map(itemgetter(position), rows)))
+        for position, numbering in zip(unread, numberings[len(names) :]):
+            numbering(row[position] for row in rows if position < len(row))
+        size += len(rows)
+    cells = [
+        Cells(column.name, _tidied(numbering.items, layout.separator), concatenate(own), *column[1:])
+        for column, numbering, own in zip(columns, numberings, parts)
+    ]
+    for _ in unread:
+        refuse_forgotten_weight(table, cells.pop(), Cell(str(path)))
+    for column in cells:
+        if not column.may_be_empty and "" in column.distinct:
+            row = int((column.codes == list(column.distinct).index("")).argmax())
+            raise DataError("this cell is empty", locate(row, column.name), "fill it in, or remove the row")
+    weight = cells.pop() if table.weight else None
+    return to_facts(table.predicate.name, cells, weight, size, locate, table.weight_is_amount)
+
+
+@contextmanager
+def _lines(path: Path) -> Iterator[Iterator[str]]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
+            yield lines
+    except UnicodeDecodeError:
+        raise _not_utf8(path) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as fault:
+        hint = "fetch or compress it again"
+        raise DataError(f"this gzip file is damaged or cut short: {fault}", Cell(str(path)), hint) from None
+    except OSError as fault:
+        raise DataError(f"this file cannot be read: {fault.strerror}", Cell(str(path))) from None
+
+
+def _not_utf8(path: Path) -> DataError:
+    return DataError("this file is not UTF-8 text", Cell(str(path)), "save it as `CSV UTF-8`")
+
+
+def _reader(lines: Iterator[str] | Sequence[str], separator: str) -> Any:
+    if separator == "\t":
+        return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
+    return csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
+
+
+@contextmanager
+def _rows(path: Path, separator: str, skipped: int) -> Iterator[Any]:
+    limit = csv.field_size_limit(_LONGEST_FIELD)
+    with _lines(path) as lines:
+        reader = _reader(islice(lines, skipped, None), separator)
+        try:
+            yield reader
+        except csv.Error as fault:
+            hint = 'a cell that starts with " must end with ", and doubles every " inside; look here and above'
+            place = Cell(str(path), skipped + reader.line_num)
+            raise DataError(f"the quotes do not match: {fault}", place, hint) from None
+        finally:
+            csv.field_size_limit(limit)
+
+
+def _tidied(cells: list[str], separator: str) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    if separator != "\t":
+        return cells
+    return [
+        match[1].replace('""', '"').strip() if cell[:1] == '"' and (match := _WHOLLY_QUOTED.fullmatch(cell)) else cell
+        for cell in cells
+    ]
+
+
+def _is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).replace('""', "").strip()
+
+
+def _readings(path: Path, has_header: bool) -> Iterator[tuple[int, str, list[str]]]:
+    """The first rows that are not blank, with the lines that they end on.
+
+    Each is split in every way, the file name's own separator first.
+    """
+    separators = sorted(_SEPARATORS, key=lambda separator: (separator == ",") != (".csv" in path.name.lower()))
+    with _lines(path) as lines:
+        ahead = tee(lines, 1)[0]
+        for skipped in range(_LINES_BEFORE_A_HEADER):
+            if has_header:
+                # Between tabs, only a header's quotes may hold a line break.
+                wrapped = csv.reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), delimiter="\t", strict=True)
+                with suppress(csv.Error):
+                    if len(cells := next(wrapped, [])) > 1 and wrapped.line_num > 1:
+                        yield skipped + wrapped.line_num, "\t", _tidied(cells, ",")
+            for separator in separators:
+                # A quoted cell may go on in the next lines.
+                reader = _reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), separator)
+                try:
+                    cells = _tidied(next(reader, []), separator)
+                except csv.Error:
+                    continue
+                if any("\0" in cell for cell in cells):
+                    raise _not_utf8(path)
+                if not _is_blank(cells):
+                    yield skipped + reader.line_num, separator, cells
+            next(ahead, None)
+
+
+def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> _Layout:
+    passed: list[tuple[int, int, str, list[str]]] = []
+    for line, separator, cells in _readings(path, has_header=True):
+        found = [find_column(name, cells, Cell(str(path), line), names) for name in names]
+        positions = [position for position in found if position is not None]
+        if len(positions) == len(names):
+            above = {each[1]: sum(map(bool, each[3])) for each in passed if each[2] == separator}
+            wide = [number for number, width in above.items() if width >= sum(map(bool, cells))]
+            hint = "move data below the header, and remove the rest"
+            if len(cells) > 1 and len(wide) > 1 and wide == list(range(1, line)):
+                raise DataError(f"the header is on line {line}, below rows like its own", Cell(str(path), 1), hint)
+            for number in wide[:1]:
+                warnings.append(ProgramWarning("this line above the header is not read", Cell(str(path), number), hint))
+            return _Layout(separator, line, cells, positions)
+        passed.append((len(positions), line, separator, cells))
+    _, line, _, cells = max(passed, key=lambda each: (each[0], -each[1], len(each[3])), default=(0, 1, "", []))
+    find_columns(names, cells, Cell(str(path), line), "name them in the first row, or declare the input `headerless`")
+    raise AssertionError("a column is missing")
+
+
+def _by_position(path: Path, names: list[str]) -> _Layout:
+    readings = list(_readings(path, has_header=False))
+    if not readings:
+        return _Layout("\t", 0, names, list(range(len(names))))
+    for line, separator, cells in readings:
+        starts = line - sum(len(cell.splitlines()[1:]) for cell in cells)
+        if starts <= readings[0][0] and len(cells) >= len(names):
+            if [cell.lower() for cell in cells] == [name.lower() for name in names]:
+                raise DataError("this file has a header", Cell(str(path), line), "remove `headerless`")
+            return _Layout(separator, 0, ["?" if cell else "" for cell in cells], list(range(len(names))))
+    hint = "separate the cells with tabs, commas or semicolons, and remove any title"
+    raise DataError(f"this row does not have {len(names)} cells", Cell(str(path), readings[0][0]), hint)
+
+
+def _checked_chunks(path: Path, layout: _Layout) -> Iterator[list[list[str]]]:
+    """The rows that are not blank. Only a chunk that looks unusual is examined row by row."""
+    separator, skipped, header, positions = layout
+    first, title = itemgetter(positions[0]), header[positions[0]]
+    with _rows(path, separator, skipped) as reader:
+        for chunk, rows in enumerate(iter(lambda: list(islice(reader, _ROWS_PER_CHUNK)), []), 1):
+            usual = header[-1] and set(map(len, rows)) == {len(header)}
+            if not usual or not {"", '""', title}.isdisjoint(map(str.strip, map(first, rows))):
+                rows = [row for row in rows if not _is_blank(row)]
+                if any(_fault(row, layout) for row in rows):
+                    _raise_first_fault(path, layout)
+            yield rows
+            if chunk % _CHUNKS_PER_REPORT == 0:
+                progress.info("reading %s: %s rows", path.name, f"{chunk * _ROWS_PER_CHUNK:,}")
+
+
+def _fault(row: list[str], layout: _Layout) -> tuple[str, str] | None:
+    """Empty cells after the last column are no fault: spreadsheets write them."""
+    header = layout.header
+    width = max(*layout.positions, *(position for position, name in enumerate(header) if name)) + 1
+    if len(row) < width or not _is_blank(row[len(header) :]):
+        hint = "add what is missing, or put a cell that holds the separator in double quotes"
+        return f"this row has {len(row)} cells, not {width}: `{layout.separator.join(row)[:80]}`", hint
+    if layout.skipped and [cell.strip() for cell in row] == header:
+        return "this row repeats the header", "remove it"
+    return None
+
+
+def _raise_first_fault(path: Path, layout: _Layout) -> None:
+    with _rows(path, layout.separator, layout.skipped) as reader:
+        for row in reader:
+            if not _is_blank(row) and (fault := _fault(row, layout)):
+                raise DataError(fault[0], Cell(str(path), layout.skipped + reader.line_num), fault[1])

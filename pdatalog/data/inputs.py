@@ -1,0 +1,77 @@
+"""Finding the file of an `@input`, and reading it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pdatalog.common.errors import DataError, ProgramWarning, suggestion
+from pdatalog.common.files import check_input
+from pdatalog.data.delimited import read_delimited
+from pdatalog.data.parquet import read_parquet
+from pdatalog.language.syntax import Facts, Input
+
+_SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
+
+
+def find_file(table: Input, folder: Path | None) -> Path | None:
+    if table.path is not None:
+        return Path(table.path) if _exists(table.path) else None
+    found = sorted(path for path in _files(folder) if _reads(table, path))
+    if len(found) > 1:
+        message = f"{' and '.join(path.name for path in found)} in {folder} could both be `{table.predicate.name}`"
+        raise DataError(message, table.place, 'remove one, or name one with `from "file"`')
+    return found[0] if found else None
+
+
+def missing_file(table: Input, folder: Path | None) -> DataError:
+    name = table.predicate.name
+    if table.path is not None:
+        return DataError(f"there is no file {table.path}", table.place, "the path is relative to the program")
+    if folder is None:
+        hint = f"name the folder that holds {name}.tsv with `--facts` or `facts=`, or call `add_facts`"
+        hint += "; if there is no such table, any folder will do" * table.optional
+        return DataError(f"there is no data for `{name}`", table.place, hint)
+    hint = (
+        suggestion(f"{name}.tsv", [path.name for path in _files(folder)]) or "add it, or declare the input `optional`"
+    )
+    return DataError(f"{folder} has no {name}.tsv, {name}.csv or {name}.parquet", table.place, hint)
+
+
+def misnamed_files(table: Input, folder: Path | None, tables: Sequence[Input]) -> Iterator[DataError]:
+    """The files that are probably meant for an optional input which has none."""
+    name = table.predicate.name
+    for path in _files(None if table.path else folder):
+        is_table = path.suffix.lower() in (".tsv", ".csv", ".gz", ".parquet", ".txt", ".xls", ".xlsx", ".ods")
+        if is_table and _stem(path.name) == _stem(name) and not any(_reads(other, path) for other in tables):
+            hint = f"save it as {name}.csv, or move it away"
+            yield DataError(f"{path} is not read, so the optional `{name}` would be empty", table.place, hint)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[-_ ]|s?(\..*)?$", "", name.lower())
+
+
+def _reads(table: Input, path: Path) -> bool:
+    if table.path is not None:
+        return Path(table.path).name == path.name
+    return path.name.lower() in [(table.predicate.name + suffix).lower() for suffix in _SUFFIXES]
+
+
+def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts | None:
+    check_input(path)
+    return read_parquet(path, table) if path.suffix.lower() == ".parquet" else read_delimited(path, table, warnings)
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False
+
+
+def _files(folder: Path | None) -> list[Path]:
+    try:
+        return list(folder.iterdir()) if folder else []
+    except OSError as fault:
+        hint = "name the folder that holds the tables"
+        raise DataError(f"the folder {folder} cannot be read: {fault.strerror}", hint=hint) from None

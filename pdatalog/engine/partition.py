@@ -1,0 +1,203 @@
+"""An open query in parts, each for some values of its first argument, and each evaluated on its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.common import limits
+from pdatalog.common.arrays import Array, factorised
+from pdatalog.common.errors import BudgetError
+from pdatalog.common.graphs import connected_components
+from pdatalog.common.log import progress
+from pdatalog.common.memory import memory_limit
+from pdatalog.common.tasks import Broadcast, parallel_map
+from pdatalog.common.values import Value
+from pdatalog.data.database import Database
+from pdatalog.engine.domains import domain
+from pdatalog.engine.evaluator import Evaluator
+from pdatalog.engine.presenting import presented
+from pdatalog.engine.prob import ProbReader
+from pdatalog.engine.pruning import Reach, reach_of
+from pdatalog.ground.closures import Walk, as_walk
+from pdatalog.ground.grounder import Tracing
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.strategy import CoreCache
+from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.questions import Question, everything_in
+from pdatalog.language.rule_set import RuleSet
+from pdatalog.language.rules import auxiliary_atom
+from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, Variable, substitute
+from pdatalog.results.answers import Answers
+
+# A part derives about this many rows, unless the work that every part repeats asks for more.
+_ROWS_PER_PART = 400_000
+_BYTES_SPARED_PER_ROW = 8000
+_REPEATED_SHARE = 0.25
+_FEWEST_PARTS, _FEWEST_VALUES, _VALUES_PER_PROBE = 4, 256, 6
+_SOURCES_PER_ESTIMATE = 512
+
+
+class _Pruning(NamedTuple):
+    walk: Walk
+    reach: Reach
+    nodes: list[Value]
+
+
+class _Plan(NamedTuple):
+    """A part is a range of `values`, which are those of `variable` or, with `pruning`, its nodes."""
+
+    question: Question
+    variable: Variable
+    values: list[Value]
+    pruning: _Pruning | None = None
+
+
+class Partitioner:
+    def __init__(self, analysis: CheckedProgram, data: Database) -> None:
+        self._analysis, self._data = analysis, data
+        self._facts = [*analysis.facts, *data.tables]
+        self._shared = Broadcast((analysis, replace(data, grids={})))
+
+    def parts(
+        self, question: Question, settings: Settings, session: Evaluator, held: bool = True
+    ) -> Iterator[Answers] | None:
+        """The answers, unranked, or None if splitting would not pay. `session` is used to find that out.
+
+        `held` says that the caller will keep them all.
+        """
+        if len(question.variables) < 2 or question.asked or question.evidence:
+            return None
+        book = self._analysis.book.extended(question.rules)
+        if not self._can_split(question.atom.predicate, book):
+            return None
+        atom, variable = question.atom, question.variables[0]
+        values = domain(atom.predicate, atom.arguments.index(variable), book, self._facts)
+        if values is None or len(values) < _FEWEST_VALUES:
+            return None
+        plan = _Plan(question, variable, values)
+        if settings.floor and (pruning := self._pruning(plan, book)):
+            plan = plan._replace(values=pruning.nodes, pruning=pruning)
+            cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
+        elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, session)):
+            cuts = np.linspace(0, len(values), 1 - (-len(values) // size)).astype(int).tolist()
+        else:
+            return None
+        tasks = [range(*pair) for pair in pairwise(cuts)]
+        return _watched(parallel_map(_answer, tasks, self._shared, plan, settings, CoreCache()), len(tasks), held)
+
+    def _can_split(self, predicate: Predicate, book: RuleSet) -> bool:
+        analysis = self._analysis
+        if predicate not in book.rules:
+            return False
+        below = analysis.models.below([predicate], book)
+        is_plain = below.isdisjoint([*self._data.grids, *self._data.replaced]) and not any(
+            map(analysis.is_inhibited, below)
+        )
+        return is_plain and predicate not in book.reads_prob and not analysis.observed()
+
+    def _pruning(self, plan: _Plan, book: RuleSet) -> _Pruning | None:
+        """If the query is a whole closure, paths that have become too unlikely need not be followed."""
+        atom = plan.question.atom
+        is_whole = atom.arguments == plan.question.variables and atom.predicate.arity == 2
+        has_facts = any(facts.predicate == atom.predicate for facts in self._facts)
+        if not is_whole or has_facts or len(book.component[atom.predicate]) > 1:
+            return None
+        if not (walk := as_walk(book.rules[atom.predicate])):
+            return None
+        session = _session(self._analysis, self._data, walk, [])
+        if walk.edge not in session.grounder.book.random or not session.grounder.book.modes.can_call(walk.edge, ()):
+            return None
+        question = everything_in(walk.edge, atom.place)
+        _, problem = session.problem([question])
+        program, constants = problem.program, session.grounder.constants
+        if program.choice.max(initial=-1) >= 0:
+            return None
+        ((bindings, result),) = session.answer([question], Settings("bounds"))
+        events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
+        codes, ends = factorised(
+            np.concatenate([bindings.columns["#0"], bindings.columns["#1"], constants.encode(plan.values)])
+        )
+        sources, targets = ends[: bindings.size], ends[bindings.size : 2 * bindings.size]
+        reach = reach_of(sources, targets, result.upper, events[problem.queries], len(codes))
+        nodes = [constants.values[code] for code in codes.tolist()]
+        session.close()
+        return _Pruning(walk, reach, nodes)
+
+
+def _rows_per_part() -> int:
+    return int(min(_ROWS_PER_PART, memory_limit() / _BYTES_SPARED_PER_ROW))
+
+
+def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
+    """Parts of about equal work, judged by a sample of the sources. Every part loads all the facts."""
+    size, rows = len(pruning.nodes), max(_rows_per_part(), facts / _REPEATED_SHARE / 2)
+    sources = np.arange(0, size, 1 + size // _SOURCES_PER_ESTIMATE, dtype=np.int32)
+    samples = np.array_split(sources, 1 + len(sources) * size // limits.TUPLES)
+    reached = [np.bincount(own.searchsorted(pruning.reach.within(own, floor)[0])) for own in samples if len(own)]
+    work = np.concatenate(reached).repeat(np.diff(sources, append=size))
+    return [*np.unique((work.cumsum() - work) // rows, return_index=True)[1].tolist(), size]
+
+
+def _probed_size(plan: _Plan, session: Evaluator) -> int:
+    """Grounding a few values, and then a few more, tells the work of each from the work that all share."""
+    probes, rows = _spaced(len(plan.values), 2 * _VALUES_PER_PROBE), []
+    for own in (probes[::2], probes[1::2]):
+        atoms = [_bound(plan, plan.values[number]) for number in own.tolist()]
+        session.ground([plan.question._replace(atom=atom) for atom in atoms])
+        rows.append(session.grounder.row_count())
+    each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
+    return max(1, int(max(_rows_per_part(), rows[0] / _REPEATED_SHARE) / each))
+
+
+def _bound(plan: _Plan, value: Value) -> Atom:
+    return substitute(plan.question.atom, lambda term: Constant(value) if term == plan.variable else term)
+
+
+def _spaced(size: int, count: int) -> Array:
+    return ((np.arange(count) + 0.5) * size / count).astype(np.int32)
+
+
+def _session(analysis: CheckedProgram, data: Database, walk: Walk | None, tables: list[Facts]) -> Evaluator:
+    data = replace(data, tables=[*data.tables, *tables])
+    if walk is None:
+        return Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE)
+    data = replace(data, replaced=data.replaced | {walk.rules[-1].head.predicate})
+    session = Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+    # A join reads its riskier goals last. The edges have all been derived once without a fault, and `near` is a test.
+    session.grounder.book.risk |= {walk.edge: 0, walk.near: 1}
+    return session
+
+
+def _answer(
+    program: tuple[CheckedProgram, Database], plan: _Plan, settings: Settings, experience: CoreCache, part: range
+) -> Answers:
+    question, numbers = plan.question, np.arange(part.start, part.stop, dtype=np.int32)
+    asked = auxiliary_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
+    tables = [Facts(asked.predicate, len(part), plan.values[part.start : part.stop], (numbers - part.start,), None)]
+    if plan.pruning:
+        nodes, pairs = factorised(np.concatenate(plan.pruning.reach.within(numbers, settings.floor)))
+        names = [plan.values[node] for node in nodes.tolist()]
+        tables.append(Facts(plan.pruning.walk.near, len(pairs) // 2, names, tuple(np.split(pairs, 2)), None))
+    session = _session(*program, plan.pruning and plan.pruning.walk, tables)
+    session.experience = experience
+    if plan.pruning and len(names) < len(plan.values) / 2:
+        session.grounder.derive_only_on_demand()
+    (found,) = session.answer([question._replace(asked=asked)], settings)
+    answers = presented(question, found, session.grounder.constants, settings)
+    session.close()
+    return answers
+
+
+def _watched(parts: Iterator[Answers], count: int, held: bool) -> Iterator[Answers]:
+    total = 0
+    for number, part in enumerate(parts, 1):
+        progress.info("answering: part %d of %d", number, count)
+        total += len(part)
+        foreseen = total * count // number if number >= _FEWEST_PARTS else 0
+        if held and max(total, foreseen / 2) > limits.TUPLES:
+            hint = "set `--min-probability`, or write them in parts with `--output FOLDER/`"
+            raise BudgetError(f"`{part.query}` has more than {limits.TUPLES:,} answers", hint=hint)
+        yield part

@@ -1,0 +1,115 @@
+"""What a proof takes to be true, namely events and negated goals, and how likely that is given the evidence."""
+
+import math
+from collections.abc import Sequence, Set
+from contextlib import suppress
+
+import numpy as np
+
+from pdatalog.common.arrays import Array, mask_of, offsets
+from pdatalog.common.graphs import connected_components, grouped, reachable
+from pdatalog.common.probabilities import Probabilities
+from pdatalog.infer.gradient import events_of
+from pdatalog.infer.problem import UNOBSERVED, Problem, TooHard
+from pdatalog.infer.settings import Settings
+from pdatalog.infer.solver import solve
+from pdatalog.infer.strategy import CoreCache
+
+
+class Assumptions:
+    """In `program` each negated goal is a fact of its own, so that an assumption is a rule that is `doubtful`.
+
+    A cost is minus the logarithm of a probability. An assumption that is not `entangled` is independent of all
+    others, so its cost `alone` adds to theirs. Together, the entangled ones cost at least the largest of their costs
+    alone, and at least the sum of their `prior` costs less the `surprise` of the evidence that bears on them.
+    """
+
+    def __init__(self, problem: Problem, certain: Array, settings: Settings) -> None:
+        """`certain` masks atoms that hold in every world. `settings` limits all exact inference here together."""
+        self._problem, self._settings, self._experience = problem, settings._replace(method="exact"), CoreCache()
+        original, self.goal = problem.program, int(problem.queries[0])
+        negated = original.literals & 1 == 1
+        self._denied, position = np.unique(original.reads[negated], return_inverse=True)
+        literals, count = original.literals.copy(), len(self._denied)
+        literals[negated] = 2 * (original.atom_count + position)
+        self.program = program = original.changed(literals=literals).extended(
+            np.ones(count, int), [], np.ones(count), np.full(count, -1)
+        )
+        needed = reachable(program.read_starts, program.reads, mask_of(problem.queries, program.atom_count))
+        self.doubtful = np.append(original.fails > 0, np.diff(original.rule_starts)[self._denied] > 0)
+        self.doubtful &= needed[program.heads]
+
+        # Negation and evidence tie together all that they depend on.
+        seeds = mask_of(np.append(self._denied, problem.observed), original.atom_count)
+        tied = reachable(original.read_starts, original.reads, seeds)
+        tied |= np.isin(original.choice, original.choice[tied & (original.choice >= 0)])
+        group, subjects = self._groups(tied & ~certain), np.append(original.heads, self._denied)
+        self._is_tied = self.doubtful & tied[subjects]
+        members = np.bincount(group[subjects[self._is_tied]], minlength=len(group))
+        self.entangled = self._is_tied & (members[group[subjects]] > 1)
+
+        chances, rules = program.fires.copy(), self._is_tied.nonzero()[0]
+        informed = np.isin(group[subjects[rules]], group[problem.observed])
+        rules = rules[informed | (rules >= original.rule_count)]
+        try:
+            chances[rules] = self._solved([{rule} for rule in rules.tolist()]).upper if len(rules) else 1
+        except TooHard:
+            chances[rules], self.entangled, self._experience = 1, self._is_tied, CoreCache()
+        with np.errstate(divide="ignore"):
+            self.alone, self.prior = -np.log(chances.clip(0, 1)), -np.log(program.fires)
+        self.surprise = self._surprise(np.isin(group[problem.observed], group[subjects[self.entangled]]))
+
+    def _groups(self, joins: Array) -> Array:
+        """Numbers the atoms so that those of the mask with different numbers are independent."""
+        program = self._problem.program
+        alternatives = (program.choice >= 0).nonzero()[0]
+        _, first, position = np.unique(program.choice[alternatives], return_index=True, return_inverse=True)
+        sources = np.append(program.heads[program.readers], alternatives)
+        targets = np.append(program.reads, alternatives[first[position]])
+        inside = joins[sources] & joins[targets]
+        return connected_components(*grouped(sources[inside], targets[inside], len(joins)), np.ones_like(joins))
+
+    def _surprise(self, selected: Array) -> float:
+        """The cost of the selected observations."""
+        problem, atoms = self._problem, self._problem.observed[selected]
+        if not len(atoms):
+            return 0.0
+        unobserved = problem._replace(evidence=np.full_like(problem.evidence, UNOBSERVED))
+        with suppress(TooHard):
+            question = _asking(unobserved, [(2 * atoms + (problem.evidence[atoms] == 0)).tolist()])
+            if chance := solve(question, self._settings).probability[0]:
+                return -math.log(chance)
+        return math.inf
+
+    def weigh(self, sets: Sequence[Set[int]], settings: Settings | None = None) -> list[tuple[float, bool]]:
+        """The cost of each set, and whether it is exact. It is, or TooHard is raised, unless `settings` differ."""
+        program, costs = self.program, []
+        tied = [{rule for rule in own if self._is_tied[rule]} for own in sets]
+        found = self._solved(tied, settings) if any(tied) else None
+        for number, own in enumerate(sets):
+            choices = [choice for choice in program.choice[program.heads[list(own)]].tolist() if choice >= 0]
+            chance = (found.probability[number] if found else 1.0) * (len(set(choices)) == len(choices))
+            cost = math.fsum(self.prior[list(own - tied[number])]) - math.log(chance) if chance else math.inf
+            costs.append((cost, not (found and found.method[number])))
+        return costs
+
+    def _solved(self, sets: Sequence[Set[int]], settings: Settings | None = None) -> Probabilities:
+        first = self._problem.program.rule_count
+        events = sorted({rule for own in sets for rule in own if rule < first})
+        explicit = events_of(self._problem, np.array(events, np.intp)).problem
+        literals = dict(zip(events, (2 * explicit.queries).tolist()))
+        literals |= enumerate((2 * self._denied + 1).tolist(), first)
+        question = _asking(explicit, [[literals[rule] for rule in own] for own in sets])
+        return solve(question, settings) if settings else solve(question, self._settings, self._experience)
+
+
+def _asking(problem: Problem, conjunctions: list[list[int]]) -> Problem:
+    """With a query for each list of literals."""
+    program, count = problem.program, len(conjunctions)
+    larger = program.extended(np.ones(count, int), [], np.ones(count), np.full(count, -1)).changed(
+        body_starts=offsets(np.append(program.lengths, [len(each) for each in conjunctions])),
+        literals=np.append(
+            program.literals, np.array([literal for each in conjunctions for literal in each], np.int32)
+        ),
+    )
+    return problem.over(larger)._replace(queries=np.arange(program.atom_count, larger.atom_count, dtype=np.int32))

@@ -1,0 +1,58 @@
+"""Explains the class that a model gives a document."""
+
+import numpy as np
+
+from pdatalog.common.errors import UsageError, suggestion
+from pdatalog.common.values import Value, spell
+from pdatalog.explain.explanation import Explanation, Step
+from pdatalog.explain.reasons import Margin
+from pdatalog.language.syntax import Predicate
+from pdatalog.models.relaxation import Posterior
+from pdatalog.results.answers import Answer
+
+_PARTS_SHOWN = 5
+_NAMES_COMPARED = 5000
+
+
+def explain_document(posterior: Posterior, model: Predicate, document: Value, name: Value | None) -> Explanation:
+    """Of this class, or else of its best one."""
+    material, probabilistic = posterior.material, model.arity == 2
+    documents, classes = material.documents, material.taxonomy.classes
+    for what, value, known in (("document", document, documents), ("class", name, classes)):
+        if value is not None and value not in known:
+            hint = suggestion(str(value), map(str, known[:_NAMES_COMPARED]))
+            raise UsageError(f"there is no {what} {value!r}", hint=hint)
+    rows = np.array([documents.index(document)])
+    is_known = probabilistic and material.labels[rows].nnz
+    values = (material.labels[rows].toarray() if is_known else posterior.grid(probabilistic).block(rows))[0]
+    chosen = int(values.argmax()) if name is None else classes.index(name)
+    arguments = [document, classes[chosen], float(values[chosen])][: model.arity]
+    chance = float(values[chosen]) if probabilistic else 1.0
+    answer = Answer(f"{spell(model.name)}({','.join(map(spell, arguments))})", {}, chance, chance, chance, "exact")
+    return explain_class(posterior, answer, document, classes[chosen], probabilistic)
+
+
+def explain_class(
+    posterior: Posterior, answer: Answer, document: Value, name: Value, probabilistic: bool
+) -> Explanation:
+    material, explanation = posterior.material, Explanation(answer)
+    classes = material.taxonomy.classes
+    if document not in material.documents or name not in classes:
+        missing = f"document {spell(document)}" if document not in material.documents else f"class {spell(name)}"
+        explanation.reasons = [Step(0, f"the model has no {missing}")]
+        return explanation
+    rows = np.array([material.documents.index(document)])
+    if probabilistic and len(known := material.labels[rows].indices):
+        explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
+        return explanation
+    contest = Margin(posterior, rows[0], classes.index(name))
+    value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, contest.rival]
+    steps = []
+    for reason in contest.reasons(_PARTS_SHOWN):
+        steps.append(Step(0, f"{reason.lead:+.3f}  {reason.text}"))
+        steps += [Step(1, f"{part.lead:+.3f}  {part.text}") for part in reason.parts]
+    title = (
+        f"Its lead over {spell(classes[contest.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
+    )
+    explanation.decision = title, steps
+    return explanation

@@ -1,0 +1,1 @@
+"""Variable elimination, with the sieve over levels for cycles."""

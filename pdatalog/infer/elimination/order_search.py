@@ -1,0 +1,190 @@
+"""The search for an order of elimination whose bags are small."""
+
+import heapq
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from itertools import count
+
+from pdatalog.infer.elimination import weak_orders
+from pdatalog.infer.problem import TooHard
+
+type Graph = dict[int, set[int]]
+# Each variable with the neighbours that it has when its turn comes.
+type Elimination = list[tuple[int, set[int]]]
+
+_MOST_LEVELS = 40
+# The greedy order can be this far off, in bits of a bag's size, but not farther.
+_HOPELESS_BITS = 64
+_CELLS_NOT_WORTH_A_SEARCH = 1e6
+_CELLS_PER_SECOND = 1e8
+_SEARCH_SHARE = 0.2
+_LONGEST_SEARCH = 0.7
+_FEWEST_ATTEMPTS = 8
+# FlowCutter searches a small graph exhaustively, for up to seconds, whatever its steps.
+_SOLVED_OPTIMALLY = 32
+# What an attempt costs for each vertex of the graph, roughly.
+_ATTEMPT_SECONDS = 2e-5
+
+
+def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int | None, cells: float) -> list[int]:
+    """An order that ends with `last`. The effort depends on the best cost so far and on the `cells` allowed."""
+    graph: Graph = {}
+    for scope in scopes:
+        for variable in scope:
+            graph.setdefault(variable, set()).update(scope)
+    for variable, neighbours in graph.items():
+        neighbours.discard(variable)
+    greedy = _smallest_bag_first(graph, sizes)
+    peeled = next((turn for turn, (_, neighbours) in enumerate(greedy) if len(neighbours) > 2), len(greedy))
+    best = greedy[peeled:]
+    cost = _cost(best, sizes)
+    if cost > _CELLS_NOT_WORTH_A_SEARCH:
+        for attempt, candidate in enumerate(_candidates(_remainder(graph, greedy[:peeled]), best), 1):
+            if (candidate_cost := _cost(candidate, sizes)) < cost:
+                best, cost = candidate, candidate_cost
+            allowed = min(_SEARCH_SHARE * min(cost, cells) / _CELLS_PER_SECOND, _LONGEST_SEARCH)
+            spent = attempt * _ATTEMPT_SECONDS * (len(best) + 20)
+            if spent > 2 * _LONGEST_SEARCH or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
+                break
+    elimination = greedy[:peeled] + best
+    return _rerooted(elimination, last) if last in graph else [variable for variable, _ in elimination]
+
+
+def bag_cells(variables: Iterable[int], sizes: Sequence[int]) -> int:
+    cells, levels = 1, 0
+    for variable in variables:
+        if sizes[variable]:
+            cells *= sizes[variable]
+        else:
+            levels += 1
+    return cells * weak_orders.count(min(levels, _MOST_LEVELS))
+
+
+def _cost(elimination: Elimination, sizes: Sequence[int]) -> float:
+    return float(min(sum([bag_cells((variable, *rest), sizes) for variable, rest in elimination]), 10**300))
+
+
+def _smallest_bag_first(original: Graph, sizes: Sequence[int]) -> Elimination:
+    graph = {variable: set(neighbours) for variable, neighbours in original.items()}
+
+    def score(variable: int) -> tuple[float, int]:
+        neighbours = graph[variable]
+        crowded = len(neighbours) > _HOPELESS_BITS
+        return math.inf if crowded else bag_cells(neighbours, sizes) * (sizes[variable] or 3), variable
+
+    scores = {variable: score(variable) for variable in graph}
+    heap = list(scores.values())
+    heapq.heapify(heap)
+    elimination = []
+    while graph:
+        cells, variable = entry = heapq.heappop(heap)
+        if scores[variable] is not entry:
+            continue
+        if cells > 2.0**_HOPELESS_BITS:
+            raise TooHard("a table of more than 10^19 cells, which no memory holds")
+        neighbours = _remove(graph, variable)
+        elimination.append((variable, neighbours))
+        for other in neighbours:
+            scores[other] = score(other)
+            heapq.heappush(heap, scores[other])
+    return elimination
+
+
+def _remove(graph: Graph, variable: int) -> set[int]:
+    neighbours = graph.pop(variable)
+    for other in neighbours:
+        graph[other] |= neighbours
+        graph[other] -= {other, variable}
+    return neighbours
+
+
+def _remainder(original: Graph, done: Elimination) -> Graph:
+    graph = {variable: set(neighbours) for variable, neighbours in original.items()}
+    for variable, _ in done:
+        _remove(graph, variable)
+    return graph
+
+
+def _candidates(core: Graph, greedy: Elimination) -> Iterator[Elimination]:
+    """The start of the greedy order, finished in other ways. Each is bounded by work, so that runs repeat."""
+    ways = [_sweep, _decompose] if find_spec("goatd") else [_sweep]
+    for attempt in count():
+        chance = random.Random(attempt)
+        start = greedy[: int(len(greedy) * 0.7 * chance.random() ** 2) if attempt >= 4 else 0]
+        rest = _remainder(core, start)
+        yield start + _eliminate(rest, ways[attempt % len(ways)](rest, chance))
+
+
+def _sweep(graph: Graph, chance: random.Random) -> list[int]:
+    """Grows one region from a far vertex and keeps its border short, which suits meshes."""
+    order: list[int] = []
+    reached: set[int] = set()
+    for seed in chance.sample(sorted(graph), len(graph)):
+        if seed in reached:
+            continue
+        *_, start = _distances(graph, seed)
+        distance, border = _distances(graph, start), {start}
+        reached.add(start)
+        while border:
+            variable = min(border, key=lambda each: (len(graph[each] - reached), distance[each], chance.random()))
+            order.append(variable)
+            border ^= graph[variable] - reached | {variable}
+            reached |= graph[variable]
+    return order
+
+
+def _distances(graph: Graph, start: int) -> dict[int, int]:
+    distance, queue = {start: 0}, [start]
+    for variable in queue:
+        for other in graph[variable].difference(distance):
+            distance[other] = distance[variable] + 1
+            queue.append(other)
+    return distance
+
+
+def _decompose(graph: Graph, chance: random.Random) -> list[int]:
+    import goatd
+
+    names = chance.sample(sorted(graph), len(graph))
+    number = {name: index for index, name in enumerate(names)}
+    numbered = goatd.Graph(len(names), [(number[a], number[b]) for a in names for b in graph[a] if a < b])
+    if len(names) > _SOLVED_OPTIMALLY and chance.random() < 0.5:
+        tree = goatd.decompose(numbered, order="flowcutter", steps=1)
+    else:
+        tree = goatd.decompose(numbered, order="minfill", seed=chance.getrandbits(32))
+    return _leaves_first([[names[index] for index in bag] for bag in tree.bags], tree.edges, 0)
+
+
+def _leaves_first(bags: Sequence[Iterable[int]], edges: Iterable[tuple[int, int]], root: int) -> list[int]:
+    """The order of elimination that a tree decomposition stands for. It ends with the root's first variable."""
+    adjacent: list[list[int]] = [[] for _ in bags]
+    for one, other in edges:
+        adjacent[one].append(other)
+        adjacent[other].append(one)
+    backwards: dict[int, None] = {}
+    seen, stack = set(), [*range(len(bags)), root]
+    while stack:
+        if (bag := stack.pop()) not in seen:
+            seen.add(bag)
+            backwards.update(dict.fromkeys(bags[bag]))
+            stack += adjacent[bag]
+    return list(reversed(backwards))
+
+
+def _eliminate(graph: Graph, order: list[int]) -> Elimination:
+    turn = {variable: index for index, variable in enumerate(order)}
+    later = {variable: {other for other in graph[variable] if turn[other] > turn[variable]} for variable in order}
+    for variable in order:
+        if later[variable]:
+            following = min(later[variable], key=turn.__getitem__)
+            later[following] |= later[variable] - {following}
+    return list(later.items())
+
+
+def _rerooted(elimination: Elimination, last: int) -> list[int]:
+    turn = {variable: index for index, (variable, _) in enumerate(elimination)}
+    edges = [(index, min(map(turn.__getitem__, rest))) for index, (_, rest) in enumerate(elimination) if rest]
+    bags = [[variable, *sorted(rest, key=turn.__getitem__, reverse=True)] for variable, rest in elimination]
+    return _leaves_first(bags, edges, turn[last])

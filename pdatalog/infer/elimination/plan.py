@@ -1,0 +1,208 @@
+"""Variable elimination, repeated with more digits until the promise on precision is assured."""
+
+import decimal
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.common.arrays import Array
+from pdatalog.common.probabilities import BOUNDS
+from pdatalog.infer.choices import Choices
+from pdatalog.infer.elimination import double_double
+from pdatalog.infer.elimination.conditionals import IMPOSSIBLE
+from pdatalog.infer.elimination.factors import Cast
+from pdatalog.infer.elimination.network import build_network
+from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
+from pdatalog.infer.elimination.schedule import Schedule
+from pdatalog.infer.elimination.tables import LEVEL
+from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.settings import RELATIVE_ERROR, Accuracy, Budget
+
+_DIGITS_OF_THE_SMALLEST = 306
+_TRUSTED_ERROR = 1e-3
+# More digits in the passes do nothing for the doubles that go into them.
+_ROUNDING_OF_WEIGHTS = 1e-11
+# docs/inference.md says how the error is estimated, and how that compares with real errors.
+_DIGITS_PER_LEVEL = 0.2
+_MARGIN_ON_DRIFT = 12
+_MARGIN_ON_THE_ESTIMATE = 3
+_SECONDS_CHEAP_TO_REPEAT = 0.1
+# Decimals beat the loading of compiled code on less work than this.
+_SECONDS_WORTH_PAIRS = 0.02
+
+
+class _Precision(NamedTuple):
+    cast: Cast
+    # The error of one rounding is below 10 ** -digits.
+    digits: float
+    slowdown: float
+    bytes: int
+
+
+class Imprecise(TooHard):
+    """The digits needed are over the budget; `marginals` has the intervals that the affordable ones give."""
+
+    def __init__(self, reason: TooHard, marginals: Marginals) -> None:
+        super().__init__(*reason.args)
+        self.reason, self.marginals = reason, marginals
+
+
+class Elimination:
+    """A plan for problems that differ only in their weights, which have a column each.
+
+    It takes over the schedule of an `earlier` one if their networks have the same shape.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        fires: Array,
+        fails: Array,
+        budget: Budget,
+        accuracy: Accuracy,
+        earlier: Elimination | None = None,
+    ) -> None:
+        self._problem, self._budget, self._accuracy = problem, budget, accuracy
+        self._batch = fires.shape[1]
+        self._network = network = build_network(problem, fires, fails)
+        self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
+        same = earlier is not None and earlier._shape == self._shape
+        self._schedule: Schedule = (
+            earlier._schedule if earlier and same else Schedule(network, budget.remaining / self._batch)
+        )
+        self._scales: list[Array] = []
+        self._cyclic = LEVEL in self._network.sizes
+        self.seconds = self._schedule.seconds(self._batch)
+        self.cells = self._schedule.peak_cells()
+        self._weights = fires, fails
+
+    @cached_property
+    def _rarest(self) -> float:
+        """No world that is possible at all has more leading zeros than this."""
+        rarer = np.vstack([np.minimum(*self._weights), Choices(self._problem.program, *self._weights).none])
+        return -np.log10(np.where(rarer, rarer, 1)).sum(axis=0).min()
+
+    def run(self) -> Marginals:
+        """A row for each query, and a column for each problem."""
+        fallback = None
+        for precision in _precisions(self._cyclic and self.seconds > _SECONDS_WORTH_PAIRS):
+            compiled = precision.slowdown == 1
+            try:
+                self._budget.require(
+                    self._schedule.seconds(self._batch, compiled) * precision.slowdown,
+                    self._schedule.peak_cells(compiled) * self._batch * precision.bytes,
+                )
+            except TooHard as fault:
+                if fallback is None:
+                    raise
+                raise Imprecise(type(fault)(f"{precision.digits:.0f} digits, and so {fault}"), fallback) from None
+            digits = math.ceil(precision.digits) + 1
+            with decimal.localcontext(decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)):
+                marginals, assured = self._attempt(precision, compiled)
+            if marginals and assured:
+                return marginals
+            fallback = marginals or fallback
+        raise AssertionError("the precisions never end")
+
+    def log_evidence(self) -> Array:
+        """After a run: the logarithm of each problem's probability of the evidence."""
+        return math.log(10) * sum((_log10(abs(scale)) for scale in self._scales), np.zeros(self._batch))
+
+    def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
+        observed = len(self._problem.observed) > 0
+        conclusive = not self._cyclic or precision.digits > self._rarest + 12
+        try:
+            # Without evidence nothing scales a vanishing term back up.
+            with np.errstate(all="raise", under="raise" if observed else "ignore"):
+                beliefs = Passes(self._network, self._schedule, precision.cast, self._batch, compiled).run()
+        except FloatingPointError:
+            return None, False
+        except Vanished:
+            if conclusive:
+                raise ImpossibleEvidence from None
+            return None, False
+        true, false = self._of_queries(beliefs)
+        self._scales = beliefs.scales
+        if not self._cyclic:
+            return Marginals.exact(true, false), True
+        worst = _log10(beliefs.cancellation)
+        # The drift can be small by chance, but hardly at every one of many levels.
+        likely = np.maximum(worst - self._network.sizes.count(LEVEL) * _DIGITS_PER_LEVEL, worst / 2 + math.log10(2))
+        if self.seconds * precision.slowdown < _SECONDS_CHEAP_TO_REPEAT:
+            likely = worst
+        measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
+        estimated, sure = (np.minimum(precision.digits - np.maximum(lost, 0), -measured) for lost in (likely, worst))
+        digits = np.maximum(estimated - math.log10(_MARGIN_ON_THE_ESTIMATE), sure)
+        return self._judged(true, false, digits, sure, conclusive)
+
+    def _judged(
+        self, true: Array, false: Array, digits: Array, sure: Array, conclusive: bool
+    ) -> tuple[Marginals | None, bool]:
+        """`digits` is how many decimal places of each problem's results are right, and `sure` how many at worst."""
+        error = 10.0 ** -digits.clip(-1, _DIGITS_OF_THE_SMALLEST)
+        if (error > _TRUSTED_ERROR).any():
+            if conclusive:
+                raise ImpossibleEvidence
+            return None, False
+        # What is within the error of 0 is 0, if no possible world is that rare.
+        resolves_zero = digits >= min(self._rarest + 1, _DIGITS_OF_THE_SMALLEST)
+        known = (self._problem.evidence[self._problem.queries] >= 0)[:, None]
+        assured = bool((error <= self._accuracy.absolute).all())
+        for chances, needed in ((true, self._accuracy.true), (false, self._accuracy.false)):
+            chances[(chances <= error) & resolves_zero] = 0
+            precise = known | (error <= RELATIVE_ERROR * chances) | (resolves_zero & (chances == 0))
+            assured &= not needed or bool((precise | (digits >= _DIGITS_OF_THE_SMALLEST)).all())
+        true, false = true.clip(0, 1), false.clip(0, 1)
+        if assured:
+            return Marginals.exact(true, false), True
+        error = 10.0 ** -sure.clip(0, _DIGITS_OF_THE_SMALLEST) + _ROUNDING_OF_WEIGHTS * true
+        return Marginals.estimated(true, true - error, true + error, BOUNDS), False
+
+    def _of_queries(self, beliefs: Beliefs) -> tuple[Array, Array]:
+        true, false = np.zeros((2, len(self._network.queries), self._batch))
+        complements: dict[int, Array] = {}
+        for query, (variable, value) in enumerate(self._network.queries):
+            if value == IMPOSSIBLE or self._network.sizes[variable] == 1:
+                (false if value == IMPOSSIBLE else true)[query] = 1
+                continue
+            chances = beliefs.marginals[self._schedule.number[variable]]
+            if variable not in complements:
+                complements[variable] = _sums_of_the_others(chances)
+            true[query], false[query] = chances[value], complements[variable][value]
+        return true, false
+
+
+def _log10(numbers: Array) -> Array:
+    if numbers.dtype == object:
+        return np.array([float(number.log10()) for number in numbers])
+    with np.errstate(divide="ignore"):
+        return np.log10(numbers).astype(float)
+
+
+def _sums_of_the_others(chances: Array) -> Array:
+    if len(chances) == 2:
+        return chances[::-1]
+    sums = np.zeros_like(chances)
+    sums[1:] = chances[:-1].cumsum(axis=0)
+    sums[:-1] += chances[:0:-1].cumsum(axis=0)[::-1]
+    return sums
+
+
+def _precisions(with_pairs: bool) -> Iterator[_Precision]:
+    for dtype, slowdown in ((np.float64, 1), (np.longdouble, 4)):
+        epsilon = np.finfo(dtype).eps
+        if slowdown == 1 or epsilon < np.finfo(float).eps:
+            yield _Precision(partial(np.asarray, dtype=dtype), -math.log10(epsilon), slowdown, np.dtype(dtype).itemsize)
+    if with_pairs:
+        yield _Precision(double_double.as_pairs, double_double.DIGITS, 6, 24)
+    digits = 37
+    while True:
+        yield _Precision(_as_decimals, digits, 25 + (digits / 40) ** 2, 112 + digits // 2)
+        digits = 3 * digits + 2
+
+
+def _as_decimals(values: Array) -> Array:
+    return np.asarray(np.frompyfunc(decimal.Decimal, 1, 1)(values))

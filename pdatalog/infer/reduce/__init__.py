@@ -1,0 +1,1 @@
+"""Rewrites and cuts that shrink a ground program before any method sees it."""

@@ -1,0 +1,113 @@
+"""Rules by predicate, with their strata and what each predicate depends on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pdatalog.common.graphs import ordered_components
+from pdatalog.language.modes import Modes
+from pdatalog.language.rules import Adornment, Rule
+from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
+
+# The risk of rules that can fail on perfectly good numbers.
+PARTIAL = 3
+
+
+class _ModesAbove(Modes):
+    """Those of a query's predicates. What is learned of the program's own stays with the program."""
+
+    def __init__(self, rules: Mapping[Predicate, Sequence[Rule]], below: RuleSet) -> None:
+        super().__init__(rules)
+        self._below = below
+
+    def usable(self, predicate: Predicate, pattern: Adornment) -> Adornment:
+        if predicate in self._below.rules:
+            return self._below.modes.usable(predicate, pattern)
+        return super().usable(predicate, pattern)
+
+    def can_call(self, predicate: Predicate, pattern: Adornment) -> bool:
+        if predicate in self._below.rules:
+            return self._below.modes.can_call(predicate, pattern)
+        return super().can_call(predicate, pattern)
+
+
+class RuleSet:
+    """It can grow by predicates that the earlier ones do not call, such as those of a query."""
+
+    def __init__(self) -> None:
+        self.rules: dict[Predicate, list[Rule]] = {}
+        self.modes = Modes(self.rules)
+        # The predicates that are recursive with each one, itself included.
+        self.component: dict[Predicate, tuple[Predicate, ...]] = {}
+        self.random: set[Predicate] = set()
+        # Those whose truth grounding cannot settle: the random ones, and those with recursive negation.
+        self.undecided: set[Predicate] = set()
+        self.reads_prob: set[Predicate] = set()
+        # How easily a call can end in an error, from 0 for not at all. Riskier calls wait for their guards.
+        self.risk: dict[Predicate, int] = {}
+
+    def add_weighted(self, predicates: Iterable[Predicate]) -> None:
+        """Declare predicates with weighted facts, before adding the rules that read them."""
+        self.random.update(predicates)
+        self.undecided |= self.random
+
+    def add(self, rules: Iterable[Rule]) -> list[tuple[Predicate, ...]]:
+        """Returns the new components, callees first."""
+        new: dict[Predicate, list[Rule]] = {}
+        for rule in rules:
+            new.setdefault(rule.head.predicate, []).append(rule)
+        self.rules.update(new)
+        callees = {
+            predicate: dict.fromkeys(atom.predicate for rule in own for _, atom in rule.calls())
+            for predicate, own in new.items()
+        }
+        components = [tuple(members) for members in ordered_components(callees)]
+        for component in components:
+            self.component.update(dict.fromkeys(component, component))
+            self._classify(component)
+            self.modes.admit(component)
+        return components
+
+    def extended(self, rules: Sequence[Rule], weighted: Iterable[Predicate] = ()) -> RuleSet:
+        """A book that also has these rules. This one stays as it is."""
+        if not rules:
+            return self
+        book = RuleSet()
+        book.rules, book.component, book.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
+        book.random, book.undecided, book.reads_prob = self.random.copy(), self.undecided.copy(), self.reads_prob.copy()
+        book.modes = _ModesAbove(book.rules, self)
+        book.add_weighted(weighted)
+        book.add(rules)
+        return book
+
+    def is_recursive(self, rule: Rule, callee: Predicate) -> bool:
+        return self.component.get(callee) is self.component[rule.head.predicate]
+
+    def _classify(self, component: tuple[Predicate, ...]) -> None:
+        random = not self.random.isdisjoint(component)
+        undecided = reads_prob = False
+        risk = 0
+        for predicate in component:
+            for rule in self.rules[predicate]:
+                random |= rule.is_random
+                risk = max(risk, _own_risk(rule))
+                passes_doubt_on = not rule.aggregates
+                for goal, atom in rule.calls():
+                    callee = atom.predicate
+                    risk = max(risk, self.risk.get(callee, 0))
+                    reads_prob |= isinstance(goal, Prob) or callee in self.reads_prob
+                    if passes_doubt_on and not isinstance(goal, Prob):
+                        random |= callee in self.random
+                        undecided |= callee in self.undecided
+                        undecided |= isinstance(goal, Not) and self.is_recursive(rule, callee)
+        self.risk.update(dict.fromkeys(component, risk))
+        self.random.update(component if random else ())
+        self.undecided.update(component if random or undecided else ())
+        self.reads_prob.update(component if reads_prob else ())
+
+
+def _own_risk(rule: Rule) -> int:
+    """Ordering fails on mixed types, arithmetic on text, and division and weights on numbers too."""
+    builtins = [goal for goal in rule.body if isinstance(goal, Builtin)]
+    operators = {node.operator for node in walk(*builtins) if isinstance(node, Operation)}
+    if operators - {"+", "-", "*", "abs"} or (rule.weight and variables(rule.weight)):
+        return PARTIAL
+    return 2 if operators else int(any(goal.operator not in ("=", "!=", "between") for goal in builtins))

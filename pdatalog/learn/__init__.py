@@ -1,0 +1,1 @@
+"""Weights as functions of the parameters: formulas, gradients and learning."""

@@ -1,0 +1,168 @@
+"""The weights of a ground program as functions of the parameters."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from pdatalog.common.arrays import Array, concatenate
+from pdatalog.common.errors import ProgramError
+from pdatalog.engine.provenance import Provenance
+from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.questions import Question
+from pdatalog.language.rules import Rule
+from pdatalog.language.syntax import (
+    Constant,
+    Expression,
+    Operation,
+    Parameter,
+    Predicate,
+    Prob,
+    Variable,
+    variables,
+    walk,
+)
+from pdatalog.learn.derivatives import Dual, differentiate
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "//": operator.floordiv,
+    "mod": sympy.Mod,
+    "abs": sympy.Abs,
+    "min": sympy.Min,
+    "max": sympy.Max,
+    "sqrt": sympy.sqrt,
+    "exp": sympy.exp,
+    "log": sympy.log,
+}
+
+
+def rational(number: float) -> Any:
+    """The decimal that the user wrote, and not the double next to it."""
+    return sympy.Rational(repr(number if isinstance(number, int) else float(number)))
+
+
+class Family(NamedTuple):
+    """Instances of one weighted rule. The weight is in the free parameters and in the keys of `columns`."""
+
+    rule: Rule
+    weight: Expression
+    columns: dict[Variable, Array]
+    rules: Array
+
+    @property
+    def parameters(self) -> set[str]:
+        return {node.name for node in walk(self.weight) if isinstance(node, Parameter)}
+
+    def at(self, values: Mapping[str, float]) -> Dual:
+        value, rates, constant = differentiate(self.weight, self.columns, values)
+        size = len(self.rules)
+        rates = {name: np.broadcast_to(rate, (2, size)) for name, rate in rates.items()}
+        return Dual(np.broadcast_to(value, size), rates, np.broadcast_to(constant, size))
+
+    def take(self, rows: Array) -> Family:
+        return self._replace(columns={key: own[rows] for key, own in self.columns.items()}, rules=self.rules[rows])
+
+    def formulas(self) -> Iterator[tuple[int, Any]]:
+        """Each ground rule, and its weight as a sympy expression in the parameters alone."""
+        for row, rule in enumerate(self.rules.tolist()):
+            yield rule, _formula(self.weight, {key: rational(own[row]) for key, own in self.columns.items()})
+
+
+def free_values(analysis: CheckedProgram) -> dict[str, float]:
+    """The free parameters are those that no other defines."""
+    return {name: float(value) for name, value in analysis.parameters.items() if name not in analysis.derived}
+
+
+def expanded(weight: Expression, analysis: CheckedProgram) -> Expression:
+    """In the free parameters."""
+    if isinstance(weight, Operation):
+        return replace(weight, arguments=tuple(expanded(part, analysis) for part in weight.arguments))
+    if isinstance(weight, Parameter) and weight.name in analysis.derived:
+        return expanded(analysis.derived[weight.name], analysis)
+    return weight
+
+
+def families_in(
+    trace: Provenance, weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight
+) -> list[Family]:
+    """The ground rules whose weights name a parameter."""
+    found = []
+    for (source, bindings), rules, rows in trace.weighted():
+        if isinstance(source, Rule) and bindings and (weight := weight_of(source)) and _has_parameter(weight):
+            own = bindings.take(rows)
+            columns = {key: trace.calculator.numbers(key, own, source.place).astype(float) for key in variables(weight)}
+            found.append(Family(source, expanded(weight, trace.analysis), columns, rules))
+    return found
+
+
+def followed(trace: Provenance, questions: Sequence[Question]) -> list[Family]:
+    """Prunes the trace. Raises if the questions depend on a parameter other than through weights."""
+    given = [atom.predicate for question in questions for atom, _ in question.evidence]
+    _refuse_other_uses(trace.analysis, [question.atom.predicate for question in questions], given)
+    trace.prune(rules_of(families_in(trace)))
+    return families_in(trace)
+
+
+def rules_of(families: Sequence[Family]) -> Array:
+    return concatenate([family.rules for family in families])
+
+
+def weights_at(families: Sequence[Family], values: Mapping[str, float], names: Sequence[str]) -> tuple[Array, Array]:
+    """The weight of each of `rules_of(families)`, and its slopes with a row for each name; at a corner, their mean."""
+    size, rows = sum(len(family.rules) for family in families), dict(zip(names, count()))
+    weights, slopes, done = np.zeros(size), np.zeros((len(names), size)), 0
+    for family in families:
+        own, dual = slice(done, done := done + len(family.rules)), family.at(values)
+        weights[own] = dual.value
+        for name in dual.rates.keys() & rows.keys():
+            rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
+            slopes[rows[name], own] = (rising - falling) / 2
+    return weights, slopes
+
+
+def _formula(expression: Expression, numbers: Mapping[Variable, Any]) -> Any:
+    if isinstance(expression, Variable):
+        return numbers[expression]
+    if isinstance(expression, Parameter):
+        return sympy.Symbol(expression.name)
+    if isinstance(expression, Constant):
+        assert not isinstance(expression.value, str)
+        return rational(expression.value)
+    assert isinstance(expression, Operation)
+    return _OPERATIONS[expression.operator](*[_formula(part, numbers) for part in expression.arguments])
+
+
+def _has_parameter(*nodes: Any) -> bool:
+    return any(isinstance(node, Parameter) for node in walk(*nodes))
+
+
+def _rules_below(analysis: CheckedProgram, roots: list[Predicate]) -> list[Rule]:
+    below = analysis.models.below(roots, analysis.book)
+    return [rule for predicate, own in analysis.book.rules.items() if predicate in below for rule in own]
+
+
+def _refuse_other_uses(analysis: CheckedProgram, roots: list[Predicate], given: list[Predicate]) -> None:
+    evidence, models = [*analysis.observed(), *given], analysis.models
+    for predicate in models.below([*roots, *evidence], analysis.book) & models.by_predicate.keys():
+        model, below = models.by_predicate[predicate], _rules_below(analysis, [predicate])
+        if model.has_parameter or any(_has_parameter(rule.weight, rule.head, *rule.body) for rule in below):
+            hint = "give the model numbers; `classify --learn` searches for its parameters"
+            raise ProgramError("a parameter cannot be followed through a model", model.place, hint)
+    for rule in _rules_below(analysis, [*roots, *evidence]):
+        if _has_parameter(rule.head, *rule.body):
+            hint = "write the parameter in the weight itself, as in `down / N :: p(X) :- size(X, N).`, or use a number"
+            raise ProgramError("a parameter outside a weight cannot be followed symbolically", rule.place, hint)
+        for goal, atom in rule.calls():
+            below = _rules_below(analysis, [atom.predicate, *evidence]) if isinstance(goal, Prob) else []
+            if any(_has_parameter(other.weight) for other in below):
+                hint = "use the uncertain goal itself, or give the weights beneath `prob` as numbers"
+                raise ProgramError("a parameter cannot be followed through `prob`", goal.place, hint)

@@ -1,0 +1,1 @@
+"""The default method: views that are weighed on held-out folds."""

@@ -1,0 +1,130 @@
+"""The weights of views that make held-out labels most likely, by projected Newton steps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.common.arrays import Array
+from pdatalog.common.matrices import row_sums, softmax
+from pdatalog.models.views import View
+
+# How firmly weights are held to their priors, and class offsets to 0.
+_WEIGHT_PENALTY, _OFFSET_PENALTY = 3.0, 1.0
+_SHARPNESS_PENALTY = 50.0
+_MOST_STEPS = 20
+_SETTLED = 1e-3
+# With more classes, the likeliest rivals of the true one and a random few stand for all.
+_RIVALS, _OTHERS = 64, 32
+
+
+class Examples(NamedTuple):
+    """`scores` is by view, example and candidate class. `bias` says for how many classes a candidate stands."""
+
+    scores: Array
+    truths: Array
+    bias: Array
+    # The mean square of each view over all classes, summed over the examples.
+    squares: Array
+
+
+def examples_of(scores: Sequence[Array], truths: Array, views: Sequence[View], seed: int) -> Examples:
+    count, classes = scores[0].shape
+    centred = [each - (row_sums(each) / classes)[:, None] for each in scores]
+    squares = np.array([np.vdot(each, each) / classes for each in centred], float)
+    if classes <= 2 * (_RIVALS + _OTHERS):
+        return Examples(np.stack(centred), truths, np.zeros((count, classes), np.float32), squares)
+    random, rows = np.random.default_rng(seed), np.arange(count)[:, None]
+    guess = np.zeros_like(centred[0])
+    for view, each, square in zip(views, centred, squares):
+        if view.prior and square:
+            guess -= each * np.float32(view.prior / np.sqrt(square))
+    guess[rows[:, 0], truths] = -np.inf
+    order = guess.argpartition(_RIVALS, axis=1)
+    others = order[rows, random.integers(_RIVALS + 1, classes, (count, _OTHERS))]
+    chosen = np.hstack([order[:, : _RIVALS + 1], others])
+    bias = np.zeros(chosen.shape, np.float32)
+    bias[:, _RIVALS + 1 :] = np.log((classes - _RIVALS - 1) / _OTHERS)
+    truths = (chosen == truths[:, None]).argmax(axis=1)
+    return Examples(np.stack([each[rows, chosen] for each in centred]), truths, bias, squares)
+
+
+def spreads_of(parts: Sequence[Examples]) -> Array:
+    return np.sqrt(sum(part.squares for part in parts) / sum(len(part.truths) for part in parts))
+
+
+def fit_weights(parts: Sequence[Examples], views: Sequence[View], spreads: Array, offsets: int) -> tuple[Array, Array]:
+    """The views' weights, and an offset for each of the first `offsets` classes."""
+    scale = np.divide(1, spreads, out=np.zeros(len(views)), where=spreads > 0)
+    priors = np.array([view.prior for view in views] + [0] * offsets, float)
+    if parts:
+        scores = np.concatenate([part.scores for part in parts], axis=1) * scale.astype(np.float32)[:, None, None]
+        indicators = np.eye(offsets, scores.shape[2], dtype=np.float32)[:, None, :].repeat(scores.shape[1], axis=1)
+        truths, bias = _truths_and_bias(parts)
+        penalties = np.array([_WEIGHT_PENALTY] * len(views) + [_OFFSET_PENALTY] * offsets)
+        floors = np.array([-np.inf if view.signed else 0 for view in views] + [-np.inf] * offsets)
+        priors = _minimise(np.concatenate([scores, indicators]), truths, bias, priors, penalties, floors)
+    return priors[: len(views)] * scale, priors[len(views) :]
+
+
+def fit_sharpness(parts: Sequence[Examples], weights: Array, offset: Array) -> list[float]:
+    """Views agree too well on easy documents and too little on hard ones. This mends that, and changes no ranking."""
+    if not parts:
+        return [1, 1]
+    totals = np.concatenate([np.tensordot(weights.astype(np.float32), part.scores, 1) for part in parts])
+    truths, bias = _truths_and_bias(parts)
+    totals += offset.astype(np.float32) if offset.any() else 0
+
+    def confidence(scores: Array) -> Array:
+        return (softmax(scores + bias) / np.exp(bias)).max(axis=1, keepdims=True)
+
+    sure = confidence(totals)
+    ends = np.stack([totals * (1 - sure), totals * sure])
+    sharpness = _minimise(ends, truths, bias, np.ones(2), np.full(2, _SHARPNESS_PENALTY), np.full(2, 0.2))
+    # The likelihood attends to every class, and a user to the best one: that should be right as often as it claims.
+    totals = np.tensordot(sharpness.astype(np.float32), ends, 1)
+    right = np.count_nonzero(totals.argmax(axis=1) == truths)
+    target = (right + _SHARPNESS_PENALTY * confidence(totals).mean()) / (len(truths) + _SHARPNESS_PENALTY)
+    low, high = 0.6, 1.4
+    for _ in range(7):
+        middle = (low + high) / 2
+        low, high = (middle, high) if confidence(totals * middle).mean() < target else (low, middle)
+    return (sharpness * (low + high) / 2).tolist()
+
+
+def _truths_and_bias(parts: Sequence[Examples]) -> tuple[Array, Array]:
+    return np.concatenate([part.truths for part in parts]), np.concatenate([part.bias for part in parts])
+
+
+def _minimise(scores: Array, truths: Array, bias: Array, priors: Array, penalties: Array, floors: Array) -> Array:
+    views, count, candidates = scores.shape
+    rows, flat = np.arange(count), scores.reshape(views, -1)
+    observed = scores[:, rows, truths].sum(axis=1, dtype=float)
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        totals = (weights.astype(np.float32) @ flat).reshape(count, candidates) + bias
+        chances = softmax(totals)
+        best = chances.argmax(axis=1)
+        surprise = totals[rows, best] - totals[rows, truths] - np.log(chances[rows, best])
+        return surprise.sum(dtype=float) + penalties @ (weights - priors) ** 2 / 2, chances
+
+    weights = priors
+    value, chances = loss(weights)
+    for _ in range(_MOST_STEPS):
+        weighted = scores * chances
+        means = row_sums(weighted.reshape(-1, candidates)).reshape(views, count)
+        slope = means.sum(axis=1, dtype=float) - observed + penalties * (weights - priors)
+        curvature = weighted.reshape(views, -1) @ flat.T - means @ means.T + np.diag(penalties)
+        free, step = (weights > floors) | (slope < 0), np.zeros(views)
+        step[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
+        for length in (1, 0.5, 0.2, 0.05, 0.01, 0.001):
+            tried = np.maximum(weights - length * step, floors)
+            lower, own_chances = loss(tried)
+            if lower < value:
+                break
+        else:
+            break
+        gain, weights, value, chances = value - lower, tried, lower, own_chances
+        if gain < _SETTLED * count and length == 1:
+            break
+    return weights

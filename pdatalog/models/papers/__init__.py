@@ -1,0 +1,1 @@
+"""The methods of Chakrabarti, Dom and Indyk, as published."""

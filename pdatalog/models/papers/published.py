@@ -1,0 +1,79 @@
+"""The papers' methods: every view has the weight 1, and only the labels are learned from."""
+
+import numpy as np
+from scipy import sparse
+
+from pdatalog.common.arrays import Array
+from pdatalog.common.errors import DataError
+from pdatalog.common.matrices import columns_scaled, holders, inverse, mapped, transposed, unit_rows
+from pdatalog.language.variants import ModelVariant
+from pdatalog.models.dataset import Dataset, Feature
+from pdatalog.models.default.few_classes import given_view
+from pdatalog.models.papers import bayes, taper
+from pdatalog.models.views import LinearScorer, Scorer, Stage, View, Weighting
+
+_ROUNDS = 10
+
+
+def fit(material: Dataset, variant: ModelVariant, seed: int) -> list[Stage]:
+    """If a feature reads the model, a first stage seeds the beliefs and the others relax them."""
+    features = list(material.features.values())
+    if variant.method == "megadocument":
+        given = [given_view(each, material, as_logarithms=False) for each in features if each.variant.view == "given"]
+        views = given or [_megadocuments(feature, material) for feature in features]
+        return [Stage(tuple(views), np.ones(len(views)), np.zeros(material.taxonomy.size))]
+    views = [_bayes(feature, material, variant, seed) for feature in features]
+    if not material.reads_itself or variant.relax == "none":
+        return [_stage(views, material)]
+    seeding = _stage([view for view, feature in zip(views, features) if not feature.readings], material)
+    relaxing = _stage([view for view, feature in zip(views, features) if feature.variant.use != "seed"], material)
+    return [seeding, *[relaxing] * (variant.rounds or _ROUNDS)]
+
+
+def _stage(views: list[View], material: Dataset) -> Stage:
+    """The prior counts once, however many views have it within them already."""
+    priors = bayes.log_priors(material.labels)
+    missing = 1 - sum(view.name in ("taper", "given") for view in views)
+    offset = np.where(np.isinf(priors), -np.inf, missing * np.nan_to_num(priors, neginf=0))
+    return Stage(tuple(views), np.ones(len(views)), offset)
+
+
+def _training(feature: Feature, material: Dataset) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """The counts and the labels of the training documents."""
+    if feature.is_signed:
+        hint = "use the default method for embeddings and other coordinates"
+        raise DataError(f"the papers' methods need counts, and `{feature.name}` has negative numbers", hint=hint)
+    rows = material.labelled
+    counts, labels = Scorer(material, material.labels).counts(feature.name)[rows], material.labels[rows]
+    if feature.descriptions is not None:
+        described = np.flatnonzero(np.diff(feature.descriptions.indptr))
+        counts = sparse.vstack([counts, feature.descriptions[described]], format="csr")
+        labels = sparse.vstack([labels, sparse.eye_array(labels.shape[1], format="csr")[described]], format="csr")
+    return counts, labels
+
+
+def _bayes(feature: Feature, material: Dataset, model: ModelVariant, seed: int) -> View:
+    variant = feature.variant
+    if variant.view == "given":
+        return given_view(feature, material)
+    counts, labels = _training(feature, material)
+    if model.method == "taper":
+        descent = taper.learn(counts, labels, material.taxonomy, variant, seed)
+        return View(feature.name, "taper", bayes.weighting_for(variant), (descent,))
+    selected, table = bayes.learn(counts, labels, variant, seed)
+    return View(feature.name, "bayes", bayes.weighting_for(variant, selected), (table,))
+
+
+def _megadocuments(feature: Feature, material: Dataset) -> View:
+    """Frommholz (2001, section 2): the cosine of a document's rarest terms and a category's merged documents."""
+    counts, labels = _training(feature, material)
+    merged = transposed(labels) @ counts
+    spread = holders(merged)
+    rarity = np.log(np.maximum(np.count_nonzero(np.diff(merged.indptr)) * inverse(spread), 1))
+    weights = unit_rows(columns_scaled(mapped(merged, _damped), rarity))
+    most = feature.variant.select if isinstance(feature.variant.select, int) else 0
+    return View(feature.name, "megadocument", Weighting("tfidf", rarity, most), (LinearScorer(transposed(weights)),))
+
+
+def _damped(counts: Array) -> Array:
+    return np.minimum(counts, 1 + np.log(np.maximum(counts, 1)))

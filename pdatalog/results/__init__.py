@@ -1,0 +1,1 @@
+"""Answers and reports, and their writers."""

@@ -1,1 +1,0 @@
-"""Where a probability comes from: proofs, formulas, derivatives, and the weights that data supports."""
