@@ -17,11 +17,11 @@ from pdatalog.language.sources import Reader
 from pdatalog.language.syntax import Clause, Constant, Not, Predicate, Query, walk
 
 
-def findings(reader: Reader, store: Loader, parameters: Mapping[str, Number]) -> list[Error]:
+def findings(reader: Reader, loader: Loader, parameters: Mapping[str, Number]) -> list[Error]:
     """Errors first, and each kind in the order of the text."""
     definition = Definition(parameters, tuple(reader.statements))
     analysis = definition.analysis
-    data, remarks = store.contents(definition, needs_folder=False).read(analysis.all(Query))
+    data, remarks = loader.contents(definition, needs_folder=False).read(analysis.all(Query))
     found = [*reader.errors, *analysis.errors, *analysis.gaps, *remarks, *lint.warnings(analysis)]
     questions = []
     for query in analysis.all(Query):
@@ -41,23 +41,23 @@ def findings(reader: Reader, store: Loader, parameters: Mapping[str, Number]) ->
 
 def _negative_cycles(analysis: CheckedProgram, data: Database, questions: list[Question]) -> Iterator[Error]:
     """Only grounding can tell whether recursive negation is a cycle."""
-    book = analysis.book
+    rule_set = analysis.rule_set
     suspects = {
-        book.component[rule.head.predicate]: rule
+        rule_set.component[rule.head.predicate]: rule
         for rule in analysis.rules
         for goal, atom in rule.calls()
-        if isinstance(goal, Not) and book.is_recursive(rule, atom.predicate)
+        if isinstance(goal, Not) and rule_set.is_recursive(rule, atom.predicate)
     }
     if not suspects or not analysis.is_stratified:
         return
     whole = []
     for rule in suspects.values():
         predicate = rule.head.predicate
-        if book.modes.can_call(predicate, ()):
+        if rule_set.modes.can_call(predicate, ()):
             whole.append(everything_in(predicate, rule.place))
     for question in whole if len(whole) == len(suspects) else [*whole, *questions]:
         try:
-            Engine(analysis, data).session().check_negation(question)
+            Engine(analysis, data).evaluator().check_negation(question)
         except Error as error:
             yield error
 
@@ -78,9 +78,9 @@ def predicates_of(analysis: CheckedProgram, data: Database) -> list[PredicateInf
     for clause in analysis.all(Clause):
         (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
     own = sorted(predicate for predicate in analysis.defined if not predicate.role)
-    computed = {*data.grids, *analysis.models.by_predicate}
+    computed = {*data.matrices, *analysis.models.by_predicate}
     counts = {predicate: None if predicate in computed else facts[predicate] for predicate in own}
-    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.book.random) for p in own]
+    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.rule_set.random) for p in own]
 
 
 def constants_of(analysis: CheckedProgram, data: Database) -> set[Value]:

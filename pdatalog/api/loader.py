@@ -110,8 +110,8 @@ class Contents(NamedTuple):
             changes = self.reading.changes(())
             remarks.append(error)
         tables = self.reading.tables(changes)
-        remarks += repeated_rows(tables, self.analysis.book)
-        return Database([*self.supplied.tables, *tables], self.supplied.grids), remarks
+        remarks += repeated_rows(tables, self.analysis.rule_set)
+        return Database([*self.supplied.tables, *tables], self.supplied.matrices), remarks
 
     def checked(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:
         data, remarks = self.read(queries)

@@ -40,7 +40,7 @@ class Program:
     """Rules and facts. Nothing is evaluated until a query needs it, and a failed change changes nothing."""
 
     def __init__(self, text: str = "", *, facts: Folder = None, params: Mapping[str, Number] | None = None) -> None:
-        self._store = Loader(facts)
+        self._loader = Loader(facts)
         self._lock = threading.RLock()
         self._adopt(Definition(parameters_of(params)))
         if text:
@@ -59,7 +59,7 @@ class Program:
     def __copy__(self) -> Program:
         """A program that says the same, and changes on its own."""
         twin = object.__new__(Program)
-        twin._store, twin._lock = self._store, self._lock
+        twin._loader, twin._lock = self._loader, self._lock
         twin._adopt(self._definition)
         return twin
 
@@ -219,11 +219,11 @@ class Program:
 
     def predicates(self) -> list[PredicateInfo]:
         with self._locked():
-            return predicates_of(self._definition.analysis, self._store.read(self._definition))
+            return predicates_of(self._definition.analysis, self._loader.read(self._definition))
 
     def constants(self) -> set[Value]:
         with self._locked():
-            return constants_of(self._definition.analysis, self._store.read(self._definition))
+            return constants_of(self._definition.analysis, self._loader.read(self._definition))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `statements` to a file, whole or not at all."""
@@ -252,7 +252,7 @@ class Program:
     def _working(self, queries: Sequence[Query]) -> Iterator[Engine]:
         """An engine over the data as these queries read it."""
         with self._locked():
-            contents = self._contents = self._contents or self._store.sound_contents(self._definition)
+            contents = self._contents = self._contents or self._loader.sound_contents(self._definition)
             changes = contents.reading.changes(queries)
             engine = next((engine for own, engine in self._engines if own == changes), None)
             if engine is None:

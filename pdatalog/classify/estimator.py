@@ -43,7 +43,7 @@ _OPTIONS = ("program", "params", "embed", "seed", "learn", "client")
 
 
 class _Asked(NamedTuple):
-    task: Experiment
+    experiment: Experiment
     rows: Array
 
 
@@ -68,7 +68,7 @@ class Classifier:
     Without `X`, a method speaks of the documents that `fit` was given.
     """
 
-    _task: Experiment | None
+    _experiment: Experiment | None
     _kept: Callable[[], _Kept]
     _layout: Layout
     # The label that the user wrote for each class.
@@ -122,49 +122,53 @@ class Classifier:
             notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
         hidden = list(hidden or ())
 
-        def task_hiding(documents: list[Value]) -> Experiment:
+        def experiment_hiding(documents: list[Value]) -> Experiment:
             # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
             chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
             return Experiment(chosen, Loader(corpus), corpus, documents, seed)
 
-        task = task_hiding(hidden)
+        experiment = experiment_hiding(hidden)
         if known is not None:
-            task = task_hiding([*hidden, *splits.seeded(splits.labelled_in(task), known, seed).hidden])
-        task = tuned(task, self.learn) if self.learn else task
-        task.fit()
-        task.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
-        self._task, self._kept = task, cache(partial(_kept_of, task, layout, written))
-        self._describe(task.definition, task.verdicts.documents, task.verdicts.taxonomy.classes, layout, written)
-        self.warnings_ = [*lint.warnings(task.definition.analysis), *task.warnings]
+            experiment = experiment_hiding(
+                [*hidden, *splits.seeded(splits.labelled_in(experiment), known, seed).hidden]
+            )
+        experiment = tuned(experiment, self.learn) if self.learn else experiment
+        experiment.fit()
+        experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
+        self._experiment, self._kept = experiment, cache(partial(_kept_of, experiment, layout, written))
+        self._describe(
+            experiment.definition, experiment.verdicts.documents, experiment.verdicts.taxonomy.classes, layout, written
+        )
+        self.warnings_ = [*lint.warnings(experiment.definition.analysis), *experiment.warnings]
         return self
 
     @_working
     def classify(self, X: Any = None, *, top: int = 1, sure: float | None = None, **context: Any) -> Report:
         """The `top` classes of each document without a label, or the deepest category that it is `sure` of."""
         check_choice(top, sure)
-        task, rows = self._asked(X, **context)
+        experiment, rows = self._asked(X, **context)
         if X is None:
-            labelled = {row[0] for row in task.labels}
-            rows = rows[[document not in labelled for document in task.verdicts.documents]]
-        return predictions(task.verdicts, task.bounds(), rows, top, sure, self._written)
+            labelled = {row[0] for row in experiment.labels}
+            rows = rows[[document not in labelled for document in experiment.verdicts.documents]]
+        return predictions(experiment.verdicts, experiment.bounds(), rows, top, sure, self._written)
 
     @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
         """A document that has a label keeps it."""
-        task, rows = self._asked(X, **context)
-        found = predictions(task.verdicts, (), rows, 1, None, {}).column("class")
+        experiment, rows = self._asked(X, **context)
+        found = predictions(experiment.verdicts, (), rows, 1, None, {}).column("class")
         if X is None:
-            labels = {row[0]: row[1] for row in reversed(task.labels)}
-            found[:] = [labels.get(document, guess) for document, guess in zip(task.verdicts.documents, found)]
+            labels = {row[0]: row[1] for row in reversed(experiment.labels)}
+            found[:] = [labels.get(document, guess) for document, guess in zip(experiment.verdicts.documents, found)]
         return _narrowed([None if guess == "" else self._written.get(guess, guess) for guess in found])
 
     @_working
     def predict_proba(self, X: Any = None, **context: Any) -> Array:
         """A column for each of `classes_`. A known label has the probability 1."""
-        task, rows = self._asked(X, **context)
-        if not task.verdicts.are_probabilities:
+        experiment, rows = self._asked(X, **context)
+        if not experiment.verdicts.are_probabilities:
             raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
-        verdicts, classes = task.verdicts, dict(zip(self._classes, count()))
+        verdicts, classes = experiment.verdicts, dict(zip(self._classes, count()))
         places = np.array([classes.get(name, -1) for name in verdicts.taxonomy.classes], int)
         found = np.zeros((len(rows), len(classes)))
         for block in in_blocks(np.arange(len(rows)), len(classes)):
@@ -193,15 +197,17 @@ class Classifier:
 
         For a list or matrix `X`, the document is a position in it.
         """
-        task, rows = self._asked(X, **context)
-        if task.model is None:
+        experiment, rows = self._asked(X, **context)
+        if experiment.model is None:
             raise UsageError("this program has no model to explain", hint="use `explain` on one of its goals")
         if X is not None and not _is_corpus(X):
             if not isinstance(document, Integral) or not 0 <= int(document) < len(rows):
                 raise UsageError(f"the document must be a position in `X`, from 0 to {len(rows) - 1:,}")
-            document = task.verdicts.documents[rows[int(document)]]
+            document = experiment.verdicts.documents[rows[int(document)]]
         as_class = None if as_class is None else constant_of(as_class)
-        return explain_document(task.models.posterior(task.model.predicate), task.model.predicate, document, as_class)
+        return explain_document(
+            experiment.models.posterior(experiment.model.predicate), experiment.model.predicate, document, as_class
+        )
 
     @_working
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -230,7 +236,7 @@ class Classifier:
             self._restored(*saving.read(io.BytesIO(saved), Cell("<pickle>")), written)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_task")
+        return hasattr(self, "_experiment")
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _OPTIONS}
@@ -257,7 +263,7 @@ class Classifier:
         kept = _unpacked(snapshots.migrated(snapshot, version, self.embed), self.embed)
         if self.embed is not None and snapshot.embed is None:
             notices.warning("this model was fitted without embeddings, so it uses none")
-        self._task, self._kept, self.warnings_ = None, lambda: kept, []
+        self._experiment, self._kept, self.warnings_ = None, lambda: kept, []
         layout = Layout(snapshot.width, snapshot.columns)
         self._describe(kept.definition, snapshot.documents, snapshot.classes, layout, dict(snapshot.labels) | written)
         return self
@@ -295,9 +301,9 @@ class Classifier:
     def _fitted(self) -> Experiment:
         if not self.__sklearn_is_fitted__():
             raise _not_fitted()
-        if self._task is None:
+        if self._experiment is None:
             raise UsageError("a loaded classifier classifies new documents", hint="pass them as `X`")
-        return self._task
+        return self._experiment
 
     def _asked(self, X: Any, *, links: Any = None, probabilities: Any = None, radius: int | None = None) -> _Asked:
         if X is None:
@@ -319,10 +325,10 @@ class Classifier:
             new = Corpus(tables, self.embed)
         if new.tables["link"].size and "link" not in snapshot.corpus:
             notices.warning("this model has learned nothing from links, so those of the new documents play no part")
-        task = snapshots.task_over(snapshot, definition, stored, new, radius)
+        experiment = snapshots.experiment_over(snapshot, definition, stored, new, radius)
         old, wanted = set(snapshot.documents), set(stored.newcomers(new))
-        asked = [each in wanted if wanted else each not in old for each in task.verdicts.documents]
-        return _Asked(task, np.flatnonzero(asked))
+        asked = [each in wanted if wanted else each not in old for each in experiment.verdicts.documents]
+        return _Asked(experiment, np.flatnonzero(asked))
 
     def _read(self, source: Any, definition: Definition | None, *others: Any) -> Corpus:
         if any(each is not None for each in others):
@@ -372,10 +378,10 @@ def _not_fitted() -> UsageError:
     return cast(UsageError, kind("this classifier has not been fitted", hint="call `fit` first"))
 
 
-def _kept_of(task: Experiment, layout: Layout, written: Mapping[Value, Any]) -> _Kept:
-    snapshot = snapshots.snapshot_of(task, layout)
+def _kept_of(experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> _Kept:
+    snapshot = snapshots.snapshot_of(experiment, layout)
     typed = [(name, written[name]) for name in snapshot.classes if type(written.get(name)) in (bool, float)]
-    return _unpacked(snapshot._replace(labels=typed), task.corpus.embed)
+    return _unpacked(snapshot._replace(labels=typed), experiment.corpus.embed)
 
 
 def _unpacked(snapshot: saving.Snapshot, embed: Embedder | None) -> _Kept:

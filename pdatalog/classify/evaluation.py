@@ -82,19 +82,21 @@ def evaluate(
         raise UsageError(f"`splits` must be a whole number from 1, not {splits!r}")
     with within_limits(), using(client):
         tasks = tasks_for(corpus, programs, params or {}, embed, seed)
-        for unknown in set(learn).difference(*[task.definition.analysis.parameters for task in tasks.values()]):
+        for unknown in set(learn).difference(
+            *[experiment.definition.analysis.parameters for experiment in tasks.values()]
+        ):
             raise UsageError(f"no program has the parameter `{unknown}` to learn")
         first = next(iter(tasks.values()))
         chosen, method = splits_for(first, known, splits, seed)
         summary, by_class = [], list[dict[str, Any]]()
-        for name, task in tasks.items():
-            task.check_read(vector=embed)
-            own = [each for each in learn if each in task.definition.analysis.parameters]
+        for name, experiment in tasks.items():
+            experiment.check_read(vector=embed)
+            own = [each for each in learn if each in experiment.definition.analysis.parameters]
             results = []
             for number, split in enumerate(chosen, 1):
                 progress.info("evaluating %s: split %d of %d", name, number, len(chosen))
-                trained = task.hiding(split.hidden)
-                results.append(score(task, tuned(trained, own) if own else trained, split.scored, ranks))
+                trained = experiment.hiding(split.hidden)
+                results.append(score(experiment, tuned(trained, own) if own else trained, split.scored, ranks))
             summary.append({"program": name, **_averaged(results)})
             by_class += ({"program": name, **row} for row in _per_class(results))
     return Evaluation(method, report_of(summary), report_of(by_class))
@@ -124,16 +126,16 @@ def tasks_for(
             raise UsageError(f"every program that has `{name}` comes with its own value for it")
         definitions |= {key: definitions[key].with_parameters(parameters_of({name: value})) for key in having}
     corpus = corpus or corpus_in(source, embed, any(each.analysis.uses_corpus for each in definitions.values()))
-    store = Loader(corpus)
-    return {name: Experiment(definition, store, corpus, seed=seed) for name, definition in definitions.items()}
+    loader = Loader(corpus)
+    return {name: Experiment(definition, loader, corpus, seed=seed) for name, definition in definitions.items()}
 
 
-def splits_for(task: Experiment, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
-    if task.corpus.split and known is None and number is None:
-        split = splitting.published(task)
-        trained = len(splitting.labelled_in(task)) - len(split.hidden)
+def splits_for(experiment: Experiment, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
+    if experiment.corpus.split and known is None and number is None:
+        split = splitting.published(experiment)
+        trained = len(splitting.labelled_in(experiment)) - len(split.hidden)
         return [split], f"The corpus's split: trained on {trained:,} documents, and scored on {len(split.scored):,}."
-    labelled = splitting.labelled_in(task)
+    labelled = splitting.labelled_in(experiment)
     chosen = [
         splitting.seeded(labelled, _KNOWN if known is None else known, seed + i) for i in range(number or _SPLITS)
     ]
@@ -163,7 +165,7 @@ def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks
     found, guesses = measure(verdicts, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
     covered, right = guesses >= 0, mask_of(own[columns == guesses[own]], len(rows))
     if trained.model and trained.model.predicate == trained.output:
-        has_features = trained.models.posterior(trained.output).material.covered()
+        has_features = trained.models.posterior(trained.output).dataset.covered()
         covered &= np.append(has_features, np.zeros(len(missing), bool))[rows]
     found |= {"coverage": covered.mean(), "accuracy_covered": right[covered].mean() if covered.any() else np.nan}
     groups = columns, guesses[guesses >= 0], guesses[right]

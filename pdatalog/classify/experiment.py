@@ -97,7 +97,7 @@ class Experiment:
     def __init__(
         self,
         definition: Definition,
-        store: Loader,
+        loader: Loader,
         corpus: Corpus,
         hidden: Collection[Value] = (),
         seed: int = 0,
@@ -105,9 +105,9 @@ class Experiment:
     ) -> None:
         self.definition, self.hidden, self.seed, self._given = definition, hidden, seed, fitted
         self.corpus = corpus.hiding(hidden) if hidden else corpus
-        self.store, self._whole = store.over(self.corpus), corpus
+        self.loader, self._whole = loader.over(self.corpus), corpus
         analysis = definition.analysis
-        data, self.warnings = self.store.checked(definition)
+        data, self.warnings = self.loader.checked(definition)
         self.output, self._place = output_of(definition)
         self.models = FittedModels(analysis, data, seed, fitted)
         own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
@@ -117,17 +117,17 @@ class Experiment:
             self.models = self.models.hiding(hidden)
 
     def hiding(self, documents: Collection[Value], fitted: Mapping[str, Fitted] | None = None) -> Experiment:
-        return Experiment(self.definition, self.store, self._whole, [*self.hidden, *documents], self.seed, fitted)
+        return Experiment(self.definition, self.loader, self._whole, [*self.hidden, *documents], self.seed, fitted)
 
     def with_parameters(self, values: Mapping[str, Number]) -> Experiment:
         definition = self.definition.with_parameters(parameters_of(values))
-        return Experiment(definition, self.store, self._whole, self.hidden, self.seed, self._given)
+        return Experiment(definition, self.loader, self._whole, self.hidden, self.seed, self._given)
 
     @cached_property
     def model(self) -> Declaration | None:
         """The one that the output is, or else the last that it is derived from."""
         analysis = self.definition.analysis
-        models, below = analysis.models.by_predicate, analysis.models.below([self.output], analysis.book)
+        models, below = analysis.models.by_predicate, analysis.models.below([self.output], analysis.rule_set)
         return models.get(self.output) or next((models[each] for each in reversed(models) if each in below), None)
 
     @cached_property
@@ -136,19 +136,19 @@ class Experiment:
         predicate = self.model.labels if self.model else LABELS
         if not self.hides_by_rules:
             return self.corpus.labels
-        values = self._segments.constants.values
-        columns = pairs_of(self._segments, predicate, self._place)
+        values = self._compiler.constants.values
+        columns = pairs_of(self._compiler, predicate, self._place)
         return list(zip(*[[values[code] for code in column.tolist()] for column in columns]))
 
     def fit(self) -> None:
         analysis = self.definition.analysis
-        for predicate in analysis.models.below([self.output], analysis.book) & analysis.models.by_predicate.keys():
+        for predicate in analysis.models.below([self.output], analysis.rule_set) & analysis.models.by_predicate.keys():
             self.models.posterior(predicate)
 
     def check_read(self, **given: object) -> None:
         """Point out what was given for a relation of the corpus that no verdict depends on."""
         analysis = self.definition.analysis
-        read = {predicate.name for predicate in analysis.models.below([self.output], analysis.book)}
+        read = {predicate.name for predicate in analysis.models.below([self.output], analysis.rule_set)}
         for name, value in given.items():
             if value is not None and read.isdisjoint({name, f"{name}_at", f"category_{name}"}):
                 notices.warning("this program does not read `%s`, so what was given for it plays no part", name)
@@ -157,51 +157,51 @@ class Experiment:
     def verdicts(self) -> ScoreMatrix:
         if self.model and self.model.predicate == self.output:
             posterior = self.models.posterior(self.output)
-            material, grid = posterior.material, posterior.grid(self.output.arity == 2)
-            axes = np.arange(material.size), np.arange(material.taxonomy.size)
+            dataset, grid = posterior.dataset, posterior.grid(self.output.arity == 2)
+            axes = np.arange(dataset.size), np.arange(dataset.taxonomy.size)
             return ScoreMatrix(
-                list(material.documents), material.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
+                list(dataset.documents), dataset.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
             )
-        segments, grid = self._segments, self._output_grid(0)
-        if segments.estimates:
+        compiler, grid = self._compiler, self._output_grid(0)
+        if compiler.estimates:
             notices.warning(
-                "these verdicts are estimates, as they rest on %d sampled probabilities", segments.estimates
+                "these verdicts are estimates, as they rest on %d sampled probabilities", compiler.estimates
             )
-        documents = list(self.models.posterior(self.model.predicate).material.documents) if self.model else None
-        documents = documents or self.corpus.documents or segments.constants.in_order(segments.codes(grid.rows))
+        documents = list(self.models.posterior(self.model.predicate).dataset.documents) if self.model else None
+        documents = documents or self.corpus.documents or compiler.constants.in_order(compiler.codes(grid.rows))
         taxonomy = self.taxonomy_with(list(grid.columns))
         return self._laid_out(grid, documents, taxonomy)
 
     def bounds(self) -> list[ScoreMatrix]:
         """The verdicts at both ends of the intervals, if they rest on any estimate."""
         documents, taxonomy, *_ = self.verdicts
-        if "_segments" not in vars(self) or not self._segments.estimates:
+        if "_compiler" not in vars(self) or not self._compiler.estimates:
             return []
         return [self._laid_out(self._output_grid(corner), documents, taxonomy) for corner in (1, 2)]
 
     def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
         """The model's hierarchy, or else the corpus's, and these classes."""
-        segments, analysis = self._segments, self.definition.analysis
+        compiler, analysis = self._compiler, self.definition.analysis
         edges = self.model.edges.get("@hierarchy") if self.model else None
         edges = edges or (SUBCATEGORIES if analysis.uses_corpus else None)
-        codes = segments.constants.encode(list(classes))
-        return taxonomy_of(segments, codes, pairs_of(segments, edges, self._place), None)
+        codes = compiler.constants.encode(list(classes))
+        return taxonomy_of(compiler, codes, pairs_of(compiler, edges, self._place), None)
 
     @cached_property
-    def _segments(self) -> MatrixCompiler:
-        segments = self.models.segments(Settings(seed=self.seed))
+    def _compiler(self) -> MatrixCompiler:
+        compiler = self.models.compiler(Settings(seed=self.seed))
         if not (self.model and self.model.predicate == self.output):
-            segments.session.observe(())
-        return segments
+            compiler.evaluator.observe(())
+        return compiler
 
     def _output_grid(self, corner: int) -> MatrixRelation:
-        self._segments.corner = corner
-        return self._segments.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
+        self._compiler.corner = corner
+        return self._compiler.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
 
     def _laid_out(self, grid: MatrixRelation, documents: list[Value], taxonomy: Taxonomy) -> ScoreMatrix:
-        segments = self._segments
-        rows = segments.positions(segments.codes(documents), grid.rows)
-        columns = segments.positions(segments.codes(grid.columns), taxonomy.classes)
+        compiler = self._compiler
+        rows = compiler.positions(compiler.codes(documents), grid.rows)
+        columns = compiler.positions(compiler.codes(grid.columns), taxonomy.classes)
         return ScoreMatrix(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
 
 

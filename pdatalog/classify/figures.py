@@ -31,21 +31,21 @@ _FARTHEST_OFFSET = 15
 _SCORED_SHARE, _MOST_GROUPS = 0.05, 8
 
 
-def errors_by_feature_set(task: Experiment, view: str) -> bayes.Curve:
+def errors_by_feature_set(experiment: Experiment, view: str) -> bayes.Curve:
     """Figure 3, for the first feature of a model."""
-    material = task.models.posterior(task.output).material
-    feature = next(iter(material.features.values()), None)
+    dataset = experiment.models.posterior(experiment.output).dataset
+    feature = next(iter(dataset.features.values()), None)
     if feature is None or feature.counts is None:
         return bayes.Curve(np.zeros(0), np.zeros(0))
-    counts, labels = feature.counts[material.labelled], material.labels[material.labelled]
-    return bayes.validation_curve(counts, labels, feature.variant._replace(view=view), task.seed)
+    counts, labels = feature.counts[dataset.labelled], dataset.labels[dataset.labelled]
+    return bayes.validation_curve(counts, labels, feature.variant._replace(view=view), experiment.seed)
 
 
-def errors_by_revealed_share(task: Experiment, split: Split, shares: Sequence[float] = SHARES) -> list[float]:
+def errors_by_revealed_share(experiment: Experiment, split: Split, shares: Sequence[float] = SHARES) -> list[float]:
     """Figure 7. The model is trained once; then a share of all other labels is revealed to it, trained on or not."""
-    trained, random = task.hiding(split.hidden), np.random.default_rng(task.seed)
+    trained, random = experiment.hiding(split.hidden), np.random.default_rng(experiment.seed)
     trained.fit()
-    labelled, scored = labelled_in(task), [split.scored[row] for row in random.permutation(len(split.scored))]
+    labelled, scored = labelled_in(experiment), [split.scored[row] for row in random.permutation(len(split.scored))]
     size = max(1, round(_SCORED_SHARE * len(labelled)))
     groups = [scored[start : start + size] for start in range(0, len(scored), size)][:_MOST_GROUPS]
     wrong = np.zeros(len(shares))
@@ -54,14 +54,14 @@ def errors_by_revealed_share(task: Experiment, split: Split, shares: Sequence[fl
         for number, share in enumerate(shares):
             hidden = [*group, *(each for each, draw in zip(labelled, draws) if draw >= share)]
             wrong[number] += len(group) * (
-                1 - score(task, task.hiding(hidden, trained.models.fitted), group).measures["accuracy"]
+                1 - score(experiment, experiment.hiding(hidden, trained.models.fitted), group).measures["accuracy"]
             )
     return (wrong / sum(map(len, groups))).tolist()
 
 
-def coherence_by_offset(task: Experiment) -> dict[int, float]:
+def coherence_by_offset(experiment: Experiment) -> dict[int, float]:
     """Figure 9: how often two labelled targets of one page share a class, by how far apart their links are."""
-    links, labels = task.corpus.tables["link"], task.labels
+    links, labels = experiment.corpus.tables["link"], experiment.labels
     if links.weights is None:
         return {}
     documents, classes = (dict(zip(dict.fromkeys(row[end] for row in labels), count())) for end in (0, 1))
@@ -131,9 +131,9 @@ def draw_figures(
     )
     if corpus.tables["link"].size:
         lines = {}
-        for name, task in tasks.items():
+        for name, experiment in tasks.items():
             progress.info("revealing labels to %s", name)
-            lines[name] = [100 * share for share in figures.SHARES], figures.errors_by_revealed_share(task, split)
+            lines[name] = [100 * share for share in figures.SHARES], figures.errors_by_revealed_share(experiment, split)
         draw("figure7.png", lines, xlabel="other documents whose class is revealed, %", ylabel="error, %")
     else:
         notices.warning("Figure 7 needs links")

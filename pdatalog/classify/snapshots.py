@@ -28,17 +28,17 @@ from pdatalog.language.syntax import Evidence, Exclusive, Facts, Include, Input,
 from pdatalog.models.fitting import Fitted
 
 
-def snapshot_of(task: Experiment, layout: Layout) -> Snapshot:
-    definition, corpus = task.definition, task.corpus
+def snapshot_of(experiment: Experiment, layout: Layout) -> Snapshot:
+    definition, corpus = experiment.definition, experiment.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
-    kept = _kept_of(corpus.around([], 0) if _is_local(task) else corpus, definition, task.models.fitted)
+    kept = _kept_of(corpus.around([], 0) if _is_local(experiment) else corpus, definition, experiment.models.fitted)
     tables, texts, vectors = kept
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
-    inputs = list(map(compacted, task.store.files(definition)))
-    hidden = list(task.hidden) if task.hides_by_rules else []
-    classes = task.verdicts.taxonomy.classes, in_standard_order({row[1] for row in task.labels})
-    learned = program, task.models.fitted, inputs, tables, task.verdicts.documents, hidden
+    inputs = list(map(compacted, experiment.loader.files(definition)))
+    hidden = list(experiment.hidden) if experiment.hides_by_rules else []
+    classes = experiment.verdicts.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
+    learned = program, experiment.models.fitted, inputs, tables, experiment.verdicts.documents, hidden
     return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names)
 
 
@@ -70,23 +70,23 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
     return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)), is_settled=True)
 
 
-def task_over(
+def experiment_over(
     snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None
 ) -> Experiment:
     corpus, newcomers = stored.joined(new), stored.newcomers(new)
     if radius is not None:
         corpus = corpus.around(newcomers, radius)
-    task = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
+    experiment = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
     if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
         hint = "pass them as `probabilities`, or in a `score` table"
         raise UsageError(
             "this model was fitted with another classifier's scores, and these documents have none", hint=hint
         )
-    if not task.hides_by_rules:
-        return task
+    if not experiment.hides_by_rules:
+        return experiment
     # Whatever the new documents' tables say about their classes is hidden too.
     old = set(snapshot.documents).difference(newcomers)
-    return task.hiding([row[0] for row in task.labels if row[0] not in old], snapshot.fitted)
+    return experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], snapshot.fitted)
 
 
 def _reads_scores(definition: Definition, fitted: Mapping[str, Fitted]) -> bool:
@@ -120,7 +120,7 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
         return {predicate for predicate, _ in analysis.uses()}
     reached = [(output_of(definition)[0], True)]
     for predicate, is_own in reached:
-        rules, found = [(rule, is_own) for rule in analysis.book.rules.get(predicate, ())], []
+        rules, found = [(rule, is_own) for rule in analysis.rule_set.rules.get(predicate, ())], []
         if model := analysis.models.by_predicate.get(predicate):
             frame = fitted[predicate.name].frame
             features = [each for name in frame.tokens for each in model.features[name].rules]
@@ -134,13 +134,15 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
     return {predicate for predicate, is_own in reached if not is_own}
 
 
-def _is_local(task: Experiment) -> bool:
+def _is_local(experiment: Experiment) -> bool:
     """Whether a document's verdict needs nothing of the other documents but what has been learned."""
-    analysis = task.definition.analysis
-    if not task.model or task.model.predicate != task.output or task.hides_by_rules:
+    analysis = experiment.definition.analysis
+    if not experiment.model or experiment.model.predicate != experiment.output or experiment.hides_by_rules:
         return False
-    frame = task.models.fitted[task.output.name].frame
-    rules = [each for name in frame.tokens for each in task.model.features[name].rules if not each.describes_classes]
+    frame = experiment.models.fitted[experiment.output.name].frame
+    rules = [
+        each for name in frame.tokens for each in experiment.model.features[name].rules if not each.describes_classes
+    ]
     reads = [Counter(atom.predicate for _, atom in each.rule.calls()) for each in rules]
-    supplied = task.models.data.grids.keys() - analysis.models.by_predicate.keys()
+    supplied = experiment.models.data.matrices.keys() - analysis.models.by_predicate.keys()
     return not frame.spreads and all(own.keys() <= supplied and max(own.values(), default=1) == 1 for own in reads)

@@ -16,8 +16,8 @@ class Split(NamedTuple):
     scored: Sequence[Value]
 
 
-def labelled_in(task: Experiment) -> list[Value]:
-    return list(dict.fromkeys([row[0] for row in task.labels]))
+def labelled_in(experiment: Experiment) -> list[Value]:
+    return list(dict.fromkeys([row[0] for row in experiment.labels]))
 
 
 def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
@@ -29,9 +29,9 @@ def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
     return Split(hidden, hidden)
 
 
-def published(task: Experiment) -> Split:
+def published(experiment: Experiment) -> Split:
     """Only `train` is known, and `test` is scored."""
-    split, labelled = task.corpus.split, labelled_in(task)
+    split, labelled = experiment.corpus.split, labelled_in(experiment)
     training, testing = (set(split.get(part, ())) for part in ("train", "test"))
     if both := training & testing:
         raise DataError(

@@ -20,22 +20,22 @@ _EVEN_SHARE = 0.01
 _TRIES_PER_PARAMETER = 15
 
 
-def tuned(task: Experiment, names: Sequence[str]) -> Experiment:
+def tuned(experiment: Experiment, names: Sequence[str]) -> Experiment:
     """A parameter that starts between 0 and 1 stays there, and any other stays above 0."""
     from scipy.optimize import minimize
     from scipy.special import expit, logit
 
-    parameters = task.definition.analysis.parameters
+    parameters = experiment.definition.analysis.parameters
     for name in names:
         if name not in parameters:
             raise UsageError(f"the program has no parameter `{name}`", hint=suggestion(name, parameters))
         if parameters[name] <= 0:
             raise UsageError(f"`{name}` must start above 0 to be learned", hint=f"use `--set {name}=0.5`")
-    labelled = labelled_in(task)
-    held = seeded(labelled, 1 - min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(len(labelled), 1)), task.seed).hidden
+    labelled = labelled_in(experiment)
+    held = seeded(labelled, 1 - min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(len(labelled), 1)), experiment.seed).hidden
     if not held:
         raise DataError("there are too few labels to hold any out", hint="set the parameters yourself")
-    trial, first = task.hiding(held), np.array([parameters[name] for name in names], float)
+    trial, first = experiment.hiding(held), np.array([parameters[name] for name in names], float)
 
     def values_at(point: Array) -> dict[str, float]:
         return {
@@ -46,14 +46,14 @@ def tuned(task: Experiment, names: Sequence[str]) -> Experiment:
         progress.info("learning: %s", values_at(point))
         # An evaluation's large arrays refer to each other, and would pile up.
         gc.collect()
-        return _surprise(trial.with_parameters(values_at(point)), task, set(held))
+        return _surprise(trial.with_parameters(values_at(point)), experiment, set(held))
 
     start = np.where(first < 1, logit(np.minimum(first, 0.999)), np.log(first))
     simplex = np.vstack([start, start + np.eye(len(names))])
     options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 1e-3, "maxfev": _TRIES_PER_PARAMETER * len(names)}
     learned = values_at(minimize(loss, start, method="Nelder-Mead", options=options).x)
     notices.warning("learned %s", ", ".join(f"{name} = {value:g}" for name, value in learned.items()))
-    return task.with_parameters(learned)
+    return experiment.with_parameters(learned)
 
 
 def _surprise(trial: Experiment, whole: Experiment, held: set[object]) -> float:

@@ -134,7 +134,7 @@ class Corpus:
         tables += [self.subcategories, self.tables["crosslink"]]
         described = [facts for facts in own_facts if facts.predicate in (LABELS, Predicate("term", 3))]
         tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]
-        grids: dict[Predicate, Callable[[], MatrixRelation]] = {
+        matrices: dict[Predicate, Callable[[], MatrixRelation]] = {
             Predicate("term", 3): lambda: documents.terms,
             Predicate("category_term", 3): lambda: self._name_terms,
             Predicate("vector", 3): lambda: documents.vectors,
@@ -146,8 +146,10 @@ class Corpus:
             Predicate("stem", 2): partial(self._word_parts, words.stems, own_facts),
             Predicate("subword", 3): partial(self._word_parts, words.pieces, own_facts),
         }
-        tables += [_as_facts(name, grid()) for name, grid in grids.items() if name in own and name not in CORPUS_EXTRAS]
-        return Database(tables, {name: cache(grid) for name, grid in grids.items() if name not in own})
+        tables += [
+            _as_facts(name, grid()) for name, grid in matrices.items() if name in own and name not in CORPUS_EXTRAS
+        ]
+        return Database(tables, {name: cache(grid) for name, grid in matrices.items() if name not in own})
 
     @cached_property
     def category_names(self) -> dict[Value, str]:

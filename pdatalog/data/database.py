@@ -10,6 +10,6 @@ from pdatalog.language.syntax import Facts, Predicate
 @dataclass(frozen=True)
 class Database:
     tables: Sequence[Facts] = ()
-    grids: Mapping[Predicate, Callable[[], MatrixRelation]] = field(default_factory=dict)
+    matrices: Mapping[Predicate, Callable[[], MatrixRelation]] = field(default_factory=dict)
     # These have the facts in `tables` alone, whatever the program says about them.
     replaced: frozenset[Predicate] = frozenset()

@@ -12,14 +12,14 @@ from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Builtin, Facts, Predicate, variables
 
 
-def repeated_rows(tables: Sequence[Facts], book: RuleSet) -> Iterator[Error]:
+def repeated_rows(tables: Sequence[Facts], rule_set: RuleSet) -> Iterator[Error]:
     if not tables:
         return
-    rules = [rule for own in book.rules.values() for rule in own]
+    rules = [rule for own in rule_set.rules.values() for rule in own]
     lost_to = {
         predicate: function
         for function in ("top", "count", "avg", "sum")
-        for predicate in _feeding([r for r in rules if any(a.function == function for a in r.aggregates)], book)
+        for predicate in _feeding([r for r in rules if any(a.function == function for a in r.aggregates)], rule_set)
     }
     weighed = {goal.predicate for rule in rules if rule.weight for goal in rule.body if isinstance(goal, Atom)}
     for predicate in dict.fromkeys(facts.predicate for facts in tables):
@@ -39,7 +39,7 @@ def repeated_rows(tables: Sequence[Facts], book: RuleSet) -> Iterator[Error]:
             yield ProgramWarning(f"{message}; a weighted rule has one event for all copies of a row", place, hint)
 
 
-def _feeding(aggregating: list[Rule], book: RuleSet) -> set[Predicate]:
+def _feeding(aggregating: list[Rule], rule_set: RuleSet) -> set[Predicate]:
     """The predicates whose rows reach these rules.
 
     A rule that recurses or leaves a variable out makes a set on purpose, and it is that set which is counted or ranked.
@@ -53,8 +53,8 @@ def _feeding(aggregating: list[Rule], book: RuleSet) -> set[Predicate]:
                 continue
             if adds or rule.aggregates or kept.issuperset(variables(goal)):
                 feeding.add(goal.predicate)
-                own = book.rules.get(goal.predicate, ())
-                if adds or not any(book.is_recursive(r, atom.predicate) for r in own for _, atom in r.calls()):
+                own = rule_set.rules.get(goal.predicate, ())
+                if adds or not any(rule_set.is_recursive(r, atom.predicate) for r in own for _, atom in r.calls()):
                     rules += [other for other in own if not other.aggregates]
     return feeding
 

@@ -81,7 +81,7 @@ def place_of_evidence(analysis: CheckedProgram, listing: Predicate, values: list
             return facts.locate(int(matches.argmax()), None) if facts.locate else facts.place
     rules = [
         rule
-        for rule in analysis.book.rules.get(listing, ())
+        for rule in analysis.rule_set.rules.get(listing, ())
         if all(term.value == value for term, value in zip(rule.head.arguments, values) if isinstance(term, Constant))
     ]
     places = [rule.place for rule in rules if not rule.body][:1] or list({rule.place for rule in rules})

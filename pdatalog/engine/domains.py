@@ -8,12 +8,12 @@ from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate
 
 
-def domain(predicate: Predicate, position: int, book: RuleSet, facts: Sequence[Facts]) -> list[Value] | None:
+def domain(predicate: Predicate, position: int, rule_set: RuleSet, facts: Sequence[Facts]) -> list[Value] | None:
     """All of them and perhaps more, in the order of the data; None if a rule computes them."""
     reached, values = [(predicate, position)], dict[Value, None]()
     seen = set(reached)
     for predicate, position in reached:
-        for rule in book.rules.get(predicate, ()):
+        for rule in rule_set.rules.get(predicate, ()):
             term = rule.head.arguments[position]
             if isinstance(term, Constant):
                 values[term.value] = None

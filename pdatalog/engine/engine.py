@@ -53,10 +53,10 @@ class Engine:
         return self.models.data if self.analysis.models.by_predicate else self._data
 
     @cached_property
-    def _splitter(self) -> Partitioner:
+    def _partitioner(self) -> Partitioner:
         return Partitioner(self.analysis, self._all_data)
 
-    def session(self, reader: ProbReader | None = None, tracing: Tracing = Tracing.NONE) -> Evaluator:
+    def evaluator(self, reader: ProbReader | None = None, tracing: Tracing = Tracing.NONE) -> Evaluator:
         return Evaluator(self.analysis, self._all_data, reader or ProbReader(Settings()), tracing)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
@@ -71,12 +71,12 @@ class Engine:
             self._plain = None
         if self._with_prob and self._with_prob[2].is_cluttered:
             self._with_prob = None
-        book = self.analysis.asking(questions).book
+        rule_set = self.analysis.asking(questions).rule_set
         try:
             for position, question in enumerate(questions):
                 atoms = [question.atom, *([question.asked] if question.asked else [])]
-                reads_prob = any(atom.predicate in book.reads_prob for atom in atoms)
-                if parts := self._splitter.parts(question, settings, self._plain_session(), held):
+                reads_prob = any(atom.predicate in rule_set.reads_prob for atom in atoms)
+                if parts := self._partitioner.parts(question, settings, self._plain_evaluator(), held):
                     answers[position] = parts
                 else:
                     together[question.evidence, reads_prob].append(position)
@@ -93,20 +93,20 @@ class Engine:
 
     def can_derive(self, question: Question) -> bool:
         """Whether some choice of events would derive an answer, whatever their weights and the evidence."""
-        return bool((self.session(tracing=Tracing.ORIGINS).problem([question])[1].queries != UNDERIVED).any())
+        return bool((self.evaluator(tracing=Tracing.ORIGINS).problem([question])[1].queries != UNDERIVED).any())
 
     def outline(self, question: Question, settings: Settings) -> list[str]:
-        session = self.session(tracing=Tracing.ORIGINS)
-        assembly, problem = session.problem([question])
-        with session.explaining(assembly, settings):
+        evaluator = self.evaluator(tracing=Tracing.ORIGINS)
+        assembly, problem = evaluator.problem([question])
+        with evaluator.explaining(assembly, settings):
             refuse_negative_cycles(problem.program, np.arange(problem.program.atom_count))
             return outline(problem, settings.seconds)
 
     def _plainly(self, questions: list[Question], settings: Settings) -> tuple[list[Candidates], Constants]:
-        return self._plain_session().answer(questions, settings), self._plain_session().grounder.constants
+        return self._plain_evaluator().answer(questions, settings), self._plain_evaluator().grounder.constants
 
-    def _plain_session(self) -> Evaluator:
-        self._plain = self._plain or self.session()
+    def _plain_evaluator(self) -> Evaluator:
+        self._plain = self._plain or self.evaluator()
         return self._plain
 
     def _multiplied(self, settings: Settings) -> Database:
@@ -116,18 +116,22 @@ class Engine:
         return with_product(self.models, *self.analysis.models.output, settings)
 
     def _through_prob(self, questions: list[Question], settings: Settings) -> tuple[list[Candidates], Constants]:
-        output, book = self.analysis.models.output, self.analysis.asking(questions).book
-        reads = self.analysis.models.below([question.atom.predicate for question in questions], book) if output else ()
+        output, rule_set = self.analysis.models.output, self.analysis.asking(questions).rule_set
+        reads = (
+            self.analysis.models.below([question.atom.predicate for question in questions], rule_set) if output else ()
+        )
         multiplies = (
-            output is not None and output.predicate in book.reads_prob.intersection(reads) and not questions[0].evidence
+            output is not None
+            and output.predicate in rule_set.reads_prob.intersection(reads)
+            and not questions[0].evidence
         )
         context = _Context(questions[0].evidence, settings._replace(floor=0.0, top=None), multiplies)
         if self._with_prob is None or self._with_prob[0] != context:
             reader = ProbReader(context.settings)
             data = self._multiplied(context.settings) if multiplies else self._all_data
             self._with_prob = context, reader, Evaluator(self.analysis, data, reader, Tracing.NONE)
-        _, reader, session = self._with_prob
-        found = session.answer(questions, context.settings)
+        _, reader, evaluator = self._with_prob
+        found = evaluator.answer(questions, context.settings)
         if reader.methods:
-            found = widened(questions, found, reader, session)
-        return found, session.grounder.constants
+            found = widened(questions, found, reader, evaluator)
+        return found, evaluator.grounder.constants

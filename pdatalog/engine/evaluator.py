@@ -74,17 +74,17 @@ class Evaluator:
         self.grounder = Grounder(
             [rule for rule in analysis.rules if rule.head.predicate not in data.replaced],
             facts,
-            data.grids,
-            analysis.book,
+            data.matrices,
+            analysis.rule_set,
             analysis.parameters,
             exclusive,
             lambda predicate, rows: prob_values(self, predicate, rows),
             tracing,
         )
-        self.grounder.extend(list(rules), [], analysis.book, as_written=True)
+        self.grounder.extend(list(rules), [], analysis.rule_set, as_written=True)
         self.analysis = analysis
         # Sessions that answer the parts of one query share this.
-        self.experience: CoreCache | None = None
+        self.core_cache: CoreCache | None = None
         self._known: set[Predicate] = set()
         self.questions_asked = 0
         self._own_evidence: list[_Observation] | None = None
@@ -93,11 +93,11 @@ class Evaluator:
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Candidates]:
         """The questions must share their evidence."""
         matches = self.ground(questions)
-        undecided = [match for match in matches if match.predicate in self.grounder.book.undecided]
+        undecided = [match for match in matches if match.predicate in self.grounder.rule_set.undecided]
         result = self.infer([(match.predicate, match.rows) for match in undecided], settings)
         found, done = [], 0
         for predicate, rows, bindings in matches:
-            if predicate in self.grounder.book.undecided:
+            if predicate in self.grounder.rule_set.undecided:
                 own = result.take(slice(done, done + len(rows)))
                 done += len(rows)
             else:
@@ -110,19 +110,23 @@ class Evaluator:
         evidence = self._evidence if given else []
         if not wanted and not evidence:
             return Probabilities(*np.zeros((4, 0)))
-        assembly = self.grounder.ledger.assembly([each[0] for each in wanted] + [each.predicate for each in evidence])
+        assembly = self.grounder.derivation_log.assembly(
+            [each[0] for each in wanted] + [each.predicate for each in evidence]
+        )
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
         if len(queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
-            self.grounder.ledger.forget_assembly()
+            self.grounder.derivation_log.forget_assembly()
         with self.explaining(assembly, settings):
             return solve(
-                Problem(assembly.program, queries, self._truths(assembly, evidence)), settings, self.experience
+                Problem(assembly.program, queries, self._truths(assembly, evidence)), settings, self.core_cache
             )
 
     def problem(self, questions: Sequence[Question]) -> tuple[Assembly, Problem]:
         """For a traced session: the questions' candidates, one each if they are ground, and their evidence."""
         matches = self.ground(questions)
-        assembly = self.grounder.ledger.assembly([m.predicate for m in matches] + [e.predicate for e in self._evidence])
+        assembly = self.grounder.derivation_log.assembly(
+            [m.predicate for m in matches] + [e.predicate for e in self._evidence]
+        )
         queries = concatenate([assembly.atoms(match.predicate, match.rows) for match in matches])
         with self.explaining(assembly, Settings()):
             return assembly, Problem(assembly.program, queries, self._truths(assembly, self._evidence))
@@ -130,7 +134,7 @@ class Evaluator:
     def check_negation(self, question: Question) -> None:
         """Raises if an atom that the question needs depends on its own negation."""
         predicate, rows, _ = self.ground([question])[0]
-        assembly = self.grounder.ledger.assembly([predicate])
+        assembly = self.grounder.derivation_log.assembly([predicate])
         copies = copy_cones(assembly.program, assembly.atoms(predicate, rows), np.array([0, len(rows)]))
         with self.explaining(assembly, Settings()):
             refuse_negative_cycles(copies.program, copies.originals)
@@ -138,18 +142,18 @@ class Evaluator:
     def ground(self, questions: Sequence[Question]) -> list[Matches]:
         self.questions_asked += len(questions)
         if new := [q for q in questions if q.rules and q.rules[0].head.predicate not in self._known]:
-            book = self.analysis.asking(new).book
+            rule_set = self.analysis.asking(new).rule_set
             heads = dict.fromkeys(rule.head.predicate for question in new for rule in question.rules)
-            self.extend([rule for head in heads for rule in book.rules[head]], [], book)
+            self.extend([rule for head in heads for rule in rule_set.rules[head]], [], rule_set)
         self.observe(questions[0].evidence)
         return self.grounder.match_all([(q.atom, q.asked, q.is_ground) for q in questions])
 
-    def extend(self, rules: list[Rule], facts: list[Facts], book: RuleSet) -> None:
-        """Add those of these predicates that are new. `book` has them, and all that they read."""
+    def extend(self, rules: list[Rule], facts: list[Facts], rule_set: RuleSet) -> None:
+        """Add those of these predicates that are new. `rule_set` has them, and all that they read."""
         rules = [rule for rule in rules if rule.head.predicate not in self._known]
         facts = [block for block in facts if block.predicate not in self._known]
         self._known.update([rule.head.predicate for rule in rules], [block.predicate for block in facts])
-        self.grounder.extend(rules, facts, book)
+        self.grounder.extend(rules, facts, rule_set)
 
     @property
     def is_cluttered(self) -> bool:
@@ -182,7 +186,7 @@ class Evaluator:
     def _observe(self, atom: Atom, asked: Atom | None, truth: bool) -> _Observation | None:
         """None if grounding alone shows that the evidence holds."""
         predicate, rows, bindings = self.grounder.match(atom, asked, keep_missing=True)
-        undecided = predicate in self.grounder.book.undecided
+        undecided = predicate in self.grounder.rule_set.undecided
         refuted = rows < 0 if truth else (rows >= 0) & (not undecided)
         observation = _Observation(predicate, rows[rows >= 0], truth, atom, asked)
         if refuted.any():
@@ -260,7 +264,7 @@ class Evaluator:
         if len(names) > _LONGEST_CYCLE_SHOWN:
             names[_LONGEST_CYCLE_SHOWN // 2 : -_LONGEST_CYCLE_SHOWN // 2] = ["..."]
         head, negated = cycle[0][0], cycle[1 % len(cycle)][0]
-        goals = [pair for rule in grounder.book.rules[head] for pair in rule.calls()]
+        goals = [pair for rule in grounder.rule_set.rules[head] for pair in rule.calls()]
         places = [goal.place for goal, atom in goals if isinstance(goal, Not) and atom.predicate == negated]
         return ProgramError(
             f"there is a cycle through negation: {' -> '.join([*names, names[0]])}",

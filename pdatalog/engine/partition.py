@@ -59,63 +59,65 @@ class Partitioner:
     def __init__(self, analysis: CheckedProgram, data: Database) -> None:
         self._analysis, self._data = analysis, data
         self._facts = [*analysis.facts, *data.tables]
-        self._shared = Broadcast((analysis, replace(data, grids={})))
+        self._shared = Broadcast((analysis, replace(data, matrices={})))
 
     def parts(
-        self, question: Question, settings: Settings, session: Evaluator, held: bool = True
+        self, question: Question, settings: Settings, evaluator: Evaluator, held: bool = True
     ) -> Iterator[Answers] | None:
-        """The answers, unranked, or None if splitting would not pay. `session` is used to find that out.
+        """The answers, unranked, or None if splitting would not pay. `evaluator` is used to find that out.
 
         `held` says that the caller will keep them all.
         """
         if len(question.variables) < 2 or question.asked or question.evidence:
             return None
-        book = self._analysis.book.extended(question.rules)
-        if not self._can_split(question.atom.predicate, book):
+        rule_set = self._analysis.rule_set.extended(question.rules)
+        if not self._can_split(question.atom.predicate, rule_set):
             return None
         atom, variable = question.atom, question.variables[0]
-        values = domain(atom.predicate, atom.arguments.index(variable), book, self._facts)
+        values = domain(atom.predicate, atom.arguments.index(variable), rule_set, self._facts)
         if values is None or len(values) < _FEWEST_VALUES:
             return None
         plan = _Plan(question, variable, values)
-        if settings.floor and (pruning := self._pruning(plan, book)):
+        if settings.floor and (pruning := self._pruning(plan, rule_set)):
             plan = plan._replace(values=pruning.nodes, pruning=pruning)
             cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
-        elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, session)):
+        elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, evaluator)):
             cuts = np.linspace(0, len(values), 1 - (-len(values) // size)).astype(int).tolist()
         else:
             return None
         tasks = [range(*pair) for pair in pairwise(cuts)]
         return _watched(parallel_map(_answer, tasks, self._shared, plan, settings, CoreCache()), len(tasks), held)
 
-    def _can_split(self, predicate: Predicate, book: RuleSet) -> bool:
+    def _can_split(self, predicate: Predicate, rule_set: RuleSet) -> bool:
         analysis = self._analysis
-        if predicate not in book.rules:
+        if predicate not in rule_set.rules:
             return False
-        below = analysis.models.below([predicate], book)
-        is_plain = below.isdisjoint([*self._data.grids, *self._data.replaced]) and not any(
+        below = analysis.models.below([predicate], rule_set)
+        is_plain = below.isdisjoint([*self._data.matrices, *self._data.replaced]) and not any(
             map(analysis.is_inhibited, below)
         )
-        return is_plain and predicate not in book.reads_prob and not analysis.observed()
+        return is_plain and predicate not in rule_set.reads_prob and not analysis.observed()
 
-    def _pruning(self, plan: _Plan, book: RuleSet) -> _Pruning | None:
+    def _pruning(self, plan: _Plan, rule_set: RuleSet) -> _Pruning | None:
         """If the query is a whole closure, paths that have become too unlikely need not be followed."""
         atom = plan.question.atom
         is_whole = atom.arguments == plan.question.variables and atom.predicate.arity == 2
         has_facts = any(facts.predicate == atom.predicate for facts in self._facts)
-        if not is_whole or has_facts or len(book.component[atom.predicate]) > 1:
+        if not is_whole or has_facts or len(rule_set.component[atom.predicate]) > 1:
             return None
-        if not (walk := as_walk(book.rules[atom.predicate])):
+        if not (walk := as_walk(rule_set.rules[atom.predicate])):
             return None
-        session = _session(self._analysis, self._data, walk, [])
-        if walk.edge not in session.grounder.book.random or not session.grounder.book.modes.can_call(walk.edge, ()):
+        evaluator = _evaluator(self._analysis, self._data, walk, [])
+        if walk.edge not in evaluator.grounder.rule_set.random or not evaluator.grounder.rule_set.modes.can_call(
+            walk.edge, ()
+        ):
             return None
         question = everything_in(walk.edge, atom.place)
-        _, problem = session.problem([question])
-        program, constants = problem.program, session.grounder.constants
+        _, problem = evaluator.problem([question])
+        program, constants = problem.program, evaluator.grounder.constants
         if program.choice.max(initial=-1) >= 0:
             return None
-        ((bindings, result),) = session.answer([question], Settings("bounds"))
+        ((bindings, result),) = evaluator.answer([question], Settings("bounds"))
         events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
         codes, ends = factorised(
             np.concatenate([bindings.columns["#0"], bindings.columns["#1"], constants.encode(plan.values)])
@@ -123,7 +125,7 @@ class Partitioner:
         sources, targets = ends[: bindings.size], ends[bindings.size : 2 * bindings.size]
         reach = reach_of(sources, targets, result.upper, events[problem.queries], len(codes))
         nodes = [constants.values[code] for code in codes.tolist()]
-        session.close()
+        evaluator.close()
         return _Pruning(walk, reach, nodes)
 
 
@@ -141,13 +143,13 @@ def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
     return [*np.unique((work.cumsum() - work) // rows, return_index=True)[1].tolist(), size]
 
 
-def _probed_size(plan: _Plan, session: Evaluator) -> int:
+def _probed_size(plan: _Plan, evaluator: Evaluator) -> int:
     """Grounding a few values, and then a few more, tells the work of each from the work that all share."""
     probes, rows = _spaced(len(plan.values), 2 * _VALUES_PER_PROBE), []
     for own in (probes[::2], probes[1::2]):
         atoms = [_bound(plan, plan.values[number]) for number in own.tolist()]
-        session.ground([plan.question._replace(atom=atom) for atom in atoms])
-        rows.append(session.grounder.row_count())
+        evaluator.ground([plan.question._replace(atom=atom) for atom in atoms])
+        rows.append(evaluator.grounder.row_count())
     each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
     return max(1, int(max(_rows_per_part(), rows[0] / _REPEATED_SHARE) / each))
 
@@ -160,19 +162,19 @@ def _spaced(size: int, count: int) -> Array:
     return ((np.arange(count) + 0.5) * size / count).astype(np.int32)
 
 
-def _session(analysis: CheckedProgram, data: Database, walk: Walk | None, tables: list[Facts]) -> Evaluator:
+def _evaluator(analysis: CheckedProgram, data: Database, walk: Walk | None, tables: list[Facts]) -> Evaluator:
     data = replace(data, tables=[*data.tables, *tables])
     if walk is None:
         return Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE)
     data = replace(data, replaced=data.replaced | {walk.rules[-1].head.predicate})
-    session = Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+    evaluator = Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
     # A join reads its riskier goals last. The edges have all been derived once without a fault, and `near` is a test.
-    session.grounder.book.risk |= {walk.edge: 0, walk.near: 1}
-    return session
+    evaluator.grounder.rule_set.risk |= {walk.edge: 0, walk.near: 1}
+    return evaluator
 
 
 def _answer(
-    program: tuple[CheckedProgram, Database], plan: _Plan, settings: Settings, experience: CoreCache, part: range
+    program: tuple[CheckedProgram, Database], plan: _Plan, settings: Settings, core_cache: CoreCache, part: range
 ) -> Answers:
     question, numbers = plan.question, np.arange(part.start, part.stop, dtype=np.int32)
     asked = auxiliary_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
@@ -181,13 +183,13 @@ def _answer(
         nodes, pairs = factorised(np.concatenate(plan.pruning.reach.within(numbers, settings.floor)))
         names = [plan.values[node] for node in nodes.tolist()]
         tables.append(Facts(plan.pruning.walk.near, len(pairs) // 2, names, tuple(np.split(pairs, 2)), None))
-    session = _session(*program, plan.pruning and plan.pruning.walk, tables)
-    session.experience = experience
+    evaluator = _evaluator(*program, plan.pruning and plan.pruning.walk, tables)
+    evaluator.core_cache = core_cache
     if plan.pruning and len(names) < len(plan.values) / 2:
-        session.grounder.derive_only_on_demand()
-    (found,) = session.answer([question._replace(asked=asked)], settings)
-    answers = presented(question, found, session.grounder.constants, settings)
-    session.close()
+        evaluator.grounder.derive_only_on_demand()
+    (found,) = evaluator.answer([question._replace(asked=asked)], settings)
+    answers = presented(question, found, evaluator.grounder.constants, settings)
+    evaluator.close()
     return answers
 
 

@@ -35,58 +35,60 @@ class ProbReader:
         # For each row, its probability, and what stands for that in an envelope.
         self._values: dict[Predicate, Array] = {}
 
-    def __call__(self, session: Evaluator, predicate: Predicate, rows: Array) -> Array:
+    def __call__(self, evaluator: Evaluator, predicate: Predicate, rows: Array) -> Array:
         known = self._values.get(predicate, np.zeros((0, 2)))
         if (shortfall := rows.max() + 1 - len(known)) > 0:
             known = self._values[predicate] = np.vstack([known, np.full((max(shortfall, len(known)), 2), np.nan)])
         derived = rows[rows >= 0]
         if len(missing := np.unique(derived[np.isnan(known[derived, 0])])):
-            known[missing] = self._infer(session, predicate, missing)
+            known[missing] = self._infer(evaluator, predicate, missing)
         values = np.zeros(len(rows))
         values[rows >= 0] = known[derived, int(self.gives_handles)]
         return values
 
-    def _infer(self, session: Evaluator, predicate: Predicate, rows: Array) -> Array:
-        random = predicate in session.grounder.book.random
+    def _infer(self, evaluator: Evaluator, predicate: Predicate, rows: Array) -> Array:
+        random = predicate in evaluator.grounder.rule_set.random
         settings = self.settings if random else Settings()
-        probability, lower, upper, method = session.infer([(predicate, rows)], settings, given=random)
+        probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)
         values = rounded(probability)[:, None].repeat(2, axis=1)
         if len(own := method.nonzero()[0]):
             self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
             names = [(predicate, row) for row in rows[own].tolist()]
-            codes = session.grounder.spans.encode(names, rounded(lower[own]), rounded(upper[own]), Kind.SMOOTH)
+            codes = evaluator.grounder.spans.encode(names, rounded(lower[own]), rounded(upper[own]), Kind.SMOOTH)
             values[own, 1] = np.where(upper[own] > 0, FIRST_HANDLE + codes, 0)
         return values
 
 
 def widened(
-    questions: Sequence[Question], found: list[Candidates], reader: ProbReader, session: Evaluator
+    questions: Sequence[Question], found: list[Candidates], reader: ProbReader, evaluator: Evaluator
 ) -> list[Candidates]:
     """The answers that were found with the estimates themselves, with intervals that allow for their errors."""
-    analysis, methods = session.analysis.asking(questions), dict[int, int]()
+    analysis, methods = evaluator.analysis.asking(questions), dict[int, int]()
     for number, question in enumerate(questions):
         read = analysis.models.below(
-            [atom.predicate for atom in (question.atom, question.asked) if atom], analysis.book
+            [atom.predicate for atom in (question.atom, question.asked) if atom], analysis.rule_set
         )
-        rules = [rule for predicate in read & analysis.book.reads_prob for rule in analysis.book.rules[predicate]]
+        rules = [
+            rule for predicate in read & analysis.rule_set.reads_prob for rule in analysis.rule_set.rules[predicate]
+        ]
         inferred = [atom.predicate.name for rule in rules for goal, atom in rule.calls() if isinstance(goal, Prob)]
         if method := max((reader.methods.get(name, 0) for name in inferred), default=0):
             methods[number] = method
     if not methods:
         return found
-    envelopes = Envelopes(analysis.book, session.facts, session.replaced)
-    pairs = [_enclosing(questions[number], envelopes, session.questions_asked - number) for number in methods]
+    envelopes = Envelopes(analysis.rule_set, evaluator.facts, evaluator.replaced)
+    pairs = [_enclosing(questions[number], envelopes, evaluator.questions_asked - number) for number in methods]
     weighted = [block.predicate for block in envelopes.facts if block.weights is not None]
-    book = analysis.book.extended(envelopes.rules, weighted)
+    rule_set = analysis.rule_set.extended(envelopes.rules, weighted)
     for _, maybe in pairs:
-        _refuse_unbound(maybe, book)
-    session.extend(envelopes.rules, envelopes.facts, book)
+        _refuse_unbound(maybe, rule_set)
+    evaluator.extend(envelopes.rules, envelopes.facts, rule_set)
     reader.gives_handles = True
-    ends = iter(session.answer([each for pair in pairs for each in pair], reader.settings))
+    ends = iter(evaluator.answer([each for pair in pairs for each in pair], reader.settings))
     reader.gives_handles = False
     for number, method in methods.items():
         place = questions[number].atom.place
-        found[number] = _enclosed(found[number], next(ends), next(ends), method, session.grounder.spans, place)
+        found[number] = _enclosed(found[number], next(ends), next(ends), method, evaluator.grounder.spans, place)
     return found
 
 
@@ -108,9 +110,11 @@ def _enclosing(question: Question, envelopes: Envelopes, number: int) -> list[Qu
     return [question._replace(atom=envelopes.read(atom, side), asked=asked, rules=[]) for side in SIDES]
 
 
-def _refuse_unbound(question: Question, book: RuleSet) -> None:
+def _refuse_unbound(question: Question, rule_set: RuleSet) -> None:
     atom, asked = question.atom, question.asked
-    if not book.modes.is_ready(atom, set(variables(asked))) or (asked and not book.modes.is_ready(asked, set())):
+    if not rule_set.modes.is_ready(atom, set(variables(asked))) or (
+        asked and not rule_set.modes.is_ready(asked, set())
+    ):
         message = "no interval can be given for this goal: a rule needs the value of a `prob` that is only estimated"
         raise BudgetError(message, atom.place, "use `--method exact`, and raise `--budget`")
 

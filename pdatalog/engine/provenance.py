@@ -45,9 +45,9 @@ class Provenance:
 
     def __init__(self, engine: Engine, questions: Sequence[Question], settings: Settings, as_written: bool) -> None:
         self.analysis, self.settings = engine.analysis.asking(questions), settings
-        self._session = engine.session(ProbReader(settings), Tracing.AS_WRITTEN if as_written else Tracing.ORIGINS)
-        self.calculator = self._session.grounder.calculator
-        self._assembly, problem = self._session.problem(questions)
+        self._evaluator = engine.evaluator(ProbReader(settings), Tracing.AS_WRITTEN if as_written else Tracing.ORIGINS)
+        self.calculator = self._evaluator.grounder.calculator
+        self._assembly, problem = self._evaluator.problem(questions)
         self.problem, copies = cone(problem)
         self._rules = copies.rules
         with self.explaining():
@@ -67,7 +67,7 @@ class Provenance:
         self._rules = self._rules[useful][copies.rules]
 
     def explaining(self) -> AbstractContextManager[None]:
-        return self._session.explaining(self._assembly, self.settings)
+        return self._evaluator.explaining(self._assembly, self.settings)
 
     def instance(self, rule: int) -> Instance:
         block = self._assembly.placed[self._placement[self._rules[rule]]][0]
@@ -84,7 +84,7 @@ class Provenance:
                 yield block.origin, rules, self._row[self._rules[rules]]
 
     def head(self, instance: Instance) -> str:
-        return self._session.row_text(instance.predicate, instance.block.heads[instance.row])
+        return self._evaluator.row_text(instance.predicate, instance.block.heads[instance.row])
 
     def bindings(self, instance: Instance) -> dict[str, Value]:
         columns = instance.origin.bindings.columns if instance.origin.bindings else {}

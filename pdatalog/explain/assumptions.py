@@ -26,7 +26,7 @@ class Assumptions:
 
     def __init__(self, problem: Problem, certain: Array, settings: Settings) -> None:
         """`certain` masks atoms that hold in every world. `settings` limits all exact inference here together."""
-        self._problem, self._settings, self._experience = problem, settings._replace(method="exact"), CoreCache()
+        self._problem, self._settings, self._core_cache = problem, settings._replace(method="exact"), CoreCache()
         original, self.goal = problem.program, int(problem.queries[0])
         negated = original.literals & 1 == 1
         self._denied, position = np.unique(original.reads[negated], return_inverse=True)
@@ -54,7 +54,7 @@ class Assumptions:
         try:
             chances[rules] = self._solved([{rule} for rule in rules.tolist()]).upper if len(rules) else 1
         except TooHard:
-            chances[rules], self.entangled, self._experience = 1, self._is_tied, CoreCache()
+            chances[rules], self.entangled, self._core_cache = 1, self._is_tied, CoreCache()
         with np.errstate(divide="ignore"):
             self.alone, self.prior = -np.log(chances.clip(0, 1)), -np.log(program.fires)
         self.surprise = self._surprise(np.isin(group[problem.observed], group[subjects[self.entangled]]))
@@ -100,7 +100,7 @@ class Assumptions:
         literals = dict(zip(events, (2 * explicit.queries).tolist()))
         literals |= enumerate((2 * self._denied + 1).tolist(), first)
         question = _asking(explicit, [[literals[rule] for rule in own] for own in sets])
-        return solve(question, settings) if settings else solve(question, self._settings, self._experience)
+        return solve(question, settings) if settings else solve(question, self._settings, self._core_cache)
 
 
 def _asking(problem: Problem, conjunctions: list[list[int]]) -> Problem:

@@ -16,15 +16,15 @@ _NAMES_COMPARED = 5000
 
 def explain_document(posterior: Posterior, model: Predicate, document: Value, name: Value | None) -> Explanation:
     """Of this class, or else of its best one."""
-    material, probabilistic = posterior.material, model.arity == 2
-    documents, classes = material.documents, material.taxonomy.classes
+    dataset, probabilistic = posterior.dataset, model.arity == 2
+    documents, classes = dataset.documents, dataset.taxonomy.classes
     for what, value, known in (("document", document, documents), ("class", name, classes)):
         if value is not None and value not in known:
             hint = suggestion(str(value), map(str, known[:_NAMES_COMPARED]))
             raise UsageError(f"there is no {what} {value!r}", hint=hint)
     rows = np.array([documents.index(document)])
-    is_known = probabilistic and material.labels[rows].nnz
-    values = (material.labels[rows].toarray() if is_known else posterior.grid(probabilistic).block(rows))[0]
+    is_known = probabilistic and dataset.labels[rows].nnz
+    values = (dataset.labels[rows].toarray() if is_known else posterior.grid(probabilistic).block(rows))[0]
     chosen = int(values.argmax()) if name is None else classes.index(name)
     arguments = [document, classes[chosen], float(values[chosen])][: model.arity]
     chance = float(values[chosen]) if probabilistic else 1.0
@@ -35,14 +35,14 @@ def explain_document(posterior: Posterior, model: Predicate, document: Value, na
 def explain_class(
     posterior: Posterior, answer: Answer, document: Value, name: Value, probabilistic: bool
 ) -> Explanation:
-    material, explanation = posterior.material, Explanation(answer)
-    classes = material.taxonomy.classes
-    if document not in material.documents or name not in classes:
-        missing = f"document {spell(document)}" if document not in material.documents else f"class {spell(name)}"
+    dataset, explanation = posterior.dataset, Explanation(answer)
+    classes = dataset.taxonomy.classes
+    if document not in dataset.documents or name not in classes:
+        missing = f"document {spell(document)}" if document not in dataset.documents else f"class {spell(name)}"
         explanation.reasons = [Step(0, f"the model has no {missing}")]
         return explanation
-    rows = np.array([material.documents.index(document)])
-    if probabilistic and len(known := material.labels[rows].indices):
+    rows = np.array([dataset.documents.index(document)])
+    if probabilistic and len(known := dataset.labels[rows].indices):
         explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
         return explanation
     contest = Margin(posterior, rows[0], classes.index(name))

@@ -47,21 +47,21 @@ def explain(engine: Engine, query: Query, proofs: int, settings: Settings) -> Ex
     if explanation.answer.upper == 0:
         explanation.reasons = WhyNot(engine, query, settings).reasons()
         return explanation
-    trace = Provenance(engine, [question._replace(atom=atom, variables=())], settings, as_written=True)
-    _Explainer(trace).fill_in(explanation, proofs)
+    provenance = Provenance(engine, [question._replace(atom=atom, variables=())], settings, as_written=True)
+    _Explainer(provenance).fill_in(explanation, proofs)
     return explanation
 
 
 class _Explainer:
-    def __init__(self, trace: Provenance) -> None:
-        trace.prune()
-        self._trace, self._problem, self._program = trace, trace.problem, trace.problem.program
-        self._goal = int(trace.problem.queries[0])
+    def __init__(self, provenance: Provenance) -> None:
+        provenance.prune()
+        self._provenance, self._problem, self._program = provenance, provenance.problem, provenance.problem.program
+        self._goal = int(provenance.problem.queries[0])
 
     def fill_in(self, explanation: Explanation, count: int) -> None:
         self._add_expression(explanation)
-        with self._trace.explaining():
-            best, proved = Ranking(self._problem, self._lines(), self._trace.settings).likeliest(count)
+        with self._provenance.explaining():
+            best, proved = Ranking(self._problem, self._lines(), self._provenance.settings).likeliest(count)
         explanation.proofs = [Tree(each.probability, self._steps(each.proof), each.is_exact) for each in best]
         explanation.ranked = None if proved == count else proved
         self._add_sensitivities(explanation, [rule for each in best for rule in each.proof.values()])
@@ -80,7 +80,7 @@ class _Explainer:
                     explanation.terms = terms
 
     def _add_sensitivities(self, explanation: Explanation, used: list[int]) -> None:
-        seconds = self._trace.settings.seconds * _BUDGET_FOR_SENSITIVITIES
+        seconds = self._provenance.settings.seconds * _BUDGET_FOR_SENSITIVITIES
 
         def add(kept: Array) -> None:
             program, rules = self._program.keeping(kept), kept.nonzero()[0]
@@ -115,25 +115,27 @@ class _Explainer:
         return kept | reachable(program.read_starts, program.reads, seeds)[program.heads]
 
     def _event(self, rule: int) -> Step:
-        instance = self._trace.instance(rule)
+        instance = self._provenance.instance(rule)
         return Step(0, self._head(instance), float(self._program.fires[rule]), place=instance.place)
 
     def _head(self, instance: Instance) -> str:
-        return "not " * (instance.predicate.role == "inhibited") + self._trace.head(instance)
+        return "not " * (instance.predicate.role == "inhibited") + self._provenance.head(instance)
 
     def _lines(self) -> Array:
         """For each rule, how many lines its goals take in a tree."""
         program = self._program
         shown, others = np.zeros(program.atom_count, bool), np.zeros(program.rule_count)
         for rule in (program.choice[program.heads] < 0).nonzero()[0].tolist():
-            instance = self._trace.instance(rule)
+            instance = self._provenance.instance(rule)
             shown[program.heads[rule]] = self._is_shown(instance)
             if isinstance(source := instance.origin.source, Rule):
                 others[rule] = sum(not isinstance(goal, Atom) for goal in source.body)
         return others + np.bincount(program.readers, shown[program.reads] & (program.literals & 1 == 0), len(others))
 
     def _is_shown(self, instance: Instance) -> bool:
-        return instance.predicate.role in ("", "caused") and not self._trace.analysis.is_inhibited(instance.predicate)
+        return instance.predicate.role in ("", "caused") and not self._provenance.analysis.is_inhibited(
+            instance.predicate
+        )
 
     def _steps(self, proof: Proof) -> list[Step]:
         """The tree, depth first. A helper predicate leaves only its goals, and a repeated atom only its name."""
@@ -144,7 +146,7 @@ class _Explainer:
             if isinstance(item, str):
                 steps.append(Step(depth, item))
                 continue
-            instance = self._trace.instance(proof[item])
+            instance = self._provenance.instance(proof[item])
             source, goals = instance.origin.source, self._goals(instance, proof[item])
             if self._is_shown(instance):
                 if item in shown and goals:
@@ -165,7 +167,7 @@ class _Explainer:
         source = instance.origin.source
         if not isinstance(source, Rule) or source.aggregates:
             return []
-        values = self._trace.bindings(instance)
+        values = self._provenance.bindings(instance)
         atoms = (literal >> 1 for literal in self._program.body(rule) if not literal & 1)
         goals: list[int | str] = []
         for goal in source.body:

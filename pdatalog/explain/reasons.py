@@ -24,7 +24,7 @@ class Margin:
     """One class of one document against the best of the others."""
 
     def __init__(self, posterior: Posterior, document: int, chosen: int) -> None:
-        self._posterior, self._scorer, self._material = posterior, posterior.scorer, posterior.material
+        self._posterior, self._scorer, self._dataset = posterior, posterior.scorer, posterior.dataset
         self._rows = np.array([document])
         scores = posterior.scores(self._rows)
         self._sharpness = float(posterior.stage.sharpness_of(scores)[0])
@@ -51,9 +51,9 @@ class Margin:
         )
 
     def _details(self, view: View, most: int) -> Iterator[tuple[str, float]]:
-        feature = self._material.features.get(view.feature)
+        feature = self._dataset.features.get(view.feature)
         if view.spreads or view.feature == NEARNESS:
-            yield from self._documents(np.arange(self._material.size), self._spread_leads(view), most)
+            yield from self._documents(np.arange(self._dataset.size), self._spread_leads(view), most)
         if view.spreads or feature is None or feature.is_signed:
             return
         weighted = dense(self._scorer.tokens(view.feature, view.weighting, self._rows))[0]
@@ -72,13 +72,13 @@ class Margin:
 
     def _spread_leads(self, view: View) -> Array:
         """The graph is symmetric, so a walk from the document says how much reaches it from each other one."""
-        material, start = self._material, np.zeros((self._material.size, 1), self._material.labels.dtype)
-        assert material.spread
+        dataset, start = self._dataset, np.zeros((self._dataset.size, 1), self._dataset.labels.dtype)
+        assert dataset.spread
         start[self._rows] = 1
-        reach = (material.spread.walk(start) if material.scale.is_dense else material.spread.step @ start)[:, 0]
+        reach = (dataset.spread.walk(start) if dataset.scale.is_dense else dataset.spread.step @ start)[:, 0]
         if view.feature == NEARNESS:
-            roots = dense(material.nearness[self._rows])[0]
-            return reach * self._lead(columns_scaled(material.labels, inverse(roots)))
+            roots = dense(dataset.nearness[self._rows])[0]
+            return reach * self._lead(columns_scaled(dataset.labels, inverse(roots)))
         return reach * self._leads(view, self._scorer.tokens(view.feature, view.weighting))
 
     def _documents(self, rows: Array, leads: Array, most: int) -> Iterator[tuple[str, float]]:
@@ -88,16 +88,16 @@ class Margin:
     def _described(self, row: int) -> str:
         if row == self._rows[0]:
             return "the document itself"
-        material, belief = self._material, dense(self._scorer.beliefs[[row]])[0]
-        standing = "labelled" if material.labels[[row]].nnz else "probably"
-        name = f"{standing} {spell(material.taxonomy.classes[belief.argmax()])}" if belief.any() else "unlabelled"
-        return f"{spell(material.documents[row])}, {name}"
+        dataset, belief = self._dataset, dense(self._scorer.beliefs[[row]])[0]
+        standing = "labelled" if dataset.labels[[row]].nnz else "probably"
+        name = f"{standing} {spell(dataset.taxonomy.classes[belief.argmax()])}" if belief.any() else "unlabelled"
+        return f"{spell(dataset.documents[row])}, {name}"
 
     def _leads(self, view: View, tokens: Matrix) -> Array:
         def lead(own: Matrix) -> Array:
             return self._lead(add_scores(np.zeros((own.shape[0], size), own.dtype), [(own, view, 1)]))
 
-        size = self._material.taxonomy.size
+        size = self._dataset.taxonomy.size
         found = [lead(tokens[rows]) for rows in in_blocks(np.arange(tokens.shape[0]), size)]
         return np.concatenate(found) - lead(tokens[:1] * 0) if found else np.zeros(0)
 

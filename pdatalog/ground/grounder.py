@@ -18,7 +18,7 @@ from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivation_log import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
 from pdatalog.ground.loading import GridLoader
-from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, guarded_rules, is_cheap
+from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rule_rules
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.ground.seminaive import SemiNaiveRule
@@ -46,9 +46,11 @@ class Matches(NamedTuple):
 class _Stratum:
     """The rules at work for one recursive component."""
 
-    def __init__(self, members: tuple[Predicate, ...], book: RuleSet) -> None:
+    def __init__(self, members: tuple[Predicate, ...], rule_set: RuleSet) -> None:
         self.growing = set(members)
-        self.callees = [atom.predicate for member in members for rule in book.rules[member] for _, atom in rule.calls()]
+        self.callees = [
+            atom.predicate for member in members for rule in rule_set.rules[member] for _, atom in rule.calls()
+        ]
         self.readers: defaultdict[Predicate, list[SemiNaiveRule]] = defaultdict(list)
         self.due: dict[SemiNaiveRule, None] = {}
 
@@ -64,7 +66,7 @@ class Grounder:
         self,
         rules: list[Rule],
         facts: list[Facts],
-        grids: Mapping[Predicate, Callable[[], MatrixRelation]],
+        matrices: Mapping[Predicate, Callable[[], MatrixRelation]],
         written: RuleSet,
         parameters: Mapping[str, Number],
         exclusive: Mapping[Predicate, tuple[int, ...]],
@@ -76,10 +78,10 @@ class Grounder:
         self.constants = Constants()
         self.spans = SpanCalculator(self.constants, parameters)
         self.calculator: Calculator = self.spans
-        self.ledger = DerivationLog(self.calculator, self.relation, self.traced)
+        self.derivation_log = DerivationLog(self.calculator, self.relation, self.traced)
         self._exclusive, self._infer = exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
-        self.grids = grids
+        self.matrices = matrices
         self._loaders: dict[Predicate, GridLoader] = {}
         self._relations: dict[Predicate, Relation] = {}
         self._reversals: dict[Predicate, Reversal] = {}
@@ -87,8 +89,8 @@ class Grounder:
         self._active: set[tuple[Predicate, Adornment]] = set()
         self._complete: set[Predicate] = set()
         self._cheap: set[Predicate] = set()
-        self.book = RuleSet()
-        self.book.add_weighted([*exclusive, *written.random.intersection(grids)])
+        self.rule_set = RuleSet()
+        self.rule_set.add_weighted([*exclusive, *written.random.intersection(matrices)])
         self.extend(rules, facts, written)
 
     def extend(self, rules: list[Rule], facts: list[Facts], written: RuleSet, as_written: bool = False) -> None:
@@ -97,10 +99,10 @@ class Grounder:
         self._reversals |= reversals
         for block in facts:
             self._facts[block.predicate].append(block)
-        self.book.add_weighted(block.predicate for block in facts if block.weights is not None)
-        for component in self.book.add(rules):
-            self._strata |= dict.fromkeys(component, _Stratum(component, self.book))
-            if len(component) == 1 and is_cheap(component[0], self.book, self._cheap, self.grids):
+        self.rule_set.add_weighted(block.predicate for block in facts if block.weights is not None)
+        for component in self.rule_set.add(rules):
+            self._strata |= dict.fromkeys(component, _Stratum(component, self.rule_set))
+            if len(component) == 1 and is_cheap(component[0], self.rule_set, self._cheap, self.matrices):
                 self._cheap.add(component[0])
 
     def match(self, atom: Atom, asked: Atom | None = None, keep_missing: bool = False) -> Matches:
@@ -117,7 +119,7 @@ class Grounder:
         """`match` for each; many calls of one kind are asked for as one batch first."""
         keys: defaultdict[tuple[Predicate, Adornment], list[Value]] = defaultdict(list)
         for atom, asked, _ in calls:
-            if asked is None and (atom.predicate in self._strata or atom.predicate in self.grids):
+            if asked is None and (atom.predicate in self._strata or atom.predicate in self.matrices):
                 predicate, pattern = self.route(atom.predicate, pattern_of(atom, ()))
                 terms = [atom.arguments[position] for position in pattern]
                 keys[predicate, pattern] += [term.value for term in terms if isinstance(term, Constant)]
@@ -141,20 +143,20 @@ class Grounder:
         return sum(relation.size for relation in self._relations.values())
 
     def is_complete(self, predicate: Predicate) -> bool:
-        return predicate in self._complete or not (predicate in self._strata or predicate in self.grids)
+        return predicate in self._complete or not (predicate in self._strata or predicate in self.matrices)
 
     def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]:
         """The predicate and the pattern that answer this call most cheaply."""
         if predicate in self._cheap:
             return predicate, ()
-        if predicate in self.grids:
+        if predicate in self.matrices:
             return predicate, (0,) if 0 in pattern else (1,) if 1 in pattern else ()
         if reversal := self._reversals.get(predicate):
             twin, fixed, moving = reversal
             from_far_end = set(pattern).isdisjoint(fixed) and not set(pattern).isdisjoint(moving)
-            if from_far_end and self.book.modes.can_call(twin, pattern):
+            if from_far_end and self.rule_set.modes.can_call(twin, pattern):
                 predicate = twin
-        return predicate, effective_pattern(predicate, pattern, self.book)
+        return predicate, effective_pattern(predicate, pattern, self.rule_set)
 
     def demand(self, predicate: Predicate, pattern: Adornment, columns: list[Array], count: int) -> Work | None:
         """The work, if any, that makes the relation hold every row with these values at `pattern`."""
@@ -166,7 +168,7 @@ class Grounder:
         relation.insert(columns, count)
         if relation.size == before:
             return None
-        if predicate in self.grids:
+        if predicate in self.matrices:
             self._load_grid(predicate, pattern, relation.column(0)[before:] if pattern else None)
             return None
         self._activate(predicate, pattern)
@@ -178,27 +180,27 @@ class Grounder:
         return (aggregate_spans if is_envelope else aggregate)(rule, bindings, self.spans)
 
     def probabilities(self, predicate: Predicate, rows: Array) -> Array:
-        return self._infer(predicate, rows) if predicate in self.book.undecided else (rows >= 0).astype(float)
+        return self._infer(predicate, rows) if predicate in self.rule_set.undecided else (rows >= 0).astype(float)
 
     def _load(self, facts: Facts) -> None:
         columns = [self.constants.encode_once(facts.values).take(column) for column in facts.columns]
         rows = self._relations[facts.predicate].insert(columns, facts.size)
-        if self.traced or facts.predicate in self.book.undecided:
+        if self.traced or facts.predicate in self.rule_set.undecided:
             key = self._exclusive.get(facts.predicate)
             key_columns = None if key is None else [columns[position] for position in key]
-            self.ledger.add_facts(facts, rows, key_columns)
+            self.derivation_log.add_facts(facts, rows, key_columns)
 
     def _load_grid(self, predicate: Predicate, pattern: Adornment, codes: Array | None) -> None:
         if predicate not in self._loaders:
-            self._loaders[predicate] = GridLoader(self.grids[predicate](), predicate.arity, self.constants)
+            self._loaders[predicate] = GridLoader(self.matrices[predicate](), predicate.arity, self.constants)
         relation = self.relation(predicate)
         for columns, weights in self._loaders[predicate].rows(*[codes if i in pattern else None for i in (0, 1)]):
             before = relation.size
             rows = relation.insert(columns, len(columns[0]))
             new = rows >= before
-            if self.traced or predicate in self.book.undecided:
+            if self.traced or predicate in self.rule_set.undecided:
                 facts = Facts(predicate, int(new.sum()), [], (), None if weights is None else weights[new])
-                self.ledger.add_facts(facts, rows[new], None if weights is None else [columns[0][new]])
+                self.derivation_log.add_facts(facts, rows[new], None if weights is None else [columns[0][new]])
         if not pattern:
             self._complete.add(predicate)
 
@@ -209,11 +211,11 @@ class Grounder:
                 continue
             self._active.add(call)
             stratum.growing.add(demand_predicate(*call))
-            for number, rule in enumerate(self.book.rules[call[0]]):
-                for guarded in guarded_rules(rule, number, call[1], self.book):
-                    calls += [guarded.asks] if guarded.asks else []
-                    stratum.growing.add(guarded.rule.head.predicate)
-                    evaluation = SemiNaiveRule(guarded, stratum.growing, self, self.ledger.record)
+            for number, rule in enumerate(self.rule_set.rules[call[0]]):
+                for magic_rule in magic_rule_rules(rule, number, call[1], self.rule_set):
+                    calls += [magic_rule.asks] if magic_rule.asks else []
+                    stratum.growing.add(magic_rule.rule.head.predicate)
+                    evaluation = SemiNaiveRule(magic_rule, stratum.growing, self, self.derivation_log.record)
                     for read in dict.fromkeys(evaluation.reads.values()):
                         stratum.readers[read].append(evaluation)
                     stratum.due[evaluation] = None
@@ -234,6 +236,6 @@ class Grounder:
                 yield from evaluation.run()
                 if relation.size > before:
                     stratum.wake(head)
-        for member in self.book.component[predicate]:
+        for member in self.rule_set.component[predicate]:
             if (member, ()) in self._active and self.relation(demand_predicate(member, ())).size:
                 self._complete.add(member)

@@ -34,7 +34,7 @@ _FAULTY_ROW = "#faulty row"
 class Database(Protocol):
     """What a join needs from the grounder."""
 
-    book: RuleSet
+    rule_set: RuleSet
     calculator: Calculator
     traced: bool
 
@@ -194,7 +194,7 @@ class Join:
 
     def _risk(self, position: int) -> int:
         atom = atom_of(self._goals[position])
-        return 0 if atom is None or position in self._recursive else self._database.book.risk.get(atom.predicate, 0)
+        return 0 if atom is None or position in self._recursive else self._database.rule_set.risk.get(atom.predicate, 0)
 
     def _is_ready(self, position: int, bound: Set[Variable]) -> bool:
         goal = self._goals[position]
@@ -203,7 +203,7 @@ class Join:
         if isinstance(goal, Builtin) and assigned_by(goal, bound):
             # Even `==` may go first: the checks have shown that another goal lists its variable's values.
             return True
-        return position in self._recursive or self._database.book.modes.is_ready(goal, bound)
+        return position in self._recursive or self._database.rule_set.modes.is_ready(goal, bound)
 
     def _cost(self, position: int, bound: Set[Variable]) -> float:
         """Roughly, the rows that the goal yields per binding."""
@@ -240,7 +240,7 @@ class Join:
         step: Step
         if isinstance(goal, Not):
             # Inference decides an undecided atom later; grounding only has to ask for it.
-            step = (lambda batch, _: [batch]) if predicate in database.book.undecided else match.absent
+            step = (lambda batch, _: [batch]) if predicate in database.rule_set.undecided else match.absent
         elif position == self._optional or (isinstance(goal, Prob) and goal.total):
             step = match.optional
         elif not self._stages and not bound and _FAULTY_ROW not in live and (scanning or not pattern_of(atom, bound)):
@@ -248,7 +248,7 @@ class Join:
         else:
             step = match.present if match.is_test else match.expand
         countable = step == match.expand and position not in self._recursive and not (call and call[1])
-        if call and call[1] and database.book.risk.get(predicate):
+        if call and call[1] and database.rule_set.risk.get(predicate):
             step = _checked_step(step, calculator.failed_calls(demand_predicate(*call[:2])), call[2])
         self._stages.append(_Stage(step, call, (bound, later), match.count if countable else None))
         if isinstance(goal, Prob):
@@ -268,7 +268,7 @@ def _may_list_text(atoms: Iterable[Atom], variable: Variable, database: Database
         predicate, position = pending.pop()
         if np.isnan(database.calculator.constants.doubles(database.relation(predicate).column(position))).any():
             return True
-        for rule in database.book.rules.get(predicate, ()):
+        for rule in database.rule_set.rules.get(predicate, ()):
             term = rule.head.arguments[position]
             if isinstance(term, Constant) and isinstance(term.value, str):
                 return True

@@ -44,33 +44,33 @@ def demand_atom(atom: Atom, pattern: Adornment) -> Atom:
     return Atom(demand_predicate(atom.predicate, pattern), arguments, atom.place)
 
 
-def effective_pattern(predicate: Predicate, pattern: Adornment, book: RuleSet) -> Adornment:
+def effective_pattern(predicate: Predicate, pattern: Adornment, rule_set: RuleSet) -> Adornment:
     """The bindings worth passing on. Those that a recursion keeps fixed are enough, if there are any."""
-    pattern = book.modes.usable(predicate, pattern)
+    pattern = rule_set.modes.usable(predicate, pattern)
     if (
         pattern
-        and all(_ignores(rule, pattern) for rule in book.rules[predicate])
-        and book.modes.can_call(predicate, ())
+        and all(_ignores(rule, pattern) for rule in rule_set.rules[predicate])
+        and rule_set.modes.can_call(predicate, ())
     ):
         return ()
     if len(pattern) < 2:
         return pattern
     kept = pattern
-    for rule in book.rules[predicate]:
+    for rule in rule_set.rules[predicate]:
         for _, atom in rule.calls():
             if atom.predicate == predicate:
                 kept = tuple(i for i in kept if atom.arguments[i] == rule.head.arguments[i])
-    return kept if kept and book.modes.can_call(predicate, kept) else pattern
+    return kept if kept and rule_set.modes.can_call(predicate, kept) else pattern
 
 
-def is_cheap(predicate: Predicate, book: RuleSet, cheap: Set[Predicate], computed: Collection[Predicate]) -> bool:
+def is_cheap(predicate: Predicate, rule_set: RuleSet, cheap: Set[Predicate], computed: Collection[Predicate]) -> bool:
     """Whether evaluating all of it cannot fail and is little more work than reading the input."""
 
     def is_short_range(goal: Goal) -> bool:
         ends = [end.value for end in children(goal)[:2] if isinstance(end, Constant) and isinstance(end.value, int)]
         return len(ends) == 2 and ends[1] - ends[0] <= _LONGEST_CHEAP_RANGE
 
-    for rule in book.rules[predicate]:
+    for rule in rule_set.rules[predicate]:
         sources = [goal for goal in rule.body if not isinstance(goal, Builtin) or goal.operator == "between"]
         if len(sources) > 1 or rule.aggregates:
             return False
@@ -78,34 +78,36 @@ def is_cheap(predicate: Predicate, book: RuleSet, cheap: Set[Predicate], compute
             if isinstance(source, Atom):
                 read = source.predicate
                 harmless = (
-                    not book.risk[predicate] and (read in cheap or read not in book.rules) and read not in computed
+                    not rule_set.risk[predicate]
+                    and (read in cheap or read not in rule_set.rules)
+                    and read not in computed
                 )
             else:
-                harmless = isinstance(source, Builtin) and is_short_range(source) and book.risk[predicate] < PARTIAL
+                harmless = isinstance(source, Builtin) and is_short_range(source) and rule_set.risk[predicate] < PARTIAL
             if not harmless:
                 return False
-    return book.risk[predicate] < PARTIAL and book.modes.can_call(predicate, ())
+    return rule_set.risk[predicate] < PARTIAL and rule_set.modes.can_call(predicate, ())
 
 
-def guarded_rules(rule: Rule, number: int, pattern: Adornment, book: RuleSet) -> Iterator[MagicRule]:
+def magic_rule_rules(rule: Rule, number: int, pattern: Adornment, rule_set: RuleSet) -> Iterator[MagicRule]:
     """The rule for callers that bind `pattern`, and the rules that ask for its recursive goals."""
 
     def is_recursive(goal: Goal) -> bool:
         atom = atom_of(goal)
-        return atom is not None and book.is_recursive(rule, atom.predicate)
+        return atom is not None and rule_set.is_recursive(rule, atom.predicate)
 
     guard = demand = demand_atom(rule.head, pattern)
     bound, waiting = bound_by(rule.head, pattern), list(rule.body)
     before: list[Goal] = []
     implied: list[Goal] = []
     while any(map(is_recursive, waiting)):
-        ready = [goal for goal in waiting if book.modes.is_ready(goal, bound)]
+        ready = [goal for goal in waiting if rule_set.modes.is_ready(goal, bound)]
         goal = min(ready, key=lambda goal: _urgency(goal, bound, is_recursive(goal), waiting))
         waiting.remove(goal)
         if is_recursive(goal) and (atom := atom_of(goal)):
             callee = atom.predicate
-            whole = not pattern and book.modes.can_call(callee, ())
-            passed = () if whole else effective_pattern(callee, pattern_of(atom, bound), book)
+            whole = not pattern and rule_set.modes.can_call(callee, ())
+            passed = () if whole else effective_pattern(callee, pattern_of(atom, bound), rule_set)
             wanted, body = demand_atom(atom, passed), (*(goal for goal in before if goal not in implied), guard)
             guards = tuple(other for other in waiting if not is_recursive(other))
             if _computes(atom, body):

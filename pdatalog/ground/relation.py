@@ -57,7 +57,7 @@ class Relation:
         if (known := self._dict_for(count)) is not None:
             rows = np.array([known.setdefault(key, len(known)) for key in _keys(columns, count)], np.int32)
             if len(known) > self.size:
-                self._store(rows, columns, len(known))
+                self._loader(rows, columns, len(known))
             return rows
         fits = 2 * (self.size + count) <= len(self._slots) if self._radices is None else self._in_range(columns)
         if not fits:
@@ -80,7 +80,7 @@ class Relation:
     def _in_range(self, columns: Sequence[Array]) -> bool:
         return all(column.max(initial=0) < radix for column, radix in zip(columns, self._radices or ()))
 
-    def _store(self, rows: Array | slice, columns: Sequence[Array], size: int) -> None:
+    def _loader(self, rows: Array | slice, columns: Sequence[Array], size: int) -> None:
         if self._columns and size > len(self._columns[0]):
             self._columns = [with_room(column, size) for column in self._columns]
         for own, column in zip(self._columns, columns):
@@ -154,7 +154,7 @@ class Relation:
             winners = empty.compress(self._slots.take(wanted) == empty)
             start, end = self.size, self.size + len(winners)
             self._slots[places.take(winners)] = np.arange(start + 1, end + 1, dtype=np.int32)
-            self._store(slice(start, end), [column.take(winners) for column in columns], end)
+            self._loader(slice(start, end), [column.take(winners) for column in columns], end)
             found[empty] = self._slots.take(wanted)
         found -= 1
         return found

@@ -35,10 +35,10 @@ class Rewritten(NamedTuple):
     reversals: dict[Predicate, Reversal]
 
 
-def rewrite(rules: list[Rule], facts: list[Facts], book: RuleSet, as_written: bool) -> Rewritten:
-    """`book` holds the rules as they were written."""
+def rewrite(rules: list[Rule], facts: list[Facts], rule_set: RuleSet, as_written: bool) -> Rewritten:
+    """`rule_set` holds the rules as they were written."""
     if as_written:
-        return Rewritten([_settled(rule, book) for rule in rules], facts, {})
+        return Rewritten([_settled(rule, rule_set) for rule in rules], facts, {})
     by_predicate: defaultdict[Predicate, list[Rule]] = defaultdict(list)
     for rule in rules:
         by_predicate[rule.head.predicate].append(rule)
@@ -47,10 +47,10 @@ def rewrite(rules: list[Rule], facts: list[Facts], book: RuleSet, as_written: bo
     homes = {}
     for predicate, own in by_predicate.items():
         numbers = count()
-        own = [part for rule in own for part in _projected(_settled(rule, book), book, numbers)]
+        own = [part for rule in own for part in _projected(_settled(rule, rule_set), rule_set, numbers)]
         helpers = [rule for rule in own if rule.head.predicate != predicate]
         own = [rule for rule in own if rule.head.predicate == predicate]
-        if len(book.component[predicate]) == 1:
+        if len(rule_set.component[predicate]) == 1:
             own, homes[predicate], reversal = rewrite_closure(own, predicate in with_facts)
             if reversal:
                 result.reversals[predicate] = reversal
@@ -59,26 +59,26 @@ def rewrite(rules: list[Rule], facts: list[Facts], book: RuleSet, as_written: bo
     return result
 
 
-def _settled(rule: Rule, book: RuleSet) -> Rule:
+def _settled(rule: Rule, rule_set: RuleSet) -> Rule:
     """Where certain rows are needed, read those of recursive negation through inference."""
     if not rule.aggregates and not subject_of(rule.head.predicate):
         return rule
 
     def settle(goal: Goal) -> Goal:
         atom, negated = atom_of(goal), isinstance(goal, Not)
-        if atom is None or isinstance(goal, Prob) or atom.predicate not in book.undecided:
+        if atom is None or isinstance(goal, Prob) or atom.predicate not in rule_set.undecided:
             return goal
         return Prob(Constant(0 if negated else 1), atom, goal.place, total=negated)
 
     return rule._replace(body=tuple(map(settle, rule.body)))
 
 
-def _projected(rule: Rule, book: RuleSet, numbers: Iterator[int]) -> list[Rule]:
+def _projected(rule: Rule, rule_set: RuleSet, numbers: Iterator[int]) -> list[Rule]:
     """Move goals with variables of their own into helpers, which makes a hierarchical join read-once."""
-    if rule.head.predicate not in book.undecided or rule.counts_bindings:
+    if rule.head.predicate not in rule_set.undecided or rule.counts_bindings:
         return [rule]
     helpers = []
-    while group := _movable(rule, book):
+    while group := _movable(rule, rule_set):
         inside = [rule.body[position] for position in sorted(group)]
         outside = [goal for position, goal in enumerate(rule.body) if position not in group]
         shared = [variable for variable in variables(*inside) if variable in variables(rule.head, *outside)]
@@ -88,7 +88,7 @@ def _projected(rule: Rule, book: RuleSet, numbers: Iterator[int]) -> list[Rule]:
     return [rule, *helpers]
 
 
-def _movable(rule: Rule, book: RuleSet) -> set[int] | None:
+def _movable(rule: Rule, rule_set: RuleSet) -> set[int] | None:
     """The fewest goals that hold a variable of their own and straddle no other hidden variable."""
     if sum(isinstance(goal, Atom) for goal in rule.body) < 2:
         return None
@@ -101,7 +101,7 @@ def _movable(rule: Rule, book: RuleSet) -> set[int] | None:
     for group in sorted(goals_of.values(), key=len):
         if group < atoms.keys() and all(o <= group or o >= group or not o & group for o in goals_of.values()):
             callees = [atoms[position].predicate for position in group]
-            if all(book.modes.can_call(c, ()) and not book.is_recursive(rule, c) for c in callees):
+            if all(rule_set.modes.can_call(c, ()) and not rule_set.is_recursive(rule, c) for c in callees):
                 return group
     return None
 

@@ -38,14 +38,14 @@ class SemiNaiveRule:
 
     def __init__(
         self,
-        guarded: MagicRule,
+        magic_rule: MagicRule,
         growing: Collection[Predicate],
         database: Database,
         record: Callable[[Instances], None],
     ) -> None:
-        self.rule = rule = guarded.rule
-        self._original, self._guards = guarded.original, guarded.guards
-        self._implied, self._asking = guarded.implied, guarded.asks is not None
+        self.rule = rule = magic_rule.rule
+        self._original, self._guards = magic_rule.original, magic_rule.guards
+        self._implied, self._asking = magic_rule.implied, magic_rule.asks is not None
         self._database, self._record = database, record
         self._target = database.relation(rule.head.predicate)
         atoms = {position: goal for position, goal in enumerate(rule.body) if isinstance(goal, Atom)}
@@ -56,7 +56,7 @@ class SemiNaiveRule:
         self._joins: dict[int, tuple[Join, Instances | None]] = {}
         self._aggregates = bool(rule.aggregates)
         self._head = [] if self._aggregates else database.calculator.operands(rule.head.arguments)
-        self._recurses = len(self.reads) > 1 or guarded.original is None
+        self._recurses = len(self.reads) > 1 or magic_rule.original is None
         self._counting_rounds = self._counted = self._derived = 0
         # If every binding makes a tuple or ground rule, a large join is counted before it fills the memory.
         self._is_one_to_one = set(variables(*rule.body)) <= set(variables(rule.head)) or rule.counts_bindings
@@ -87,7 +87,7 @@ class SemiNaiveRule:
             self._check_counting()
 
     def _plan(self, first: int) -> tuple[Join, Instances | None]:
-        rule, book = self.rule, self._database.book
+        rule, rule_set = self.rule, self._database.rule_set
         outputs: list[Key] = [variable.name for variable in variables(rule.head)]
         traced = self._database.traced
         recorded = self._original is not None and self._is_recorded() and not self._aggregates
@@ -95,7 +95,7 @@ class SemiNaiveRule:
         if recorded:
             for position, goal in enumerate(rule.body[:-1]):
                 atom = goal if isinstance(goal, Atom) else atom_of(goal) if isinstance(goal, Not) else None
-                if atom and (atom.predicate in book.undecided or (traced and atom is goal)):
+                if atom and (atom.predicate in rule_set.undecided or (traced and atom is goal)):
                     undecided.append(position)
                     logged += [position] if atom is goal else [variable.name for variable in variables(atom)]
         if rule.counts_bindings or (traced and recorded):
@@ -125,16 +125,18 @@ class SemiNaiveRule:
 
     def _report(self, rows: Batch, errors: Errors) -> None:
         """A call fails as a goal of its caller, except in a recursion, which reads its own incomplete answers."""
-        book, calculator = self._database.book, self._database.calculator
+        rule_set, calculator = self._database.rule_set, self._database.calculator
         predicate, guard = self.rule.head.predicate, self.rule.body[-1]
-        is_call = self._original and book.risk[predicate] and isinstance(guard, Atom) and guard.arguments
-        if not is_call or any(book.is_recursive(r, a.predicate) for r in book.rules[predicate] for _, a in r.calls()):
+        is_call = self._original and rule_set.risk[predicate] and isinstance(guard, Atom) and guard.arguments
+        if not is_call or any(
+            rule_set.is_recursive(r, a.predicate) for r in rule_set.rules[predicate] for _, a in r.calls()
+        ):
             raise_at_once(rows, errors)
         assert isinstance(guard, Atom)
         calculator.failed_calls(guard.predicate).add(calculator.operands(guard.arguments), rows, errors)
 
     def _is_recorded(self) -> bool:
-        return self._database.traced or self.rule.head.predicate in self._database.book.undecided
+        return self._database.traced or self.rule.head.predicate in self._database.rule_set.undecided
 
     def _derive(self, instances: Instances | None, batch: Batch) -> None:
         heads = self._target.insert(batch.operands(self._head), batch.size)

@@ -76,10 +76,10 @@ class Match:
         starts, counts = index.lookup(batch.operands(self._key), batch.size)
         if not (self._outputs or self._repeats or self._goal in self._live):
             counts = np.minimum(counts, 1)  # a group's first row is its oldest, and one witness is enough
-        segments, newest = index.rows, relation.size
+        compiler, newest = index.rows, relation.size
         carried = [key for key in batch.columns if key in self._live]
         for parents, places in expansions(starts, counts, self._place):
-            rows = segments.take(places)
+            rows = compiler.take(places)
             tests = [relation.column(a).take(rows) == relation.column(b).take(rows) for a, b in self._repeats]
             if window is not None and window.stop < newest:
                 tests.append(rows < window.stop)

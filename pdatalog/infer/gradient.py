@@ -123,8 +123,8 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
 
 
 def _solved(problem: Problem, queries: Array, budget: Budget, relatively: bool) -> Marginals:
-    routes = Strategy(Settings("exact"), budget, Accuracy(true=relatively, false=relatively), marginals)
-    return marginals(relevant(problem._replace(queries=queries)), routes)
+    strategy = Strategy(Settings("exact"), budget, Accuracy(true=relatively, false=relatively), marginals)
+    return marginals(relevant(problem._replace(queries=queries)), strategy)
 
 
 def _given(problem: Problem, atom: int, truth: bool) -> Problem:

@@ -58,13 +58,13 @@ class Strategy:
         budget: Budget,
         accuracy: Accuracy,
         resolve: Resolve | None,
-        experience: CoreCache | None = None,
+        core_cache: CoreCache | None = None,
     ) -> None:
         self.settings, self._budget, self._accuracy, self._resolve = settings, budget, accuracy, resolve
         # Set when the answers are not wanted any more.
         self.cancelled = False
-        experience = experience or CoreCache()
-        self._solved, self._failures = experience.solved, experience.failures
+        core_cache = core_cache or CoreCache()
+        self._solved, self._failures = core_cache.solved, core_cache.failures
 
     def solve(self, cores: Cores) -> Marginals:
         """A row for each query, and a column for each distinct core."""

@@ -84,12 +84,12 @@ class CheckedProgram:
         weighted = [facts.predicate for facts in self.facts if facts.weights is not None]
         weighted += [table.predicate for table in self.inputs if table.weight]
         weighted += [predicate for predicate, model in self.models.by_predicate.items() if model.is_probabilistic]
-        self.book = RuleSet()
-        self.book.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
-        self.book.add(self.rules)
-        unstratified = checks.stratum_faults(self.rules, self.book)
+        self.rule_set = RuleSet()
+        self.rule_set.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
+        self.rule_set.add(self.rules)
+        unstratified = checks.stratum_faults(self.rules, self.rule_set)
         self.is_stratified = not unstratified
-        self.errors += unstratified + checks.unbound_variables(self.book) + self.models.faults(self.book)
+        self.errors += unstratified + checks.unbound_variables(self.rule_set) + self.models.faults(self.rule_set)
         self._lenient = bool(self.all(UnknownFails))
         self._excused = {name for statement in self.all(Unreadable) for name in statement.names}
         self._excused.update(empty)
@@ -128,22 +128,22 @@ class CheckedProgram:
         atoms = [node for node in walk(query.goal, query.given, query.condition) if isinstance(node, Atom)]
         for error in self._undefined([(atom.predicate, atom.place) for atom in atoms]):
             raise error
-        book = self.book.extended(asked.rules)
+        rule_set = self.rule_set.extended(asked.rules)
         evidence = [atom for atom, _ in asked.evidence]
         calls: list[tuple[Atom, tuple[Variable, ...]]] = [(asked.asked, ())] if asked.asked else []
         calls += [(asked.atom, variables(asked.asked)), *((atom, ()) for atom in evidence)]
         for atom, bound in calls:
-            if not book.modes.is_ready(atom, set(bound)):
-                raise book.modes.explain(atom, bound)
-        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], book):
+            if not rule_set.modes.is_ready(atom, set(bound)):
+                raise rule_set.modes.explain(atom, bound)
+        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], rule_set):
             raise error
         return asked
 
     def asking(self, questions: Sequence[Question]) -> CheckedProgram:
-        """A copy whose `book` also has the rules of these questions. A query never changes its program."""
+        """A copy whose `rule_set` also has the rules of these questions. A query never changes its program."""
         rules = {question.rules[0].head.predicate: question.rules for question in questions if question.rules}
         analysis = copy(self)
-        analysis.book = self.book.extended([rule for own in rules.values() for rule in own])
+        analysis.rule_set = self.rule_set.extended([rule for own in rules.values() for rule in own])
         return analysis
 
     @contextmanager
@@ -203,6 +203,6 @@ class CheckedProgram:
             if subject := subject_of(rule.head.predicate):
                 observations += [(subject[0], rule.place), (rule.head.predicate, rule.place)]
                 listing = open_atom(rule.head.predicate, rule.place)
-                if not errors and not self.book.modes.is_ready(listing, set()):
-                    errors.append(self.book.modes.explain(listing))
-        return errors + checks.circular_evidence(observations, self.book)
+                if not errors and not self.rule_set.modes.is_ready(listing, set()):
+                    errors.append(self.rule_set.modes.explain(listing))
+        return errors + checks.circular_evidence(observations, self.rule_set)

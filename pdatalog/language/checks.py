@@ -11,18 +11,18 @@ from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, var
 _MOST_SUGGESTIONS = 20
 
 
-def stratum_faults(rules: list[Rule], book: RuleSet) -> list[ProgramError]:
-    return [error for rule in rules for error in _stratum_faults(rule, book)]
+def stratum_faults(rules: list[Rule], rule_set: RuleSet) -> list[ProgramError]:
+    return [error for rule in rules for error in _stratum_faults(rule, rule_set)]
 
 
-def unbound_variables(book: RuleSet) -> list[ProgramError]:
+def unbound_variables(rule_set: RuleSet) -> list[ProgramError]:
     """Those that no caller could bind."""
     errors = []
-    for predicate, own in book.rules.items():
+    for predicate, own in rule_set.rules.items():
         call = open_atom(predicate, own[0].place)
         everything = variables(call)
-        if not book.modes.is_ready(call, set(everything)):
-            errors.append(book.modes.explain(call, everything))
+        if not rule_set.modes.is_ready(call, set(everything)):
+            errors.append(rule_set.modes.explain(call, everything))
     # One unbound variable stops every predicate above it; it is still one fault.
     return list({(error.message, str(error.place)): error for error in errors}.values())
 
@@ -44,27 +44,27 @@ def undefined(missing: Mapping[Predicate, Place | None], defined: Collection[Pre
     return errors
 
 
-def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], book: RuleSet) -> list[ProgramError]:
+def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], rule_set: RuleSet) -> list[ProgramError]:
     hint = "`prob` is conditioned on the evidence; observe the facts beneath it instead"
     return [
         ProgramError("this evidence depends on `prob`", place, hint)
         for predicate, place in dict(observed).items()
-        if predicate in book.reads_prob
+        if predicate in rule_set.reads_prob
     ][:1]
 
 
-def _stratum_faults(rule: Rule, book: RuleSet) -> Iterator[ProgramError]:
+def _stratum_faults(rule: Rule, rule_set: RuleSet) -> Iterator[ProgramError]:
     name = rule.head.predicate.name
     aggregates, observes = rule.aggregates, subject_of(rule.head.predicate)
     for goal, atom in rule.calls():
         is_prob = isinstance(goal, Prob)
-        if (is_prob or aggregates) and book.is_recursive(rule, atom.predicate):
+        if (is_prob or aggregates) and rule_set.is_recursive(rule, atom.predicate):
             through = "`prob`" if is_prob else f"`{aggregates[0].function}`"
             hint = "finish the recursion in a predicate of its own, and read that"
             yield ProgramError(f"`{name}` depends on itself through {through}", goal.place, hint)
-        elif not is_prob and atom.predicate in book.random and aggregates:
+        elif not is_prob and atom.predicate in rule_set.random and aggregates:
             hint = "an aggregate needs certain rows; read the probabilities with `P = prob(goal)`"
             yield ProgramError(f"`{aggregates[0].function}` ranges over an uncertain goal", goal.place, hint)
-        elif not is_prob and atom.predicate in book.random and observes:
+        elif not is_prob and atom.predicate in rule_set.random and observes:
             hint = "what is observed must be certain; define the condition in a rule, and observe its head"
             yield ProgramError("the body of this evidence is uncertain", goal.place, hint)

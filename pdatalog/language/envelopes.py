@@ -40,15 +40,15 @@ def twin(atom: Atom, side: str) -> Atom:
 class Envelopes:
     """Collects the twins' `rules` and `facts`."""
 
-    def __init__(self, book: RuleSet, facts: Sequence[Facts], replaced: Collection[Predicate]) -> None:
-        self.above = {predicate for predicate in book.reads_prob if predicate not in replaced}
+    def __init__(self, rule_set: RuleSet, facts: Sequence[Facts], replaced: Collection[Predicate]) -> None:
+        self.above = {predicate for predicate in rule_set.reads_prob if predicate not in replaced}
         stated = [block for block in facts if block.predicate in self.above]
-        self.estimated = Estimated(book.modes, {block.predicate for block in stated})
+        self.estimated = Estimated(rule_set.modes, {block.predicate for block in stated})
         self.rules: list[Rule] = []
         self.facts: list[Facts] = []
-        self.add({predicate: own for predicate, own in book.rules.items() if predicate in self.above})
+        self.add({predicate: own for predicate, own in rule_set.rules.items() if predicate in self.above})
         for number, block in enumerate(stated):
-            first = book.rules[block.predicate][0]
+            first = rule_set.rules[block.predicate][0]
             atom, excludes = open_atom(block.predicate, first.place), first.choice and first.choice.family.name
             table = twin(atom, f"stated {number}")
             self.facts.append(block._replace(predicate=table.predicate, weights=None if excludes else block.weights))

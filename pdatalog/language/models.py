@@ -112,11 +112,11 @@ class Models:
             if own in defined
         ]
 
-    def below(self, roots: Collection[Predicate], book: RuleSet) -> set[Predicate]:
+    def below(self, roots: Collection[Predicate], rule_set: RuleSet) -> set[Predicate]:
         """These predicates and all that they read, through rules and through models."""
         reached, pending = set(roots), list(roots)
         for predicate in pending:
-            read = {atom.predicate for rule in book.rules.get(predicate, ()) for _, atom in rule.calls()}
+            read = {atom.predicate for rule in rule_set.rules.get(predicate, ()) for _, atom in rule.calls()}
             if model := self.by_predicate.get(predicate):
                 read.update(atom.predicate for each in model.feature_rules() for _, atom in each.rule.calls())
                 read.update([model.labels], model.edges.values())
@@ -124,27 +124,27 @@ class Models:
             reached |= read
         return reached
 
-    def faults(self, book: RuleSet) -> list[ProgramError]:
-        return [fault for model in self.by_predicate.values() for fault in self._faults(model, book)]
+    def faults(self, rule_set: RuleSet) -> list[ProgramError]:
+        return [fault for model in self.by_predicate.values() for fault in self._faults(model, rule_set)]
 
-    def _faults(self, model: Declaration, book: RuleSet) -> Iterator[ProgramError]:
+    def _faults(self, model: Declaration, rule_set: RuleSet) -> Iterator[ProgramError]:
         name = model.predicate.name
         inputs = [(model.labels, model.place, False)]
         inputs += [(helper, model.places[directive], False) for directive, helper in model.edges.items()]
         for helper in model.edges.values():
-            yield from filter(None, map(book.modes.unbound, book.rules[helper]))
+            yield from filter(None, map(rule_set.modes.unbound, rule_set.rules[helper]))
         for rule, chain, _ in model.feature_rules():
             goals = [(goal, atom) for goal, atom in rule.calls() if goal is not chain.model_goal]
             inputs += [(atom.predicate, goal.place, isinstance(goal, Prob)) for goal, atom in goals]
-            if unbound := book.modes.unbound(rule._replace(weight=chain.weight)):
+            if unbound := rule_set.modes.unbound(rule._replace(weight=chain.weight)):
                 yield unbound
             else:
-                yield from chain.faults(book.modes, rule.place)
+                yield from chain.faults(rule_set.modes, rule.place)
         for predicate, place, through_prob in inputs:
-            if model.predicate in self.below([predicate], book):
+            if model.predicate in self.below([predicate], rule_set):
                 hint = f"only a feature can read its model, directly, as in `link(D, N) & {name}(N, C)`"
                 yield ProgramError(f"`{name}` depends on itself here", place, hint)
-            elif predicate in book.undecided and not through_prob:
+            elif predicate in rule_set.undecided and not through_prob:
                 hint = "read its probability with `P = prob(goal)`; a feature can count that with `* P`"
                 yield ProgramError(f"`{name}` needs certain rows, and these are uncertain", place, hint)
 

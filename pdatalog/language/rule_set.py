@@ -70,13 +70,17 @@ class RuleSet:
         """A book that also has these rules. This one stays as it is."""
         if not rules:
             return self
-        book = RuleSet()
-        book.rules, book.component, book.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
-        book.random, book.undecided, book.reads_prob = self.random.copy(), self.undecided.copy(), self.reads_prob.copy()
-        book.modes = _ModesAbove(book.rules, self)
-        book.add_weighted(weighted)
-        book.add(rules)
-        return book
+        rule_set = RuleSet()
+        rule_set.rules, rule_set.component, rule_set.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
+        rule_set.random, rule_set.undecided, rule_set.reads_prob = (
+            self.random.copy(),
+            self.undecided.copy(),
+            self.reads_prob.copy(),
+        )
+        rule_set.modes = _ModesAbove(rule_set.rules, self)
+        rule_set.add_weighted(weighted)
+        rule_set.add(rules)
+        return rule_set
 
     def is_recursive(self, rule: Rule, callee: Predicate) -> bool:
         return self.component.get(callee) is self.component[rule.head.predicate]

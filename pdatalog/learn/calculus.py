@@ -29,23 +29,23 @@ _DIGITS_OF_A_DECIMAL = 1000
 _ROUNDING = 1e-12
 
 
-def _facts(trace: Provenance, families: list[Family]) -> dict[int, str]:
+def _facts(provenance: Provenance, families: list[Family]) -> dict[int, str]:
     """A name for each event whose weight is a number. Events of one atom are numbered."""
-    rules = np.setdiff1d(concatenate([rules for _, rules, _ in trace.weighted()]), rules_of(families))
-    names, seen = {}, Counter(trace.analysis.parameters.keys())
-    for rule in rules[trace.problem.program.fails[rules] > 0].tolist():
-        seen[head := trace.head(trace.instance(rule))] += 1
+    rules = np.setdiff1d(concatenate([rules for _, rules, _ in provenance.weighted()]), rules_of(families))
+    names, seen = {}, Counter(provenance.analysis.parameters.keys())
+    for rule in rules[provenance.problem.program.fails[rules] > 0].tolist():
+        seen[head := provenance.head(provenance.instance(rule))] += 1
         names[rule] = head if seen[head] == 1 else f"{head}#{seen[head]}"
     return names
 
 
 def formula(engine: Engine, question: Question, settings: Settings, facts: bool) -> Any:
-    trace = Provenance(engine, [question], settings, as_written=False)
-    families = followed(trace, [question])
-    problem, program = trace.problem, trace.problem.program
+    provenance = Provenance(engine, [question], settings, as_written=False)
+    families = followed(provenance, [question])
+    problem, program = provenance.problem, provenance.problem.program
     symbolic = dict(pair for family in families for pair in family.formulas())
     if facts:
-        symbolic |= {rule: sympy.Symbol(name) for rule, name in _facts(trace, families).items()}
+        symbolic |= {rule: sympy.Symbol(name) for rule, name in _facts(provenance, families).items()}
     choice = program.choice[program.heads]
     uncertain = (program.fails > 0) | (choice >= 0)
     uncertain[list(symbolic)] = True
@@ -53,7 +53,7 @@ def formula(engine: Engine, question: Question, settings: Settings, facts: bool)
         rule: rational(program.fires[rule]) if program.fires[rule] < 1 else 1 - rational(program.fails[rule])
         for rule in uncertain.nonzero()[0].tolist()
     }
-    with trace.explaining():
+    with provenance.explaining():
         if len(problem.observed):
             # Evidence that the present values rule out is refused here as everywhere.
             solve(problem, settings)
@@ -91,13 +91,13 @@ def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadlin
 
 
 def gradient(engine: Engine, question: Question, settings: Settings, facts: bool) -> dict[str, float]:
-    trace = Provenance(engine, [question], settings, as_written=False)
-    families, values = followed(trace, [question]), free_values(trace.analysis)
-    named = _facts(trace, families) if facts else {}
+    provenance = Provenance(engine, [question], settings, as_written=False)
+    families, values = followed(provenance, [question]), free_values(provenance.analysis)
+    named = _facts(provenance, families) if facts else {}
     rules = np.union1d(rules_of(families), np.array(list(named), np.intp))
-    by_rule = np.zeros(trace.problem.program.rule_count)
-    with trace.explaining():
-        by_rule[rules] = slopes(trace.problem, rules, settings.seconds)
+    by_rule = np.zeros(provenance.problem.program.rule_count)
+    with provenance.explaining():
+        by_rule[rules] = slopes(provenance.problem, rules, settings.seconds)
     rates, sizes, corners = {name: np.zeros(2) for name in values}, dict.fromkeys(values, 0.0), {}
     for family in families:
         for name, own in family.at(values).rates.items():

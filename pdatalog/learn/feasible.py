@@ -40,7 +40,7 @@ class Feasible:
         whole = Provenance(engine, questions, examples.settings, as_written=False) if questions else examples
         traces = dict.fromkeys([whole, examples])
         own = self._moving(families_in(whole))
-        others = [family for trace in traces for family in families_in(trace, _disjunction_total)]
+        others = [family for provenance in traces for family in families_in(provenance, _disjunction_total)]
         self._families = own + self._moving(written + others + (families_in(examples) if questions else []))
 
         program, rules = whole.problem.program, rules_of(own)
@@ -79,7 +79,7 @@ class Feasible:
 
     def _questions(self, rules: list[Rule], examples: Provenance) -> Iterator[Question]:
         """For every instance of these rules; or, if they hold for any argument, for the examples' exclusive keys."""
-        modes, unlisted = self._analysis.book.modes, set()
+        modes, unlisted = self._analysis.rule_set.modes, set()
         for rule in rules:
             if modes.is_ready((question := everything_in(rule.head.predicate, rule.place)).atom, set()):
                 yield question

@@ -29,14 +29,14 @@ def learn(
         if name not in values:
             raise UsageError(f"there is no free parameter `{name}`", hint=suggestion(name, values))
     free = list(dict.fromkeys(names or values))
-    trace = Provenance(engine, goals, settings, as_written=False)
-    unpruned = copy(trace)
-    families = [family for family in followed(trace, goals) if family.parameters.intersection(free)]
+    provenance = Provenance(engine, goals, settings, as_written=False)
+    unpruned = copy(provenance)
+    families = [family for family in followed(provenance, goals) if family.parameters.intersection(free)]
     if not families:
         raise _nothing_to_learn()
     order = rules_of(families).argsort()
-    with trace.explaining():
-        likelihood = Likelihood(trace.problem, rules_of(families)[order], observations, settings.seconds)
+    with provenance.explaining():
+        likelihood = Likelihood(provenance.problem, rules_of(families)[order], observations, settings.seconds)
 
     def objective(point: Array) -> tuple[float, Array]:
         progress.info("learning: %s", ", ".join(f"{name} = {value:.4g}" for name, value in zip(free, point)))
@@ -52,13 +52,13 @@ def learn(
     declared = np.array([values[name] for name in free])
     search = Search(objective, Feasible(engine, unpruned, values, free).slack, len(observations))
     try:
-        with trace.explaining():
+        with provenance.explaining():
             point, informed = search.maximum(declared)
     except Unsettled as fault:
         if search.highest > -np.inf or not faults:
             raise DataError(f"learning did not converge: {fault}", hint="start from other values") from None
         if isinstance(faults[0], ImpossibleEvidence):
-            with trace.explaining():
+            with provenance.explaining():
                 raise faults[0] from None
         hint = "it contradicts the rules, the fixed weights or the program's own evidence; correct it or leave it out"
         raise DataError(f"example {faults[0].args[0] + 1} is impossible whatever is learned", hint=hint) from None

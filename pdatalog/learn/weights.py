@@ -92,24 +92,26 @@ def expanded(weight: Expression, analysis: CheckedProgram) -> Expression:
 
 
 def families_in(
-    trace: Provenance, weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight
+    provenance: Provenance, weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight
 ) -> list[Family]:
     """The ground rules whose weights name a parameter."""
     found = []
-    for (source, bindings), rules, rows in trace.weighted():
+    for (source, bindings), rules, rows in provenance.weighted():
         if isinstance(source, Rule) and bindings and (weight := weight_of(source)) and _has_parameter(weight):
             own = bindings.take(rows)
-            columns = {key: trace.calculator.numbers(key, own, source.place).astype(float) for key in variables(weight)}
-            found.append(Family(source, expanded(weight, trace.analysis), columns, rules))
+            columns = {
+                key: provenance.calculator.numbers(key, own, source.place).astype(float) for key in variables(weight)
+            }
+            found.append(Family(source, expanded(weight, provenance.analysis), columns, rules))
     return found
 
 
-def followed(trace: Provenance, questions: Sequence[Question]) -> list[Family]:
+def followed(provenance: Provenance, questions: Sequence[Question]) -> list[Family]:
     """Prunes the trace. Raises if the questions depend on a parameter other than through weights."""
     given = [atom.predicate for question in questions for atom, _ in question.evidence]
-    _refuse_other_uses(trace.analysis, [question.atom.predicate for question in questions], given)
-    trace.prune(rules_of(families_in(trace)))
-    return families_in(trace)
+    _refuse_other_uses(provenance.analysis, [question.atom.predicate for question in questions], given)
+    provenance.prune(rules_of(families_in(provenance)))
+    return families_in(provenance)
 
 
 def rules_of(families: Sequence[Family]) -> Array:
@@ -146,13 +148,13 @@ def _has_parameter(*nodes: Any) -> bool:
 
 
 def _rules_below(analysis: CheckedProgram, roots: list[Predicate]) -> list[Rule]:
-    below = analysis.models.below(roots, analysis.book)
-    return [rule for predicate, own in analysis.book.rules.items() if predicate in below for rule in own]
+    below = analysis.models.below(roots, analysis.rule_set)
+    return [rule for predicate, own in analysis.rule_set.rules.items() if predicate in below for rule in own]
 
 
 def _refuse_other_uses(analysis: CheckedProgram, roots: list[Predicate], given: list[Predicate]) -> None:
     evidence, models = [*analysis.observed(), *given], analysis.models
-    for predicate in models.below([*roots, *evidence], analysis.book) & models.by_predicate.keys():
+    for predicate in models.below([*roots, *evidence], analysis.rule_set) & models.by_predicate.keys():
         model, below = models.by_predicate[predicate], _rules_below(analysis, [predicate])
         if model.has_parameter or any(_has_parameter(rule.weight, rule.head, *rule.body) for rule in below):
             hint = "give the model numbers; `classify --learn` searches for its parameters"

@@ -47,63 +47,63 @@ class _Part(NamedTuple):
     steps: tuple[MatrixRelation, ...] = ()
 
 
-def frame_of(material: Dataset) -> Schema:
-    features = material.features
+def frame_of(dataset: Dataset) -> Schema:
+    features = dataset.features
     tokens = {name: feature.tokens for name, feature in features.items()}
     signed = frozenset(name for name, feature in features.items() if feature.is_signed)
-    return Schema(material.taxonomy, tokens, signed, material.spread is not None, material.scale)
+    return Schema(dataset.taxonomy, tokens, signed, dataset.spread is not None, dataset.scale)
 
 
-def pairs_of(segments: MatrixCompiler, predicate: Predicate | None, place: Place) -> tuple[Array, Array]:
+def pairs_of(compiler: MatrixCompiler, predicate: Predicate | None, place: Place) -> tuple[Array, Array]:
     """The codes in the first and last column of a relation."""
     if predicate is None:
         return np.zeros(0, np.int32), np.zeros(0, np.int32)
     atom = open_atom(predicate, place)
-    match segments.session.analysis.book.rules.get(predicate) if predicate.role else None:
+    match compiler.evaluator.analysis.rule_set.rules.get(predicate) if predicate.role else None:
         # A directive that only names a relation need not copy it.
         case [Rule(head, (Atom() as named,))] if named.arguments == head.arguments == variables(head):
             atom = named
     first, *others = variables(atom)
-    found = segments.tuples(Segment(first, tuple(others), (atom,), ()), place)
+    found = compiler.tuples(Segment(first, tuple(others), (atom,), ()), place)
     return found.starts, (found.ends or [found.starts])[-1]
 
 
-def taxonomy_of(segments: MatrixCompiler, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
-    names = segments.constants.in_order(np.concatenate([classes, *edges]))
-    return Taxonomy(names, segments.positions(edges[0], names), segments.positions(edges[1], names), place)
+def taxonomy_of(compiler: MatrixCompiler, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
+    names = compiler.constants.in_order(np.concatenate([classes, *edges]))
+    return Taxonomy(names, compiler.positions(edges[0], names), compiler.positions(edges[1], names), place)
 
 
 class Compilation:
-    def __init__(self, model: Declaration, segments: MatrixCompiler, frame: Schema | None) -> None:
-        self._model, self._segments, self._frame = model, segments, frame
+    def __init__(self, model: Declaration, compiler: MatrixCompiler, frame: Schema | None) -> None:
+        self._model, self._compiler, self._frame = model, compiler, frame
         self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
-        self._labels = pairs_of(segments, model.labels, model.place)
+        self._labels = pairs_of(compiler, model.labels, model.place)
         self._taxonomy = frame.taxonomy if frame else self._classes()
 
     def _classes(self) -> Taxonomy:
-        model, segments, classes = self._model, self._segments, [self._labels[1]]
+        model, compiler, classes = self._model, self._compiler, [self._labels[1]]
         # Scores from outside stand as they are in the place of megadocuments, whatever has been labelled.
         for name, view in model.features.items():
             if view.variant.view == "given" and model.variant.method == "megadocument":
                 classes += [
-                    segments.constants.encode([token[0] for token in part.tokens]) for part in self._parts(name)
+                    compiler.constants.encode([token[0] for token in part.tokens]) for part in self._parts(name)
                 ]
         if not sum(map(len, classes)):
             hint = "name the corpus with `--facts` or `facts=`, and label some of its documents"
             raise DataError(f"`{model.predicate.name}` has no `{model.labels.name}` to learn from", model.place, hint)
-        edges = pairs_of(segments, model.edges.get("@hierarchy"), model.place)
-        return taxonomy_of(segments, np.concatenate(classes), edges, model.places.get("@hierarchy"))
+        edges = pairs_of(compiler, model.edges.get("@hierarchy"), model.place)
+        return taxonomy_of(compiler, np.concatenate(classes), edges, model.places.get("@hierarchy"))
 
-    def material(self, uses_corpus: bool) -> Dataset:
-        model, segments, frame = self._model, self._segments, self._frame
+    def dataset(self, uses_corpus: bool) -> Dataset:
+        model, compiler, frame = self._model, self._compiler, self._frame
         parts = {name: self._parts(name) for name in model.features if frame is None or name in frame.tokens}
-        edges = pairs_of(segments, model.edges.get("@spread"), model.place)
-        listed = pairs_of(segments, DOCUMENTS if uses_corpus else None, model.place)[0]
+        edges = pairs_of(compiler, model.edges.get("@spread"), model.place)
+        listed = pairs_of(compiler, DOCUMENTS if uses_corpus else None, model.place)[0]
         labelled = self._labels[0]
-        if not len(listed) or (len(labelled) and not mask_of(listed, len(segments.constants))[labelled].any()):
+        if not len(listed) or (len(labelled) and not mask_of(listed, len(compiler.constants))[labelled].any()):
             firsts = [(*part.steps, part.grid)[0] for part in chain(*parts.values()) if not part.rule.describes_classes]
-            listed = concatenate([*edges, *(segments.codes(grid.rows) for grid in firsts)])
-        documents = segments.constants.in_order(np.concatenate([listed, labelled]))
+            listed = concatenate([*edges, *(compiler.codes(grid.rows) for grid in firsts)])
+        documents = compiler.constants.in_order(np.concatenate([listed, labelled]))
         scale = frame.scale if frame else scale_for(len(documents), self._taxonomy.size)
         features = {name: self._feature(name, own, documents) for name, own in parts.items()}
         if frame is None:
@@ -117,12 +117,12 @@ class Compilation:
         fresh = {name: self._feature(name, self._parts(name), documents) for name in names if name in whole.features}
         spread = whole.spread
         if spread and "@spread" in names:
-            spread = self._spread(pairs_of(self._segments, model.edges["@spread"], model.place), documents, whole.scale)
+            spread = self._spread(pairs_of(self._compiler, model.edges["@spread"], model.place), documents, whole.scale)
         labels = self._relation(self._labels, documents, self._taxonomy.classes)
         return Dataset(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
 
     def _relation(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
-        first, second = self._segments.positions(pairs[0], rows), self._segments.positions(pairs[1], columns)
+        first, second = self._compiler.positions(pairs[0], rows), self._compiler.positions(pairs[1], columns)
         kept = (first >= 0) & (second >= 0)
         return summed(first[kept], second[kept], None, (len(rows), len(columns)), self._dtype)
 
@@ -137,46 +137,46 @@ class Compilation:
         return [part for rule in self._model.features[name].rules for part in self._parts_of(rule)]
 
     def _parts_of(self, rule: FeatureRule) -> Iterator[_Part]:
-        segments, (path, _, tail, apart), place = self._segments, rule.chain, rule.rule.place
+        compiler, (path, _, tail, apart), place = self._compiler, rule.chain, rule.rule.place
         literal = path._replace(goals=path.goals + apart)
         if tail is None:
             try:
-                grid = segments.grid(path, place)
+                grid = compiler.grid(path, place)
             except ProgramError:
                 # Arithmetic in one half may have its guard in the other.
-                grid = segments.tabulated(segments.tuples(literal, place))
+                grid = compiler.tabulated(compiler.tuples(literal, place))
             yield _Part(rule, grid, Tokens(rule, path.ends, grid.columns, {}))
             return
-        grid = segments.tabulated(segments.tuples(tail, place, self._taxonomy.classes))
+        grid = compiler.tabulated(compiler.tuples(tail, place, self._taxonomy.classes))
         if len(path.ends) == 1:
             try:
-                steps = tuple(segments.grid(half, place) for half in segments.halves(path))
+                steps = tuple(compiler.grid(half, place) for half in compiler.halves(path))
             except ProgramError:
-                steps = (segments.tabulated(segments.tuples(literal, place)),)
+                steps = (compiler.tabulated(compiler.tuples(literal, place)),)
             yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, {}), steps)
             return
-        starts, (neighbours, *tags), amounts = segments.tuples(literal, place)
+        starts, (neighbours, *tags), amounts = compiler.tuples(literal, place)
         distinct = Relation(len(tags))
         groups = distinct.insert(tags, len(starts))
         if distinct.size > limits.FEATURE_TAGS:
             message = f"this feature pairs classes with more than {limits.FEATURE_TAGS:,} other values"
             raise ProgramError(message, place, "leave documents and words out of its head")
         for group in range(distinct.size):
-            rows, values = np.flatnonzero(groups == group), segments.constants.values
+            rows, values = np.flatnonzero(groups == group), compiler.constants.values
             tag = {variable: values[column[rows[0]]] for variable, column in zip(path.ends[1:], tags)}
-            step = segments.tabulated(
+            step = compiler.tabulated(
                 Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
             )
             yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, tag), (step,))
 
     def _feature(self, name: str, parts: list[_Part], documents: Sequence[Value]) -> Feature:
-        frame, segments, classes = self._frame, self._segments, self._taxonomy.classes
+        frame, compiler, classes = self._frame, self._compiler, self._taxonomy.classes
         parts = [part for part in parts if len(part.tokens)]
         tokens, places = vocabulary([part.tokens for part in parts], frame.tokens[name] if frame else None)
         feature = Feature(name, self._model.features[name].variant, tokens)
         for (rule, grid, _, steps), own in zip(parts, places):
             rows = classes if steps or rule.describes_classes else documents
-            matrix = self._checked(with_columns(segments.matrix(grid, rows), own, len(tokens)), rule, signs=not steps)
+            matrix = self._checked(with_columns(compiler.matrix(grid, rows), own, len(tokens)), rule, signs=not steps)
             if not (steps or frame or matrix.size) and grid.block(np.arange(len(grid.rows))).size:
                 notices.warning("a rule of the feature `%s` counts nothing for any %s", name, _subject(rule))
             if steps:
@@ -200,10 +200,10 @@ class Compilation:
         return feature
 
     def _reading(
-        self, grids: Sequence[MatrixRelation], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
+        self, matrices: Sequence[MatrixRelation], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
     ) -> list[NeighbourFeature]:
-        axes = [documents, *(grid.rows for grid in grids[1:]), documents]
-        matrices = [self._segments.matrix(grid, *pair) for grid, pair in zip(grids, pairwise(axes))]
+        axes = [documents, *(grid.rows for grid in matrices[1:]), documents]
+        matrices = [self._compiler.matrix(grid, *pair) for grid, pair in zip(matrices, pairwise(axes))]
         steps = tuple(sparse.csr_array(self._checked(matrix, rule, signs=False)) for matrix in matrices)
         if len(steps) == 1:
             reading = NeighbourFeature((_off_diagonal(steps[0]),), np.zeros(0), tail)

@@ -50,14 +50,14 @@ class FittedModels:
         own: dict[Predicate, Callable[[], MatrixRelation]] = {
             model: partial(self._grid, model) for model in self._models
         }
-        self.data = replace(data, grids={**data.grids, **own})
+        self.data = replace(data, matrices={**data.matrices, **own})
 
     def posterior(self, predicate: Predicate) -> Posterior:
         if predicate not in self._posteriors:
             self._posteriors[predicate] = self._fit(self._models[predicate])
         return self._posteriors[predicate]
 
-    def segments(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
+    def compiler(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
         reader = ProbReader(settings._replace(method="exact"))
         return MatrixCompiler(
@@ -70,15 +70,15 @@ class FittedModels:
         for predicate in self._label_relations if hidden else ():
             data, analysis = models._data, self.analysis
             tables = [table for table in data.tables if table.predicate == predicate]
-            if predicate in analysis.book.rules:
-                segments, place = models.segments(), analysis.book.rules[predicate][0].place
-                columns = pairs_of(segments, predicate, place)
-                tables = [Facts(predicate, len(columns[0]), segments.constants.values, columns, None)]
+            if predicate in analysis.rule_set.rules:
+                compiler, place = models.compiler(), analysis.rule_set.rules[predicate][0].place
+                columns = pairs_of(compiler, predicate, place)
+                tables = [Facts(predicate, len(columns[0]), compiler.constants.values, columns, None)]
             elif predicate not in data.replaced:
                 tables += [facts for facts in analysis.facts if facts.predicate == predicate]
             visible = [where(table, ~is_among(table, 0, hidden)) for table in tables]
             others = [table for table in data.tables if table.predicate != predicate]
-            data = Database([*others, *visible], data.grids, data.replaced | {predicate})
+            data = Database([*others, *visible], data.matrices, data.replaced | {predicate})
             models = FittedModels(analysis, data, self._seed, self._given)
         return models
 
@@ -87,11 +87,11 @@ class FittedModels:
         """The `from` relations, and those that their rules copy; sources first."""
         found = [model.labels for model in self._models.values()]
         for predicate in found:
-            for rule in self.analysis.book.rules.get(predicate, ()):
+            for rule in self.analysis.rule_set.rules.get(predicate, ()):
                 copied = [atom.predicate for _, atom in rule.calls() if atom.arguments == rule.head.arguments]
                 found += [source for source in copied if source not in found]
         found += [LABELS] * (LABELS in self.analysis.defined and (self.analysis.uses_corpus or not found))
-        below = partial(self.analysis.models.below, book=self.analysis.book)
+        below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
         return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
 
     def _grid(self, predicate: Predicate) -> MatrixRelation:
@@ -99,24 +99,24 @@ class FittedModels:
 
     @contextmanager
     def _compilation(self, model: Declaration, frame: Schema | None) -> Iterator[Compilation]:
-        segments = self.segments()
-        with closing(segments.session) as session:
-            session.ignore_evidence()
-            yield Compilation(model, segments, frame)
+        compiler = self.compiler()
+        with closing(compiler.evaluator) as evaluator:
+            evaluator.ignore_evidence()
+            yield Compilation(model, compiler, frame)
 
     def _fit(self, model: Declaration) -> Posterior:
         name, variant = model.predicate.name, model.variant
         given = self._given.get(name)
         with self._compilation(model, given and given.frame) as compilation:
-            material = compilation.material(self.analysis.uses_corpus)
+            dataset = compilation.dataset(self.analysis.uses_corpus)
         if given:
-            return relax(material, given.stages, variant)
+            return relax(dataset, given.stages, variant)
         if variant.method == "fitted":
-            stages, posterior = cross_fitting.fit(material, partial(self._fold, model, material), variant, self._seed)
+            stages, posterior = cross_fitting.fit(dataset, partial(self._fold, model, dataset), variant, self._seed)
         else:
-            stages = published.fit(material, variant, self._seed)
-            posterior = relax(material, stages, variant)
-        self.fitted[name] = Fitted(frame_of(material), stages)
+            stages = published.fit(dataset, variant, self._seed)
+            posterior = relax(dataset, stages, variant)
+        self.fitted[name] = Fitted(frame_of(dataset), stages)
         return posterior
 
     def _fold(self, model: Declaration, whole: Dataset, held: Array) -> Dataset:
@@ -125,7 +125,7 @@ class FittedModels:
             for name, view in model.features.items()
         }
         reads |= {"@spread": [model.edges["@spread"]]} if "@spread" in model.edges else {}
-        below = partial(self.analysis.models.below, book=self.analysis.book)
+        below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
         stale = [name for name, own in reads.items() if not below(own).isdisjoint(self._label_relations)]
         if not stale:
             return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))

@@ -50,9 +50,9 @@ class Tuples(NamedTuple):
 class MatrixCompiler:
     """A grid's columns are the values of a segment's one end, or tuples of them if it has none or several."""
 
-    def __init__(self, session: Evaluator, splitter: Partitioner, settings: Settings) -> None:
-        self.session, self._splitter, self._settings = session, splitter, settings
-        self._grounder, self.constants = session.grounder, session.grounder.constants
+    def __init__(self, evaluator: Evaluator, partitioner: Partitioner, settings: Settings) -> None:
+        self.evaluator, self._partitioner, self._settings = evaluator, partitioner, settings
+        self._grounder, self.constants = evaluator.grounder, evaluator.grounder.constants
         self._inferred: dict[tuple[Predicate, float], Answers] = {}
         # Which of a `prob`'s estimate, lower end and upper end is read, and how many of them are not exact.
         self.corner, self.estimates = 0, 0
@@ -68,7 +68,7 @@ class MatrixCompiler:
         return places.take(codes)
 
     def halves(self, segment: Segment) -> tuple[Segment, ...]:
-        return segment.halves(self._grounder.book.modes) or (segment,)
+        return segment.halves(self._grounder.rule_set.modes) or (segment,)
 
     def grid(self, segment: Segment, place: Place) -> MatrixRelation:
         """Two steps are one product, which is taken for the rows that are asked for."""
@@ -148,7 +148,7 @@ class MatrixCompiler:
         source, ends = sources[0], (segment.start, *segment.ends)
         if isinstance(source, Prob) and isinstance(source.goal, Atom) and not source.total:
             arguments = (*source.goal.arguments, source.result)
-        elif isinstance(source, Atom) and source.predicate in self._grounder.grids:
+        elif isinstance(source, Atom) and source.predicate in self._grounder.matrices:
             arguments = (*source.arguments, Variable("#value"))[:3]
         else:
             return None
@@ -174,16 +174,16 @@ class MatrixCompiler:
 
     def _source(self, goal: Goal, forward: bool, floor: float) -> MatrixRelation:
         if isinstance(goal, Atom):
-            return self._grounder.grids[goal.predicate]()
+            return self._grounder.matrices[goal.predicate]()
         assert isinstance(goal, Prob) and isinstance(goal.goal, Atom)
         key = goal.goal.predicate, floor
         if key not in self._inferred:
             question, settings = everything_in(goal.goal.predicate, goal.place), self._settings._replace(floor=floor)
-            parts = self._splitter.parts(question, settings, self.session)
+            parts = self._partitioner.parts(question, settings, self.evaluator)
             self._inferred[key] = merged(
                 list(
                     parts
-                    or [presented(question, self.session.answer([question], settings)[0], self.constants, settings)]
+                    or [presented(question, self.evaluator.answer([question], settings)[0], self.constants, settings)]
                 )
             )
             self.estimates += int(np.count_nonzero(self._inferred[key].result.method))

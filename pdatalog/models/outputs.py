@@ -27,10 +27,10 @@ def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) ->
     document, name, *score = variables(atom)
     if not score:
         return Segment(document, (name,), (Prob(Variable("#p"), atom, place),), (Variable("#p"),))
-    if output in analysis.book.undecided:
+    if output in analysis.rule_set.undecided:
         hint = "leave the score out to read its probabilities, or bind them with `prob`"
         raise ProgramError(f"the scores of `{output.name}` are uncertain", place, hint)
-    rule, *others = analysis.book.rules.get(output, [None])
+    rule, *others = analysis.rule_set.rules.get(output, [None])
     if rule and not others and not any(facts.predicate == output for facts in analysis.facts):
         first, second, total = rule.head.arguments
         if isinstance(total, Aggregate) and total.function == "sum" and len(keys := variables(first, second)) == 2:
@@ -41,17 +41,17 @@ def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) ->
 def with_product(models: FittedModels, output: Predicate, place: Place, settings: Settings) -> Database:
     """The data, with the output as a grid if it is an exact product of a model's scores; else its rule stays."""
     data, segment = models.data, output_segment(models.analysis, output, place)
-    if output.arity == 2 or segment.goals != models.analysis.book.rules[output][0].body:
+    if output.arity == 2 or segment.goals != models.analysis.rule_set.rules[output][0].body:
         return data
-    segments = models.segments(settings)
-    first = segments.halves(segment)[0]
+    compiler = models.compiler(settings)
+    first = compiler.halves(segment)[0]
     if not any(getattr(goal, "predicate", None) in models.analysis.models.by_predicate for goal in first.goals):
         return data
-    segments.session.observe(())
-    grid = segments.grid(segment, place)
-    if segments.estimates or not grid.omits_zeros:
+    compiler.evaluator.observe(())
+    grid = compiler.grid(segment, place)
+    if compiler.estimates or not grid.omits_zeros:
         return data
-    return replace(data, grids={**data.grids, output: lambda: grid}, replaced=data.replaced | {output})
+    return replace(data, matrices={**data.matrices, output: lambda: grid}, replaced=data.replaced | {output})
 
 
 def _factors(expression: Expression) -> tuple[Expression, ...]:

@@ -22,7 +22,7 @@ class Posterior:
     """What the last stage says of each document, labelled or not. Rows are worked out when they are asked for."""
 
     def __init__(self, scorer: Scorer, stage: Stage, variant: ModelVariant) -> None:
-        self.scorer, self.stage, self.material, self._variant = scorer, stage, scorer.material, variant
+        self.scorer, self.stage, self.dataset, self._variant = scorer, stage, scorer.dataset, variant
 
     @property
     def is_whole(self) -> bool:
@@ -40,9 +40,9 @@ class Posterior:
         return chances
 
     def grid(self, probabilistic: bool) -> MatrixRelation:
-        documents, classes = self.material.documents, self.material.taxonomy.classes
+        documents, classes = self.dataset.documents, self.dataset.taxonomy.classes
         if probabilistic:
-            return MatrixRelation(documents, classes, self.probabilities, omits_zeros=True, known=self.material.labels)
+            return MatrixRelation(documents, classes, self.probabilities, omits_zeros=True, known=self.dataset.labels)
         return MatrixRelation(documents, classes, self.scores, omits_zeros=self._variant.method == "megadocument")
 
     @cached_property
@@ -54,23 +54,23 @@ class Posterior:
     @property
     def _sums_configurations(self) -> bool:
         reads = any(
-            feature.readings for view in self.stage.views if (feature := self.material.features.get(view.feature))
+            feature.readings for view in self.stage.views if (feature := self.dataset.features.get(view.feature))
         )
         return reads and self._variant.relax == "best"
 
 
-def relax(material: Dataset, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:
+def relax(dataset: Dataset, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:
     """Every document is updated at once. A stage that repeats is left when the beliefs have settled."""
-    posterior = Posterior(Scorer(material, material.known), stages[0], variant)
-    if len(stages) > 1 and material.size * material.taxonomy.size > _MOST_BELIEFS:
+    posterior = Posterior(Scorer(dataset, dataset.known), stages[0], variant)
+    if len(stages) > 1 and dataset.size * dataset.taxonomy.size > _MOST_BELIEFS:
         hint = "read the known labels in place of the model, or use the default method"
         raise BudgetError(f"relaxation holds at most {_MOST_BELIEFS:,} pairs of document and class", hint=hint)
     for stage in stages[1:]:
         beliefs = softmax(posterior.all_scores)
         if variant.relax == "hard":
             beliefs = (np.arange(beliefs.shape[1]) == beliefs.argmax(axis=1)[:, None]).astype(beliefs.dtype)
-        beliefs = material.clamped(beliefs)
+        beliefs = dataset.clamped(beliefs)
         if stage is posterior.stage and np.abs(beliefs - posterior.scorer.beliefs).max() < _SETTLED:
             break
-        posterior = Posterior(Scorer(material, beliefs), stage, variant)
+        posterior = Posterior(Scorer(dataset, beliefs), stage, variant)
     return posterior

@@ -146,24 +146,24 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
 class Scorer:
     """Scores documents under some beliefs about the classes of all."""
 
-    def __init__(self, material: Dataset, beliefs: Matrix, walked: dict[int, tuple[View, Array]] | None = None) -> None:
-        self.material, self.beliefs = material, beliefs
+    def __init__(self, dataset: Dataset, beliefs: Matrix, walked: dict[int, tuple[View, Array]] | None = None) -> None:
+        self.dataset, self.beliefs = dataset, beliefs
         # The scores of views that spread, which no belief changes, by the view's identity.
         self.walked = walked or {}
         self._memo: dict[object, Matrix] = {}
 
     def counts(self, name: str) -> Matrix:
-        material = self.material
+        dataset = self.dataset
         if name not in self._memo:
             if name in (BIAS, NEARNESS):
-                own = np.ones((material.size, 1), material.labels.dtype) if name == BIAS else material.nearness
+                own = np.ones((dataset.size, 1), dataset.labels.dtype) if name == BIAS else dataset.nearness
             else:
-                own = material.features[name].given(self.beliefs)
+                own = dataset.features[name].given(self.beliefs)
             self._memo[name] = own
         return self._memo[name]
 
     def tokens(self, name: str, weighting: Weighting, rows: Array | None = None) -> Matrix:
-        feature = self.material.features.get(name)
+        feature = self.dataset.features.get(name)
         memo, key = feature.memo if feature and not feature.readings else self._memo, (name, id(weighting))
         if memo.get(key, [None])[0] is not weighting:
             if rows is not None:
@@ -174,7 +174,7 @@ class Scorer:
     def scores(self, stage: Stage, rows: Array | None = None) -> Array:
         """A stage with views that spread can only score all rows."""
         used = [(view, float(weight)) for view, weight in zip(stage.views, stage.weights) if weight]
-        total, spread = self._zeros(rows), self.material.spread
+        total, spread = self._zeros(rows), self.dataset.spread
         spreading = [each for each in used if each[0].spreads]
         if all(self.walked.get(id(view), [None])[0] is view for view, _ in spreading):
             total = sum((weight * self.walked[id(view)][1] for view, weight in spreading), total)
@@ -189,10 +189,10 @@ class Scorer:
         local = iter(self._terms([(view, 1) for view in views if not view.spreads], rows))
         walked = iter(list[Array]())
         if spreading := self._terms([(view, 1) for view in views if view.spreads], None):
-            assert self.material.spread
+            assert self.dataset.spread
             together = np.hstack([add_scores(self._zeros(None), [term]) for term in spreading])
             is_small = together.size <= _CELLS_WORTH_KEEPING
-            parts = np.hsplit(self.material.spread.walk(together, None if is_small else rows), len(spreading))
+            parts = np.hsplit(self.dataset.spread.walk(together, None if is_small else rows), len(spreading))
             self.walked |= {id(view): (view, part) for (_, view, _), part in zip(spreading, parts) if is_small}
             walked = iter([part[rows] if is_small else part for part in parts])
         return [next(walked) if view.spreads else add_scores(self._zeros(rows), [next(local)]) for view in views]
@@ -203,5 +203,5 @@ class Scorer:
         return [(tokens[view.feature, id(view.weighting)], view, weight) for view, weight in views]
 
     def _zeros(self, rows: Array | None) -> Array:
-        material = self.material
-        return np.zeros((material.size if rows is None else len(rows), material.taxonomy.size), material.labels.dtype)
+        dataset = self.dataset
+        return np.zeros((dataset.size if rows is None else len(rows), dataset.taxonomy.size), dataset.labels.dtype)

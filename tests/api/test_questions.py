@@ -15,10 +15,10 @@ PROGRAM = "0.5::p(1). 0.4::p(2). 0.3::p(3). q(X, P) :- P = prob(p(X)). big(X) :-
 def test_a_query_does_not_change_the_rules():
     program = pdatalog.Program(PROGRAM)
     analysis = program._definition.analysis
-    before = pickle.dumps((analysis.book.rules, analysis.book.risk, analysis.normaliser))
+    before = pickle.dumps((analysis.rule_set.rules, analysis.rule_set.risk, analysis.normaliser))
     assert program.probability("p(1) & not p(2)", evidence="p(1) ; p(2)") == pytest.approx(0.3 / 0.7)
     assert len(program.query("p(X) & big(X)")) == 2
-    assert pickle.dumps((analysis.book.rules, analysis.book.risk, analysis.normaliser)) == before
+    assert pickle.dumps((analysis.rule_set.rules, analysis.rule_set.risk, analysis.normaliser)) == before
 
 
 def test_the_same_query_twice_in_one_run():

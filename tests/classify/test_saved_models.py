@@ -71,9 +71,11 @@ def test_it_predicts_as_with_the_whole_corpus(tmp_path, program):
     }
     new = pdatalog.read_corpus(corpora.write(tmp_path / "new", later))
     fitted = pdatalog.Classifier(program).fit(old)
-    snapshot, task = saved(fitted, tmp_path), fitted._fitted()
-    corpus = task.corpus.joined(new)
-    whole = Experiment(snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=task.models.fitted).verdicts
+    snapshot, experiment = saved(fitted, tmp_path), fitted._fitted()
+    corpus = experiment.corpus.joined(new)
+    whole = Experiment(
+        snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=experiment.models.fitted
+    ).verdicts
     found = list(pdatalog.Classifier.load(tmp_path / "model", embed=corpora.embed).classify(new, top=3))
     assert {row["doc"] for row in found} == {"n", "d004"}
     values = whole.values(np.arange(len(whole.documents)))

@@ -85,7 +85,7 @@ def sent(monkeypatch):
     return log
 
 
-def grids(count):
+def matrices(count):
     """Independent grids of different weights."""
     return "\n".join(
         generate(f"cycgrid_6_{seed}").replace("(n", f"(g{seed}n").replace(",n", f",g{seed}n") for seed in range(count)
@@ -98,7 +98,7 @@ def grids(count):
         (generate("crosslinks_300_5"), ["globalimply(A, B)"], {}, "_answer"),
         (generate("crosslinks_300_5"), ["globalimply(A, B)"], {"min_probability": 0.05, "top": 2000}, "_answer"),
         (generate("tree_100"), None, {}, "_solve_chunk"),
-        (grids(3), None, {}, "solve"),
+        (matrices(3), None, {}, "solve"),
         (generate("smokers_16"), None, {"method": "sample", "seed": 5}, "count"),
         (generate("tree_300"), None, {"method": "sample", "seed": 2, "tolerance": 0.05}, "_answer"),
     ],

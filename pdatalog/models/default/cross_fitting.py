@@ -34,21 +34,21 @@ _ENOUGH_FOR_SHARES, _INERTIA = 50_000, 50
 
 
 def fit(
-    material: Dataset, without: Callable[[Array], Dataset], variant: ModelVariant, seed: int
+    dataset: Dataset, without: Callable[[Array], Dataset], variant: ModelVariant, seed: int
 ) -> tuple[list[Stage], Posterior]:
     """The stage of each round, and what the last one says. `without` hides some documents' labels."""
-    folds = [_Fold(without(fold), material, fold, seed) for fold in _folds(material, seed)]
-    final = _Fold(material, material, material.labelled[:0], seed)
-    size = sum(feature.counts.size for feature in material.features.values() if feature.counts is not None)
+    folds = [_Fold(without(fold), dataset, fold, seed) for fold in _folds(dataset, seed)]
+    final = _Fold(dataset, dataset, dataset.labelled[:0], seed)
+    size = sum(feature.counts.size for feature in dataset.features.values() if feature.counts is not None)
     each = in_parallel if size > _WORTH_THREADS else lambda function, tasks: list(map(function, tasks))
-    stages, rounds = [], _rounds(material, variant)
+    stages, rounds = [], _rounds(dataset, variant)
     for number in range(1, rounds + 1):
         progress.info("learning: round %d of %d", number, rounds)
         found = each(partial(_Fold.learn, is_last=number == rounds), [final, *folds])
         stage = _weighed([part for own in found for part in own], final, is_last=number == rounds)
         if number < rounds:
             stages.append(each(partial(_Fold.believe, stage=stage), [final, *folds])[0])
-    if material.taxonomy.size > FEW_CLASSES:
+    if dataset.taxonomy.size > FEW_CLASSES:
         return [*stages, stage], Posterior(final.scorer, stage, variant)
     stage, scores = final.concluded(stage)
     posterior = Posterior(final.scorer, stage, variant)
@@ -56,37 +56,37 @@ def fit(
     return [*stages, stage], posterior
 
 
-def _rounds(material: Dataset, variant: ModelVariant) -> int:
-    learns_from_beliefs = material.taxonomy.size <= FEW_CLASSES and len(material.labelled) < material.size
-    if not (material.scale.is_dense and (material.spread or material.reads_itself or learns_from_beliefs)):
+def _rounds(dataset: Dataset, variant: ModelVariant) -> int:
+    learns_from_beliefs = dataset.taxonomy.size <= FEW_CLASSES and len(dataset.labelled) < dataset.size
+    if not (dataset.scale.is_dense and (dataset.spread or dataset.reads_itself or learns_from_beliefs)):
         return 1
-    return variant.rounds or (_ROUNDS_WHEN_LARGE if material.scale.is_large else _ROUNDS)
+    return variant.rounds or (_ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS)
 
 
 def _weighed(parts: list[Examples], final: _Fold, is_last: bool) -> Stage:
-    views, material = final.views, final.scorer.material
-    classes, spreads = material.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
+    views, dataset = final.views, final.scorer.dataset
+    classes, spreads = dataset.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
     # With hardly any labels a view can be silent on all that are held out, and still have something to say.
-    if (spreads < _NOISE).any() and len(material.labelled) < _ROWS_FOR_A_SPREAD:
+    if (spreads < _NOISE).any() and len(dataset.labelled) < _ROWS_FOR_A_SPREAD:
         spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
     weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), classes * (classes <= FEW_CLASSES))
     offset = np.pad(offset, (0, classes - len(offset)))
     return Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
 
 
-def _folds(material: Dataset, seed: int) -> list[Array]:
-    random, few = np.random.default_rng(seed), material.taxonomy.size <= FEW_CLASSES
-    if few and len(material.labelled) < _FEW_LABELS:
-        return [*_dealt(material, 2, random), *_dealt(material, 2, random)]
-    folds = _dealt(material, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
-    return folds[:_MOST_RELAXING_FOLDS] if material.spread else folds
+def _folds(dataset: Dataset, seed: int) -> list[Array]:
+    random, few = np.random.default_rng(seed), dataset.taxonomy.size <= FEW_CLASSES
+    if few and len(dataset.labelled) < _FEW_LABELS:
+        return [*_dealt(dataset, 2, random), *_dealt(dataset, 2, random)]
+    folds = _dealt(dataset, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
+    return folds[:_MOST_RELAXING_FOLDS] if dataset.spread else folds
 
 
-def _dealt(material: Dataset, count: int, random: np.random.Generator) -> list[Array]:
+def _dealt(dataset: Dataset, count: int, random: np.random.Generator) -> list[Array]:
     """As many of the folds as are needed. Dealing in the order of the classes gives each fold its share of each."""
-    labels, rows = material.labels, random.permutation(material.labelled)
+    labels, rows = dataset.labels, random.permutation(dataset.labelled)
     classes = labels.indices[labels.indptr[rows]]
-    if material.taxonomy.is_flat:
+    if dataset.taxonomy.is_flat:
         # Hiding a class's only example would teach that no view can be trusted.
         rows, classes = (each[column_sums(labels)[classes] > 1] for each in (rows, classes))
     rows = rows[classes.argsort(kind="stable")]
@@ -96,8 +96,8 @@ def _dealt(material: Dataset, count: int, random: np.random.Generator) -> list[A
 
 
 class _Fold:
-    def __init__(self, material: Dataset, whole: Dataset, held: Array, seed: int) -> None:
-        self.scorer, self._seed = Scorer(material, material.known), seed
+    def __init__(self, dataset: Dataset, whole: Dataset, held: Array, seed: int) -> None:
+        self.scorer, self._seed = Scorer(dataset, dataset.known), seed
         self.views: list[View] = []
         self._fixed: list[View] = []
         self._fixed_scores: list[list[Array]] = []
@@ -111,8 +111,8 @@ class _Fold:
             self._fixed = list(_fixed_views(self.scorer))
         believed = list(_views_of_a_round(self.scorer, is_last))
         self.views = [*self._fixed, *believed]
-        positions, material = np.arange(len(self._rows)), self.scorer.material
-        blocks = [positions] if material.scale.is_dense else in_blocks(positions, material.taxonomy.size)
+        positions, dataset = np.arange(len(self._rows)), self.scorer.dataset
+        blocks = [positions] if dataset.scale.is_dense else in_blocks(positions, dataset.taxonomy.size)
         parts = []
         for number, block in enumerate(blocks if len(positions) and self.views else []):
             rows = self._rows[block]
@@ -123,17 +123,17 @@ class _Fold:
         return parts
 
     def believe(self, stage: Stage) -> Stage:
-        material, (stage, scores) = self.scorer.material, self.concluded(stage._replace(views=tuple(self.views)))
-        self.scorer = Scorer(material, material.clamped(softmax(scores)), self.scorer.walked)
+        dataset, (stage, scores) = self.scorer.dataset, self.concluded(stage._replace(views=tuple(self.views)))
+        self.scorer = Scorer(dataset, dataset.clamped(softmax(scores)), self.scorer.walked)
         return stage
 
     def concluded(self, stage: Stage) -> tuple[Stage, Array]:
         """The classes may have other shares among the unlabelled documents, and the offsets follow those."""
-        material, scores = self.scorer.material, self.scorer.scores(stage)
-        if material.taxonomy.size > FEW_CLASSES:
+        dataset, scores = self.scorer.dataset, self.scorer.scores(stage)
+        if dataset.taxonomy.size > FEW_CLASSES:
             return stage, scores
-        unlabelled = scores[~mask_of(material.labelled, material.size)][:: 1 + material.size // _ENOUGH_FOR_SHARES]
-        filed = column_sums(material.labels)
+        unlabelled = scores[~mask_of(dataset.labelled, dataset.size)][:: 1 + dataset.size // _ENOUGH_FOR_SHARES]
+        filed = column_sums(dataset.labels)
         believed = column_sums(softmax(rows_scaled(unlabelled, stage.sharpness_of(unlabelled))))
         ratios = (believed * filed.sum() * inverse(filed) + _INERTIA) / (len(unlabelled) + _INERTIA)
         shift = np.where(filed > 0, np.log(ratios), 0)
@@ -141,46 +141,46 @@ class _Fold:
         return stage._replace(offset=stage.offset + shift), scores
 
     def own_spreads(self) -> Array:
-        material = self.scorer.material
-        unlabelled = np.flatnonzero(~mask_of(material.labelled, material.size))[:_ROWS_FOR_A_SPREAD]
-        rows = np.union1d(material.labelled, unlabelled)
+        dataset = self.scorer.dataset
+        unlabelled = np.flatnonzero(~mask_of(dataset.labelled, dataset.size))[:_ROWS_FOR_A_SPREAD]
+        rows = np.union1d(dataset.labelled, unlabelled)
         return spreads_of([examples_of(self.scorer.separately(self.views, rows), 0 * rows, self.views, self._seed)])
 
 
 def _fixed_views(scorer: Scorer) -> Iterator[View]:
     """Those that no belief changes."""
-    material = scorer.material
-    few, is_flat = material.taxonomy.size <= FEW_CLASSES, material.taxonomy.is_flat
+    dataset = scorer.dataset
+    few, is_flat = dataset.taxonomy.size <= FEW_CLASSES, dataset.taxonomy.is_flat
     if not (few and is_flat):
-        yield from many_classes.size_views(material)
-    if material.spread:
-        yield few_classes.nearness_view(material)
-    for feature in material.features.values():
+        yield from many_classes.size_views(dataset)
+    if dataset.spread:
+        yield few_classes.nearness_view(dataset)
+    for feature in dataset.features.values():
         kind, views = feature.variant.view, []
         if feature.readings or kind in ("counts", "centroid"):
             continue
         if kind == "given":
-            views = [few_classes.given_view(feature, material)]
+            views = [few_classes.given_view(feature, dataset)]
         elif not (few and is_flat) or feature.is_signed:
-            views = many_classes.centroid_views(feature, material)
+            views = many_classes.centroid_views(feature, dataset)
         yield from views
         if kind == "auto" and few:
             yield from few_classes.text_views(feature, scorer)
-        elif material.spread and material.scale.is_dense:
+        elif dataset.spread and dataset.scale.is_dense:
             yield views[0]._replace(spreads=True, prior=0.3)
 
 
 def _views_of_a_round(scorer: Scorer, is_last: bool) -> Iterator[View]:
     """Those that are learned afresh in a round. The costlier ones wait for the last, when the beliefs are good."""
-    material = scorer.material
-    for feature in material.features.values():
+    dataset = scorer.dataset
+    for feature in dataset.features.values():
         if feature.readings:
-            if is_last or not material.spread:
-                yield few_classes.same_class_view(feature, material)
+            if is_last or not dataset.spread:
+                yield few_classes.same_class_view(feature, dataset)
                 yield few_classes.neighbour_view(feature, scorer)
         elif feature.variant.view == "centroid":
-            yield from many_classes.centroid_views(feature, material) if is_last else ()
+            yield from many_classes.centroid_views(feature, dataset) if is_last else ()
         elif feature.variant.view == "counts":
             yield few_classes.count_view(feature, scorer)
-        elif feature.variant.view == "auto" and material.taxonomy.size <= FEW_CLASSES:
+        elif feature.variant.view == "auto" and dataset.taxonomy.size <= FEW_CLASSES:
             yield from few_classes.believed_text_views(feature, scorer, is_last)

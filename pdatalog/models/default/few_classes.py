@@ -18,30 +18,30 @@ _PLAIN, _DAMPED, _LOGARITHM = Weighting(), Weighting("damped"), Weighting("logar
 
 def text_views(feature: Feature, scorer: Scorer) -> list[View]:
     """Those that learn from the labels alone."""
-    material, weighting = scorer.material, _weighting(feature)
-    tokens, labels = scorer.tokens(feature.name, weighting), material.known
-    rows = thinned(material.labelled)
+    dataset, weighting = scorer.dataset, _weighting(feature)
+    tokens, labels = scorer.tokens(feature.name, weighting), dataset.known
+    rows = thinned(dataset.labelled)
     ridge = LinearScorer(regressed(tokens[rows], labels[rows]))
     views = [View(feature.name, "ridge", weighting, (ridge,), 0.5 * feature.is_signed)]
-    if material.spread:
+    if dataset.spread:
         views.append(View(feature.name, "ridge", weighting, (ridge,), 0.3, spreads=True))
     if not feature.is_signed:
-        sums = _class_sums(feature, weighting, tokens[material.labelled], labels[material.labelled])
+        sums = _class_sums(feature, weighting, tokens[dataset.labelled], labels[dataset.labelled])
         views.append(View(feature.name, "bayes", weighting, (LinearScorer(_log_shares(sums, 2)),), 0.5))
     return views
 
 
 def believed_text_views(feature: Feature, scorer: Scorer, is_last: bool) -> list[View]:
     """Those that learn from the unlabelled documents too, by what is believed of them."""
-    material, weighting, views = scorer.material, _weighting(feature), []
+    dataset, weighting, views = scorer.dataset, _weighting(feature), []
     tokens, beliefs = scorer.tokens(feature.name, weighting), scorer.beliefs
     if not feature.is_signed:
         sums = _class_sums(feature, weighting, tokens, beliefs)
         complement = LinearScorer(-_log_shares(np.maximum(row_sums(sums)[:, None] - sums, 0), 1))
-        for spreads in (False, True) if material.spread else (False,):
+        for spreads in (False, True) if dataset.spread else (False,):
             views.append(View(feature.name, "complement", weighting, (complement,), 0.5, spreads=spreads))
-    if material.spread and is_last:
-        if len(rows := thinned(np.arange(material.size))) < material.size:
+    if dataset.spread and is_last:
+        if len(rows := thinned(np.arange(dataset.size))) < dataset.size:
             tokens, beliefs = tokens[rows], beliefs[rows]
         ridge = LinearScorer(regressed(tokens, beliefs))
         views.append(View(feature.name, "self-trained ridge", weighting, (ridge,), 0.5, spreads=True))
@@ -51,7 +51,7 @@ def believed_text_views(feature: Feature, scorer: Scorer, is_last: bool) -> list
 def count_view(feature: Feature, scorer: Scorer) -> View:
     sums = _class_sums(feature, _PLAIN, scorer.counts(feature.name), scorer.beliefs)
     table = LinearScorer(mapped(sums, np.log1p), -np.log(column_sums(sums) + sums.shape[0]))
-    return View(feature.name, "counts", _PLAIN, (table,), 0.5 * (len(scorer.material.features) == 1))
+    return View(feature.name, "counts", _PLAIN, (table,), 0.5 * (len(scorer.dataset.features) == 1))
 
 
 def neighbour_view(feature: Feature, scorer: Scorer) -> View:
@@ -63,28 +63,28 @@ def neighbour_view(feature: Feature, scorer: Scorer) -> View:
     return View(feature.name, "neighbours", _DAMPED, (table,))
 
 
-def same_class_view(feature: Feature, material: Dataset) -> View:
+def same_class_view(feature: Feature, dataset: Dataset) -> View:
     """With too few labels to learn how classes link, neighbours are taken to be alike."""
     if "same class" not in feature.memo:
         tails = transposed(sum(reading.tail for reading in feature.readings))
-        feature.memo["same class"] = LinearScorer(dense(tails) if material.taxonomy.size <= FEW_CLASSES else tails)
-    return View(feature.name, "same class", _DAMPED, (feature.memo["same class"],), 0 if material.spread else 0.5)
+        feature.memo["same class"] = LinearScorer(dense(tails) if dataset.taxonomy.size <= FEW_CLASSES else tails)
+    return View(feature.name, "same class", _DAMPED, (feature.memo["same class"],), 0 if dataset.spread else 0.5)
 
 
-def nearness_view(material: Dataset) -> View:
-    size, dtype = material.taxonomy.size, material.labels.dtype
+def nearness_view(dataset: Dataset) -> View:
+    size, dtype = dataset.taxonomy.size, dataset.labels.dtype
     identity = np.eye(size, dtype=dtype) if size <= FEW_CLASSES else sparse.eye_array(size, dtype=dtype, format="csr")
     return View(NEARNESS, "labels", _PLAIN, (LinearScorer(identity),), 0.5)
 
 
-def given_view(feature: Feature, material: Dataset, as_logarithms: bool = True) -> View:
+def given_view(feature: Feature, dataset: Dataset, as_logarithms: bool = True) -> View:
     """Another classifier's scores. Its tokens are classes."""
-    numbers = {name: number for number, name in enumerate(material.taxonomy.classes)}
+    numbers = {name: number for number, name in enumerate(dataset.taxonomy.classes)}
     classes = np.array([numbers.get(token[0], -1) for token in feature.tokens], int)
     matching = summed(np.flatnonzero(classes >= 0), classes[classes >= 0], None, (len(classes), len(numbers)))
     values = cells_of(feature.counts)[2]
     weighting = _LOGARITHM if as_logarithms and 0 <= values.min(initial=0) <= values.max(initial=0) <= 1 else _PLAIN
-    return View(feature.name, "given", weighting, (LinearScorer(matching.astype(material.labels.dtype)),), 1.5)
+    return View(feature.name, "given", weighting, (LinearScorer(matching.astype(dataset.labels.dtype)),), 1.5)
 
 
 def _weighting(feature: Feature) -> Weighting:

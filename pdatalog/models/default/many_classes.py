@@ -28,17 +28,17 @@ _OWN_SHARE, _SUBTREE_SHARE = 0.08, 0.4
 _BRANCHES = 64
 
 
-def size_views(material: Dataset) -> list[View]:
-    filed = column_sums(material.labels)
+def size_views(dataset: Dataset) -> list[View]:
+    filed = column_sums(dataset.labels)
     priors = {"documents": np.log(filed + 0.3), "empty": filed == 0}
-    if not material.taxonomy.is_flat:
-        priors["documents below"] = np.log1p(filed @ material.taxonomy.ancestors)
+    if not dataset.taxonomy.is_flat:
+        priors["documents below"] = np.log1p(filed @ dataset.taxonomy.ancestors)
     return [View(BIAS, name, Weighting(), (LinearScorer(offset=prior),), signed=True) for name, prior in priors.items()]
 
 
-def centroid_views(feature: Feature, material: Dataset) -> list[View]:
-    taxonomy, name, descriptions = material.taxonomy, feature.name, feature.descriptions
-    counts, members = feature.counts[material.labelled], transposed(material.labels[material.labelled])  # type: ignore[index]
+def centroid_views(feature: Feature, dataset: Dataset) -> list[View]:
+    taxonomy, name, descriptions = dataset.taxonomy, feature.name, feature.descriptions
+    counts, members = feature.counts[dataset.labelled], transposed(dataset.labels[dataset.labelled])  # type: ignore[index]
 
     def class_sums(weighting: Weighting) -> Matrix:
         sums = members @ weighting(counts)
@@ -55,13 +55,13 @@ def centroid_views(feature: Feature, material: Dataset) -> list[View]:
     views = [View(name, "own", weighting, (LinearScorer(transposed(unit_rows(sums))),), 0.4)]
     is_whole = feature.variant.view == "auto"
     # The subtrees have many pieces and pairs, which a large catalogue has no room for.
-    if (is_whole or not material.scale.is_large) and not taxonomy.is_flat:
+    if (is_whole or not dataset.scale.is_large) and not taxonomy.is_flat:
         subtrees = unit_rows(transposed(taxonomy.ancestors) @ sums)
         views.append(
             View(name, "path", weighting, (LinearScorer(transposed(subtrees), paths=taxonomy.mean_paths),), 0.3)
         )
     if is_whole and not taxonomy.is_flat and taxonomy.size > FEW_CLASSES:
-        views.append(View(name, "branches", weighting, (_branches(weighting, counts, material),), 0.1))
+        views.append(View(name, "branches", weighting, (_branches(weighting, counts, dataset),), 0.1))
     if feature.is_signed:
         return views
     if descriptions is not None:
@@ -75,10 +75,10 @@ def centroid_views(feature: Feature, material: Dataset) -> list[View]:
     return views
 
 
-def _branches(weighting: Weighting, counts: Matrix, material: Dataset) -> LinearScorer:
+def _branches(weighting: Weighting, counts: Matrix, dataset: Dataset) -> LinearScorer:
     """The largest subtrees have enough documents for a regression, which also learns what tells them apart."""
-    rows, paths = thinned(np.arange(counts.shape[0])), material.taxonomy.paths
-    below = material.labels[material.labelled[rows]] @ paths
+    rows, paths = thinned(np.arange(counts.shape[0])), dataset.taxonomy.paths
+    below = dataset.labels[dataset.labelled[rows]] @ paths
     largest = np.sort(np.argsort(-column_sums(below), kind="stable")[:_BRANCHES])
     return LinearScorer(regressed(weighting(counts[rows]), dense(below[:, largest])), paths=paths[:, largest])
 

@@ -10,12 +10,12 @@ from pdatalog.models.views import Scorer, Stage, add_scores
 
 def over_best_configurations(scorer: Scorer, stage: Stage, count: int) -> Array:
     """Logarithms of probabilities. The neighbours are independent, so a beam finds the best configurations exactly."""
-    material, classes = scorer.material, scorer.material.taxonomy.size
-    unknown = ~mask_of(material.labelled, material.size)
-    from_known = Scorer(material, rows_scaled(scorer.beliefs, ~unknown)).scores(stage)
+    dataset, classes = scorer.dataset, scorer.dataset.taxonomy.size
+    unknown = ~mask_of(dataset.labelled, dataset.size)
+    from_known = Scorer(dataset, rows_scaled(scorer.beliefs, ~unknown)).scores(stage)
     readings, effects = [], []
     for view in stage.views:
-        for reading in material.features[view.feature].readings:
+        for reading in dataset.features[view.feature].readings:
             # What one neighbour of each class adds to the score of each class.
             parts = tuple(part._replace(offset=None) for part in view.parts)  # type: ignore[call-arg]
             term = view.weighting(reading.tail), view._replace(parts=parts), 1.0
@@ -23,7 +23,7 @@ def over_best_configurations(scorer: Scorer, stage: Stage, count: int) -> Array:
             effects.append(add_scores(np.zeros((classes, classes)), [term]))
     with np.errstate(divide="ignore"):
         logarithms = np.log(dense(scorer.beliefs))
-        for rows in in_blocks(np.arange(material.size), count * classes):
+        for rows in in_blocks(np.arange(dataset.size), count * classes):
             pairs = [columns_scaled(reading.pairs(rows), unknown) for reading in readings]
             from_known[rows] = np.log(_summed(from_known[rows], pairs, effects, logarithms, count))
     return from_known

@@ -15,36 +15,36 @@ from pdatalog.models.views import LinearScorer, Scorer, Stage, View, Weighting
 _ROUNDS = 10
 
 
-def fit(material: Dataset, variant: ModelVariant, seed: int) -> list[Stage]:
+def fit(dataset: Dataset, variant: ModelVariant, seed: int) -> list[Stage]:
     """If a feature reads the model, a first stage seeds the beliefs and the others relax them."""
-    features = list(material.features.values())
+    features = list(dataset.features.values())
     if variant.method == "megadocument":
-        given = [given_view(each, material, as_logarithms=False) for each in features if each.variant.view == "given"]
-        views = given or [_megadocuments(feature, material) for feature in features]
-        return [Stage(tuple(views), np.ones(len(views)), np.zeros(material.taxonomy.size))]
-    views = [_bayes(feature, material, variant, seed) for feature in features]
-    if not material.reads_itself or variant.relax == "none":
-        return [_stage(views, material)]
-    seeding = _stage([view for view, feature in zip(views, features) if not feature.readings], material)
-    relaxing = _stage([view for view, feature in zip(views, features) if feature.variant.use != "seed"], material)
+        given = [given_view(each, dataset, as_logarithms=False) for each in features if each.variant.view == "given"]
+        views = given or [_megadocuments(feature, dataset) for feature in features]
+        return [Stage(tuple(views), np.ones(len(views)), np.zeros(dataset.taxonomy.size))]
+    views = [_bayes(feature, dataset, variant, seed) for feature in features]
+    if not dataset.reads_itself or variant.relax == "none":
+        return [_stage(views, dataset)]
+    seeding = _stage([view for view, feature in zip(views, features) if not feature.readings], dataset)
+    relaxing = _stage([view for view, feature in zip(views, features) if feature.variant.use != "seed"], dataset)
     return [seeding, *[relaxing] * (variant.rounds or _ROUNDS)]
 
 
-def _stage(views: list[View], material: Dataset) -> Stage:
+def _stage(views: list[View], dataset: Dataset) -> Stage:
     """The prior counts once, however many views have it within them already."""
-    priors = bayes.log_priors(material.labels)
+    priors = bayes.log_priors(dataset.labels)
     missing = 1 - sum(view.name in ("taper", "given") for view in views)
     offset = np.where(np.isinf(priors), -np.inf, missing * np.nan_to_num(priors, neginf=0))
     return Stage(tuple(views), np.ones(len(views)), offset)
 
 
-def _training(feature: Feature, material: Dataset) -> tuple[sparse.csr_array, sparse.csr_array]:
+def _training(feature: Feature, dataset: Dataset) -> tuple[sparse.csr_array, sparse.csr_array]:
     """The counts and the labels of the training documents."""
     if feature.is_signed:
         hint = "use the default method for embeddings and other coordinates"
         raise DataError(f"the papers' methods need counts, and `{feature.name}` has negative numbers", hint=hint)
-    rows = material.labelled
-    counts, labels = Scorer(material, material.labels).counts(feature.name)[rows], material.labels[rows]
+    rows = dataset.labelled
+    counts, labels = Scorer(dataset, dataset.labels).counts(feature.name)[rows], dataset.labels[rows]
     if feature.descriptions is not None:
         described = np.flatnonzero(np.diff(feature.descriptions.indptr))
         counts = sparse.vstack([counts, feature.descriptions[described]], format="csr")
@@ -52,21 +52,21 @@ def _training(feature: Feature, material: Dataset) -> tuple[sparse.csr_array, sp
     return counts, labels
 
 
-def _bayes(feature: Feature, material: Dataset, model: ModelVariant, seed: int) -> View:
+def _bayes(feature: Feature, dataset: Dataset, model: ModelVariant, seed: int) -> View:
     variant = feature.variant
     if variant.view == "given":
-        return given_view(feature, material)
-    counts, labels = _training(feature, material)
+        return given_view(feature, dataset)
+    counts, labels = _training(feature, dataset)
     if model.method == "taper":
-        descent = taper.learn(counts, labels, material.taxonomy, variant, seed)
+        descent = taper.learn(counts, labels, dataset.taxonomy, variant, seed)
         return View(feature.name, "taper", bayes.weighting_for(variant), (descent,))
     selected, table = bayes.learn(counts, labels, variant, seed)
     return View(feature.name, "bayes", bayes.weighting_for(variant, selected), (table,))
 
 
-def _megadocuments(feature: Feature, material: Dataset) -> View:
+def _megadocuments(feature: Feature, dataset: Dataset) -> View:
     """Frommholz (2001, section 2): the cosine of a document's rarest terms and a category's merged documents."""
-    counts, labels = _training(feature, material)
+    counts, labels = _training(feature, dataset)
     merged = transposed(labels) @ counts
     spread = holders(merged)
     rarity = np.log(np.maximum(np.count_nonzero(np.diff(merged.indptr)) * inverse(spread), 1))
