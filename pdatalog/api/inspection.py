@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
+from pdatalog.api.opening import open_engine
 from pdatalog.common.errors import Error, Place, ProgramWarning
 from pdatalog.common.values import Number, Value
 from pdatalog.data.database import Database
-from pdatalog.engine.engine import Engine
 from pdatalog.language import lint
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question, everything_in
@@ -57,7 +57,7 @@ def _negative_cycles(analysis: CheckedProgram, data: Database, questions: list[Q
             whole.append(everything_in(predicate, rule.place))
     for question in whole if len(whole) == len(suspects) else [*whole, *questions]:
         try:
-            Engine(analysis, data).evaluator().check_negation(question)
+            open_engine(analysis, data).evaluator().check_negation(question)
         except Error as error:
             yield error
 

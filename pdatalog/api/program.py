@@ -11,7 +11,8 @@ from typing import Any, Unpack
 from pdatalog.api.definition import Definition
 from pdatalog.api.inspection import PredicateInfo, constants_of, findings, predicates_of
 from pdatalog.api.loader import Contents, Folder, Loader
-from pdatalog.api.options import Options, parameters_of, settings_of
+from pdatalog.api.opening import open_engine
+from pdatalog.api.options import Options, checked, parameters_of, settings_of
 from pdatalog.common.cluster import using
 from pdatalog.common.errors import BudgetError, Error, NotANumber, UsageError, within_limits
 from pdatalog.common.files import replacing
@@ -158,8 +159,7 @@ class Program:
         """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
         from pdatalog.explain.explainer import explain
 
-        if not isinstance(proofs, int) or proofs < 0:
-            raise UsageError(f"`proofs` must be a whole number from 0, not {proofs!r}")
+        proofs = checked("proofs", proofs)
         query = _query(goal, evidence)
         with self._working([query]) as engine, using(options.get("client")):
             return explain(engine, query, proofs, settings_of(options))
@@ -257,7 +257,7 @@ class Program:
             engine = next((engine for own, engine in self._engines if own == changes), None)
             if engine is None:
                 data, self._data_warnings = contents.checked(queries)
-                engine = Engine(contents.analysis, data)
+                engine = open_engine(contents.analysis, data)
                 self._engines = [(changes, engine), *self._engines][:_REMEMBERED_ENGINES]
             try:
                 yield engine

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
+from pdatalog.api.opening import open_engine
 from pdatalog.api.options import parameters_of
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Place, ProgramError
@@ -27,7 +28,7 @@ from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
 from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
 from pdatalog.language.syntax import Predicate
 from pdatalog.models.compiling import pairs_of, taxonomy_of
-from pdatalog.models.fitting import Fitted, FittedModels
+from pdatalog.models.fitting import Fitted, ModelEngine
 from pdatalog.models.matrix_compiler import MatrixCompiler
 from pdatalog.models.outputs import output_segment
 from pdatalog.models.taxonomy import Taxonomy
@@ -109,7 +110,7 @@ class Experiment:
         analysis = definition.analysis
         data, self.warnings = self.loader.checked(definition)
         self.output, self._place = output_of(definition)
-        self.models = FittedModels(analysis, data, seed, fitted)
+        self.models = cast(ModelEngine, open_engine(analysis, data, seed, fitted))
         own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
         # Whether any labels come from elsewhere than the corpus.
         self.hides_by_rules = bool(own_labels) or LABELS in analysis.stated

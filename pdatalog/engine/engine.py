@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.results.answers import Answers, ranked
 
-if TYPE_CHECKING:
-    from pdatalog.models.fitting import FittedModels
-
 
 class _Context(NamedTuple):
     """What the values of `prob` depend on."""
@@ -38,26 +35,16 @@ class _Context(NamedTuple):
 
 class Engine:
     def __init__(self, analysis: CheckedProgram, data: Database) -> None:
-        self.analysis, self._data = analysis, data
+        self.analysis, self.data = analysis, data
         self._plain: Evaluator | None = None
         self._with_prob: tuple[_Context, ProbReader, Evaluator] | None = None
 
     @cached_property
-    def models(self) -> FittedModels:
-        from pdatalog.models.fitting import FittedModels
-
-        return FittedModels(self.analysis, self._data)
-
-    @cached_property
-    def _all_data(self) -> Database:
-        return self.models.data if self.analysis.models.by_predicate else self._data
-
-    @cached_property
     def _partitioner(self) -> Partitioner:
-        return Partitioner(self.analysis, self._all_data)
+        return Partitioner(self.analysis, self.data)
 
     def evaluator(self, reader: ProbReader | None = None, tracing: Tracing = Tracing.NONE) -> Evaluator:
-        return Evaluator(self.analysis, self._all_data, reader or ProbReader(Settings()), tracing)
+        return Evaluator(self.analysis, self.data, reader or ProbReader(Settings()), tracing)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Answers]:
         return [ranked(parts, settings.top) for parts in self.in_parts(questions, settings, held=True)]
@@ -81,9 +68,9 @@ class Engine:
                 else:
                     together[question.evidence, reads_prob].append(position)
             for (_, reads_prob), positions in together.items():
-                own = [questions[position] for position in positions]
+                group = [questions[position] for position in positions]
                 evaluate = self._through_prob if reads_prob else self._plainly
-                found, constants = evaluate(own, settings if len(own) == 1 else settings._replace(top=None))
+                found, constants = evaluate(group, settings if len(group) == 1 else settings._replace(top=None))
                 for position in reversed(positions):
                     answers[position] = iter([presented(questions[position], found.pop(), constants, settings)])
         except BaseException:
@@ -109,11 +96,9 @@ class Engine:
         self._plain = self._plain or self.evaluator()
         return self._plain
 
-    def _multiplied(self, settings: Settings) -> Database:
-        from pdatalog.models.outputs import with_product
-
-        assert self.analysis.models.output
-        return with_product(self.models, *self.analysis.models.output, settings)
+    def _with_output_product(self, settings: Settings) -> Database:
+        """The data for questions that read the `@output`. An engine with models can store that as a matrix."""
+        return self.data
 
     def _through_prob(self, questions: list[Question], settings: Settings) -> tuple[list[Candidates], Constants]:
         output, rule_set = self.analysis.models.output, self.analysis.asking(questions).rule_set
@@ -128,7 +113,7 @@ class Engine:
         context = _Context(questions[0].evidence, settings._replace(floor=0.0, top=None), multiplies)
         if self._with_prob is None or self._with_prob[0] != context:
             reader = ProbReader(context.settings)
-            data = self._multiplied(context.settings) if multiplies else self._all_data
+            data = self._with_output_product(context.settings) if multiplies else self.data
             self._with_prob = context, reader, Evaluator(self.analysis, data, reader, Tracing.NONE)
         _, reader, evaluator = self._with_prob
         found = evaluator.answer(questions, context.settings)

@@ -4,9 +4,11 @@ import numpy as np
 
 from pdatalog.common.errors import UsageError, suggestion
 from pdatalog.common.values import Value, spell
+from pdatalog.engine.engine import Engine
 from pdatalog.explain.explanation import Explanation, Step
 from pdatalog.explain.reasons import Margin
-from pdatalog.language.syntax import Predicate
+from pdatalog.language.syntax import Atom, Constant, Predicate
+from pdatalog.models.fitting import ModelEngine
 from pdatalog.models.relaxation import Posterior
 from pdatalog.results.answers import Answer
 
@@ -32,6 +34,13 @@ def explain_document(posterior: Posterior, model: Predicate, document: Value, na
     return explain_class(posterior, answer, document, classes[chosen], probabilistic)
 
 
+def explain_model_atom(engine: Engine, atom: Atom, answer: Answer) -> Explanation:
+    """Of a ground atom of one of the engine's models."""
+    assert isinstance(engine, ModelEngine)
+    document, name, *_ = (term.value for term in atom.arguments if isinstance(term, Constant))
+    return explain_class(engine.posterior(atom.predicate), answer, document, name, atom.predicate.arity == 2)
+
+
 def explain_class(
     posterior: Posterior, answer: Answer, document: Value, name: Value, probabilistic: bool
 ) -> Explanation:
@@ -45,14 +54,12 @@ def explain_class(
     if probabilistic and len(known := dataset.labels[rows].indices):
         explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
         return explanation
-    contest = Margin(posterior, rows[0], classes.index(name))
-    value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, contest.rival]
+    margin = Margin(posterior, rows[0], classes.index(name))
+    value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, margin.rival]
     steps = []
-    for reason in contest.reasons(_PARTS_SHOWN):
+    for reason in margin.reasons(_PARTS_SHOWN):
         steps.append(Step(0, f"{reason.lead:+.3f}  {reason.text}"))
         steps += [Step(1, f"{part.lead:+.3f}  {part.text}") for part in reason.parts]
-    title = (
-        f"Its lead over {spell(classes[contest.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
-    )
+    title = f"Its lead over {spell(classes[margin.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
     explanation.decision = title, steps
     return explanation

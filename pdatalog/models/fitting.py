@@ -1,10 +1,10 @@
-"""A program's models over some data. Each is fitted when it is first read."""
+"""An engine for a program with models. Each is fitted when it is first read."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.matrices import rows_scaled, without_zeros
@@ -12,10 +12,9 @@ from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.common.values import Value
 from pdatalog.data.database import Database
 from pdatalog.data.facts import is_among, where
-from pdatalog.engine.evaluator import Evaluator
+from pdatalog.engine.engine import Engine
 from pdatalog.engine.partition import Partitioner
 from pdatalog.engine.prob import ProbReader
-from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.models import LABELS, Declaration
@@ -24,6 +23,7 @@ from pdatalog.models.compiling import Compilation, Schema, frame_of, pairs_of
 from pdatalog.models.dataset import Dataset
 from pdatalog.models.default import cross_fitting
 from pdatalog.models.matrix_compiler import MatrixCompiler
+from pdatalog.models.outputs import output_segment
 from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
 from pdatalog.models.views import Stage
@@ -38,19 +38,20 @@ class Fitted(NamedTuple):
     stages: list[Stage]
 
 
-class FittedModels:
+class ModelEngine(Engine):
     def __init__(
         self, analysis: CheckedProgram, data: Database, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
     ) -> None:
         """The models that `fitted` names are applied as they are."""
-        self.analysis, self._data, self._seed, self._given = analysis, data, seed, fitted or {}
+        self._stored, self._seed, self._given = data, seed, fitted or {}
         self.fitted = dict(self._given)
         self._posteriors: dict[Predicate, Posterior] = {}
         self._models = analysis.models.by_predicate
-        own: dict[Predicate, Callable[[], MatrixRelation]] = {
-            model: partial(self._grid, model) for model in self._models
+        matrices: dict[Predicate, Callable[[], MatrixRelation]] = {
+            model: partial(self._matrix, model) for model in self._models
         }
-        self.data = replace(data, matrices={**data.matrices, **own})
+        super().__init__(analysis, replace(data, matrices={**data.matrices, **matrices}))
+        self.models = self
 
     def posterior(self, predicate: Predicate) -> Posterior:
         if predicate not in self._posteriors:
@@ -59,16 +60,31 @@ class FittedModels:
 
     def compiler(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
-        reader = ProbReader(settings._replace(method="exact"))
-        return MatrixCompiler(
-            Evaluator(self.analysis, self.data, reader, Tracing.NONE), Partitioner(self.analysis, self.data), settings
-        )
+        evaluator = self.evaluator(ProbReader(settings._replace(method="exact")))
+        return MatrixCompiler(evaluator, Partitioner(self.analysis, self.data), settings)
 
-    def hiding(self, documents: Collection[Value]) -> FittedModels:
+    @override
+    def _with_output_product(self, settings: Settings) -> Database:
+        """The output is stored as a matrix if it is an exact product of a model's scores; else its rule stays."""
+        assert self.analysis.models.output
+        output, place = self.analysis.models.output
+        data, segment = self.data, output_segment(self.analysis, output, place)
+        if output.arity == 2 or segment.goals != self.analysis.rule_set.rules[output][0].body:
+            return data
+        compiler = self.compiler(settings)
+        if not any(getattr(goal, "predicate", None) in self._models for goal in compiler.halves(segment)[0].goals):
+            return data
+        compiler.evaluator.observe(())
+        product = compiler.grid(segment, place)
+        if compiler.estimates or not product.omits_zeros:
+            return data
+        return replace(data, matrices={**data.matrices, output: lambda: product}, replaced=data.replaced | {output})
+
+    def hiding(self, documents: Collection[Value]) -> ModelEngine:
         """The same program, in which no relation of labels has these documents."""
         hidden, models = set(documents), self
         for predicate in self._label_relations if hidden else ():
-            data, analysis = models._data, self.analysis
+            data, analysis = models._stored, self.analysis
             tables = [table for table in data.tables if table.predicate == predicate]
             if predicate in analysis.rule_set.rules:
                 compiler, place = models.compiler(), analysis.rule_set.rules[predicate][0].place
@@ -79,7 +95,7 @@ class FittedModels:
             visible = [where(table, ~is_among(table, 0, hidden)) for table in tables]
             others = [table for table in data.tables if table.predicate != predicate]
             data = Database([*others, *visible], data.matrices, data.replaced | {predicate})
-            models = FittedModels(analysis, data, self._seed, self._given)
+            models = ModelEngine(analysis, data, self._seed, self._given)
         return models
 
     @cached_property
@@ -94,7 +110,7 @@ class FittedModels:
         below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
         return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
 
-    def _grid(self, predicate: Predicate) -> MatrixRelation:
+    def _matrix(self, predicate: Predicate) -> MatrixRelation:
         return self.posterior(predicate).grid(self._models[predicate].is_probabilistic)
 
     @contextmanager
@@ -126,7 +142,7 @@ class FittedModels:
         }
         reads |= {"@spread": [model.edges["@spread"]]} if "@spread" in model.edges else {}
         below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
-        stale = [name for name, own in reads.items() if not below(own).isdisjoint(self._label_relations)]
+        stale = [name for name, sources in reads.items() if not below(sources).isdisjoint(self._label_relations)]
         if not stale:
             return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))
         hidden = self.hiding([whole.documents[row] for row in held.tolist()])

@@ -1,10 +1,6 @@
 """The relation of `@output` as a matrix."""
 
-from dataclasses import replace
-
 from pdatalog.common.errors import Place, ProgramError
-from pdatalog.data.database import Database
-from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.chains import Segment
 from pdatalog.language.syntax import (
@@ -18,7 +14,6 @@ from pdatalog.language.syntax import (
     open_atom,
     variables,
 )
-from pdatalog.models.fitting import FittedModels
 
 
 def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) -> Segment:
@@ -36,22 +31,6 @@ def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) ->
         if isinstance(total, Aggregate) and total.function == "sum" and len(keys := variables(first, second)) == 2:
             return Segment(keys[0], keys[1:], rule.body, _factors(total.arguments[0]))
     return Segment(document, (name,), (atom,), tuple(score))
-
-
-def with_product(models: FittedModels, output: Predicate, place: Place, settings: Settings) -> Database:
-    """The data, with the output as a grid if it is an exact product of a model's scores; else its rule stays."""
-    data, segment = models.data, output_segment(models.analysis, output, place)
-    if output.arity == 2 or segment.goals != models.analysis.rule_set.rules[output][0].body:
-        return data
-    compiler = models.compiler(settings)
-    first = compiler.halves(segment)[0]
-    if not any(getattr(goal, "predicate", None) in models.analysis.models.by_predicate for goal in first.goals):
-        return data
-    compiler.evaluator.observe(())
-    grid = compiler.grid(segment, place)
-    if compiler.estimates or not grid.omits_zeros:
-        return data
-    return replace(data, matrices={**data.matrices, output: lambda: grid}, replaced=data.replaced | {output})
 
 
 def _factors(expression: Expression) -> tuple[Expression, ...]:
