@@ -1,30 +1,38 @@
-"""Parameters under which a program's verdicts make a held-out part of its labels most likely."""
+"""Parameters under which a program makes a held-out part of its labels most likely."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import numpy as np
+lazy from scipy.optimize import minimize
+lazy from scipy.special import expit, logit
 
 from pdatalog.classify.experiment import Experiment
 from pdatalog.classify.splits import labelled_in, seeded
 from pdatalog.common.arrays import Array
-from pdatalog.common.errors import DataError, UsageError, suggestion
+from pdatalog.common.errors import BudgetError, DataError, ProgramError, UsageError, suggestion
 from pdatalog.common.log import notices, progress
 from pdatalog.common.matrices import inverse, softmax
 from pdatalog.common.matrix_relation import in_blocks
+from pdatalog.common.values import Number
 
+# A share of the labels, and at most so many documents: the rest must still train a model like the final one.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 1500
 # The share of the probability that goes to all classes alike, so that a missing score is not impossible.
 _EVEN_SHARE = 0.01
-_TRIES_PER_PARAMETER = 15
+# Log-odds or logarithms that are tried for each parameter, since a local search stops on any plateau.
+_PROBES = (-4, -2, 0, 2, 4)
+# Each try fits the models again, so a search that has not settled within these gives up.
+_MOST_ROUNDS, _TRIES_PER_PARAMETER = 6, 40
+# In log-odds or logarithms, and in nats for each label: finer differences are noise of the held-out sample.
+_SETTLED_STEP, _SETTLED_LOSS = 0.1, 1e-3
+# Beyond it, a double overflows.
+_LARGEST_LOGARITHM = 700
 
 
 def tuned(experiment: Experiment, names: Sequence[str]) -> Experiment:
     """A parameter that starts between 0 and 1 stays there, and any other stays above 0."""
-    from scipy.optimize import minimize
-    from scipy.special import expit, logit
-
     parameters = experiment.definition.analysis.parameters
     for name in names:
         if name not in parameters:
@@ -35,25 +43,63 @@ def tuned(experiment: Experiment, names: Sequence[str]) -> Experiment:
     held = seeded(labelled, 1 - min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(len(labelled), 1)), experiment.seed).hidden
     if not held:
         raise DataError("there are too few labels to hold any out", hint="set the parameters yourself")
-    trial, first = experiment.hiding(held), np.array([parameters[name] for name in names], float)
+    trial = experiment.hiding(held)
 
-    def values_at(point: Array) -> dict[str, float]:
-        return {
-            name: float(f"{value:.3g}") for name, value in zip(names, np.where(first < 1, expit(point), np.exp(point)))
-        }
-
-    def loss(point: Array) -> float:
-        progress.info("learning: %s", values_at(point))
+    def loss(values: dict[str, Number]) -> float:
+        progress.info("learning: %s", values)
         # An evaluation's large arrays refer to each other, and would pile up.
         gc.collect()
-        return _surprise(trial.with_parameters(values_at(point)), experiment, set(held))
+        return _surprise(trial.with_parameters(values), experiment, set(held))
 
-    start = np.where(first < 1, logit(np.minimum(first, 0.999)), np.log(first))
-    simplex = np.vstack([start, start + np.eye(len(names))])
-    options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 1e-3, "maxfev": _TRIES_PER_PARAMETER * len(names)}
-    learned = values_at(minimize(loss, start, method="Nelder-Mead", options=options).x)
-    notices.warning("learned %s", ", ".join(f"{name} = {value:g}" for name, value in learned.items()))
-    return experiment.with_parameters(learned)
+    declared = {name: parameters[name] for name in names}
+    best = minimum(loss, declared)
+    if learned := [f"{name} = {value:g}" for name, value in best.items() if value != declared[name]]:
+        notices.warning("learned %s", ", ".join(learned))
+    if kept := [f"{name} = {value:g}" for name, value in best.items() if value == declared[name]]:
+        notices.warning("kept %s, as no other value suits the held-out labels better", ", ".join(kept))
+    return experiment.with_parameters(best)
+
+
+def minimum(loss: Callable[[dict[str, Number]], float], declared: dict[str, Number]) -> dict[str, Number]:
+    """Where the simplex method settles and no probe does better. A declared value stays unless it is bettered."""
+    first, axes = np.array(list(declared.values()), float), np.eye(len(declared))
+    losses = {tuple(declared.values()): loss(declared)}
+
+    def loss_of(values: dict[str, Number]) -> float:
+        if (key := tuple(values.values())) not in losses:
+            try:
+                losses[key] = loss(values)
+            except ProgramError:
+                # The program refuses this value, as it does a probability above 1.
+                losses[key] = np.inf
+        return losses[key]
+
+    def values_at(point: Array) -> dict[str, Number]:
+        values = np.where(first < 1, expit(point), np.exp(np.minimum(point, _LARGEST_LOGARITHM)))
+        return {name: float(f"{value:.3g}") for name, value in zip(declared, values)}
+
+    def loss_at(point: Array) -> float:
+        return loss_of(values_at(point))
+
+    def probed(point: Array) -> Array:
+        for axis in axes:
+            point = min([point, *(np.where(axis, probe, point) for probe in _PROBES)], key=loss_at)
+        return point
+
+    point = probed(np.where(first < 1, logit(np.minimum(first, 0.999)), np.log(first)))
+    options = {"xatol": _SETTLED_STEP, "fatol": _SETTLED_LOSS, "maxfev": _TRIES_PER_PARAMETER * len(declared)}
+    for _ in range(_MOST_ROUNDS):
+        simplex = np.vstack([point, point + axes])
+        result = minimize(loss_at, point, method="Nelder-Mead", options=options | {"initial_simplex": simplex})
+        point = probed(result.x)
+        if result.success and loss_at(point) > result.fun - _SETTLED_LOSS:
+            break
+    else:
+        raise BudgetError("the search for these parameters does not settle", hint="learn fewer of them at a time")
+    best = values_at(point)
+    for name, value in declared.items():
+        best = min(best | {name: value}, best, key=loss_of)
+    return min(declared, best, key=loss_of)
 
 
 def _surprise(trial: Experiment, whole: Experiment, held: set[object]) -> float:
