@@ -1,6 +1,7 @@
 """Labels as a user writes them in Python, and the constants that stand for them in a program."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import chain
 from numbers import Complex, Integral, Real
@@ -32,6 +33,17 @@ class Labels(NamedTuple):
     def table(self, ids: list[Value]) -> Facts:
         return table_of("label", (self.rows, ids), (self.codes, self.constants))
 
+    def accuracy(self, guesses: list[Any], sample_weight: Any) -> float:
+        rows, codes, constants, written = self
+        weights = np.ones(len(guesses)) if sample_weight is None else np.asarray(sample_weight, float)
+        if weights.shape != (len(guesses),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise BadArgument(f"`sample_weight` must be {len(guesses):,} numbers from 0")
+        pairs = [(row, constants[code]) for row, code in zip(rows, codes) if constants[code] != ""]
+        right = {row for row, name in pairs if written[name] == guesses[row] or name == constant_of(guesses[row])}
+        if not (total := weights[sorted({row for row, _ in pairs})].sum()):
+            raise BadArgument("there is no labelled document to score")
+        return float(weights[sorted(right)].sum() / total)
+
 
 def labels_in(y: Any, size: int) -> Labels:
     """A list, tuple, set or array in the place of a label holds several."""
@@ -42,7 +54,7 @@ def labels_in(y: Any, size: int) -> Labels:
     if any(issubclass(kind, _SEVERAL) for kind in set(map(type, labels))):
         if _are_indicators(labels):
             raise _several_columns()
-        several = [list(own) or [None] if isinstance(own, _SEVERAL) else [own] for own in labels]
+        several = [list(entry) or [None] if isinstance(entry, _SEVERAL) else [entry] for entry in labels]
         rows, labels = rows.repeat(list(map(len, several))), list(chain.from_iterable(several))
     # Python has True equal to 1, so the type is part of the key.
     numbering = Numbering[tuple[type, Any]]()
@@ -85,6 +97,16 @@ def constant_of(label: Any) -> Value:
     return composed(str.__str__(label) if isinstance(label, str) else str(label))
 
 
+def narrowed(values: Sequence[Any]) -> Array:
+    """Numbers of one type keep it; anything else is an array of objects."""
+    if set(map(type, values)) in ({int}, {float}, {bool}):
+        narrow = np.array(values)
+        # numpy rounds whole numbers that fit none of its types together.
+        if narrow.tolist() == list(values):
+            return narrow
+    return np.fromiter(values, object, len(values))
+
+
 def _unwrapped(label: Any) -> Any:
     """A numpy time stays one, as it may have no counterpart in Python."""
     return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
@@ -101,10 +123,10 @@ def _by_document(y: Any) -> list[Any]:
 
 
 def _are_indicators(labels: list[Any]) -> bool:
-    rows = [own for own in labels if not is_missing(own)]
-    if not all(isinstance(own, (list, tuple, np.ndarray)) and len(own) == len(rows[0]) > 1 for own in rows):
+    rows = [row for row in labels if not is_missing(row)]
+    if not all(isinstance(row, (list, tuple, np.ndarray)) and len(row) == len(rows[0]) > 1 for row in rows):
         return False
-    return all(isinstance(cell, (Real, np.bool)) and cell in (0, 1) for own in rows for cell in own)
+    return all(isinstance(cell, (Real, np.bool)) and cell in (0, 1) for row in rows for cell in row)
 
 
 def _several_columns() -> BadArgument:

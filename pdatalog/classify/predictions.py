@@ -9,7 +9,8 @@ import numpy as np
 from pdatalog.classify.experiment import ScoreMatrix
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
+from pdatalog.common.matrices import with_columns
 from pdatalog.common.matrix_relation import in_blocks
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.common.values import Value
@@ -23,9 +24,9 @@ class Predictions(Report):
     written: Mapping[Value, Any]
 
     def column(self, name: str) -> Array:
-        own = self._columns.get(name)
-        if name == "class" and isinstance(own, Binding):
-            return own.mapped(lambda value: self.written.get(value, value))[own.codes]
+        column = self._columns.get(name)
+        if name == "class" and isinstance(column, Binding):
+            return column.mapped(lambda value: self.written.get(value, value))[column.codes]
         return super().column(name)
 
 
@@ -52,7 +53,7 @@ def predictions(
     blocks, parts = in_blocks(rows, verdicts.taxonomy.size), []
     for part in verdicts.in_tasks(_chosen, blocks, (verdicts, *bounds), top, sure):
         parts.append(part)
-        progress.info("classifying: %d%%", 100 * len(parts) // len(blocks))
+        report_progress("classifying", len(parts), len(blocks))
     documents, classes, *values = (concatenate([part[field] for part in parts]) for field in range(3 + len(bounds)))
     columns: dict[str, Binding | Array] = {
         "doc": Binding(documents, verdicts.documents),
@@ -64,6 +65,21 @@ def predictions(
     report = Predictions(columns)
     report.written = written
     return report
+
+
+def probability_table(verdicts: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:
+    """A column for each of these classes. `with_labels`, the rows are all documents, and a known label is certain."""
+    if not verdicts.are_probabilities:
+        raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
+    numbers = {name: number for number, name in enumerate(classes)}
+    places = np.array([numbers.get(name, -1) for name in verdicts.taxonomy.classes], int)
+    table = np.zeros((len(rows), len(classes)))
+    for block in in_blocks(np.arange(len(rows)), len(classes)):
+        table[block] = with_columns(verdicts.values(rows[block]), places, len(classes))
+    if with_labels and (known := verdicts.grid.known) is not None:
+        labelled = np.flatnonzero(np.diff(known.indptr))
+        table[labelled] = known[labelled].toarray()
+    return table
 
 
 def best_classes(values: Array, count: int) -> Array:
@@ -89,11 +105,10 @@ def _chosen(versions: Sequence[ScoreMatrix], top: int, sure: float | None, rows:
         offered = np.take_along_axis(tables[0], columns, 1) > (0 if versions[0].are_probabilities else -np.inf)
     else:
         tables = [np.minimum(table @ taxonomy.ancestors, 1) for table in tables]
-        columns = np.where(tables[0] >= sure * THRESHOLD_SLACK, 2 * taxonomy.depths + tables[0], -1).argmax(axis=1)[
-            :, None
-        ]
-        offered = np.take_along_axis(tables[0], columns, 1) >= sure * THRESHOLD_SLACK
-    own, places = (offered | (np.arange(columns.shape[1]) == 0)).nonzero()
-    columns, offered = columns[own, places], offered[own, places]
-    values = [np.where(offered & np.isfinite(table[own, columns]), table[own, columns], 0) for table in tables]
-    return [rows[own], np.where(offered, columns, taxonomy.size), *values]
+        is_sure = tables[0] >= sure * THRESHOLD_SLACK
+        columns = best_classes(np.where(is_sure, 2 * taxonomy.depths + tables[0], -1), 1)
+        offered = np.take_along_axis(is_sure, columns, 1)
+    owners, places = (offered | (np.arange(columns.shape[1]) == 0)).nonzero()
+    columns, offered = columns[owners, places], offered[owners, places]
+    values = [np.where(offered & np.isfinite(table[owners, columns]), table[owners, columns], 0) for table in tables]
+    return [rows[owners], np.where(offered, columns, taxonomy.size), *values]

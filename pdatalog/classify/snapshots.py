@@ -1,10 +1,11 @@
-"""From a fitted task to what is kept of it, and from that to a task over new documents."""
+"""From a fitted experiment to what is kept of it, and from that to an experiment over new documents."""
 
 import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from pdatalog.classify.experiment import Experiment, output_of
 from pdatalog.classify.saving import Snapshot
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
-from pdatalog.common.values import in_standard_order
+from pdatalog.common.log import notices
+from pdatalog.common.values import Value, in_standard_order
 from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
@@ -28,7 +30,46 @@ from pdatalog.language.syntax import Evidence, Exclusive, Facts, Include, Input,
 from pdatalog.models.fitting import Fitted
 
 
-def snapshot_of(experiment: Experiment, layout: Layout) -> Snapshot:
+class SavedModel(NamedTuple):
+    """A snapshot, with its program parsed and its tables as a corpus."""
+
+    snapshot: Snapshot
+    definition: Definition
+    corpus: Corpus
+
+    @classmethod
+    def of(cls, experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> Self:
+        return cls.unpacked(_snapshot_of(experiment, layout, written), experiment.corpus.embed)
+
+    @classmethod
+    def unpacked(cls, snapshot: Snapshot, embed: Embedder | None) -> Self:
+        return cls(snapshot, definition_in(snapshot), corpus_of(snapshot, embed))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.snapshot.width, self.snapshot.columns)
+
+    def applied_to(self, new: Corpus, radius: int | None) -> tuple[Experiment, Array]:
+        """The experiment over the old and the new documents, and the rows of the new ones in its scores."""
+        snapshot, definition, stored = self
+        if new.tables["link"].size and "link" not in snapshot.corpus:
+            notices.warning("this model has learned nothing from links, so those of the new documents play no part")
+        corpus, newcomers = stored.joined(new), set(stored.newcomers(new))
+        if radius is not None:
+            corpus = corpus.around(newcomers, radius)
+        experiment = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
+        if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
+            message = "this model was fitted with another classifier's scores, and these documents have none"
+            raise UsageError(message, hint="pass them as `probabilities`, or in a `score` table")
+        old = set(snapshot.documents) - newcomers
+        if experiment.hides_by_rules:
+            # Whatever the new documents' tables say about their classes is hidden too.
+            experiment = experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], snapshot.fitted)
+        asked = [each in newcomers if newcomers else each not in old for each in experiment.verdicts.documents]
+        return experiment, np.flatnonzero(asked)
+
+
+def _snapshot_of(experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> Snapshot:
     definition, corpus = experiment.definition, experiment.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
@@ -39,7 +80,8 @@ def snapshot_of(experiment: Experiment, layout: Layout) -> Snapshot:
     hidden = list(experiment.hidden) if experiment.hides_by_rules else []
     classes = experiment.verdicts.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
     learned = program, experiment.models.fitted, inputs, tables, experiment.verdicts.documents, hidden
-    return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names)
+    typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
+    return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed)
 
 
 def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapshot:
@@ -70,25 +112,6 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
     return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)), is_settled=True)
 
 
-def experiment_over(
-    snapshot: Snapshot, definition: Definition, stored: Corpus, new: Corpus, radius: int | None
-) -> Experiment:
-    corpus, newcomers = stored.joined(new), stored.newcomers(new)
-    if radius is not None:
-        corpus = corpus.around(newcomers, radius)
-    experiment = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
-    if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
-        hint = "pass them as `probabilities`, or in a `score` table"
-        raise UsageError(
-            "this model was fitted with another classifier's scores, and these documents have none", hint=hint
-        )
-    if not experiment.hides_by_rules:
-        return experiment
-    # Whatever the new documents' tables say about their classes is hidden too.
-    old = set(snapshot.documents).difference(newcomers)
-    return experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], snapshot.fitted)
-
-
 def _reads_scores(definition: Definition, fitted: Mapping[str, Fitted]) -> bool:
     models = [each for each in definition.analysis.models.by_predicate.values() if each.predicate.name in fitted]
     features = [model.features[name] for model in models for name in fitted[model.predicate.name].frame.tokens]
@@ -113,7 +136,7 @@ def _kept_of(
 
 
 def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted]) -> set[Predicate]:
-    """The relations of which a verdict may read more than the rows that begin with its own document."""
+    """The relations of which a prediction may read more than the rows that begin with its own document."""
     analysis = definition.analysis
     if any(isinstance(statement, (Evidence, Exclusive)) for statement in definition.statements):
         # These tie any documents together.
@@ -122,9 +145,9 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
     for predicate, is_own in reached:
         rules, found = [(rule, is_own) for rule in analysis.rule_set.rules.get(predicate, ())], []
         if model := analysis.models.by_predicate.get(predicate):
-            frame = fitted[predicate.name].frame
-            features = [each for name in frame.tokens for each in model.features[name].rules]
-            rules += [(each.rule, is_own and not frame.spreads and not each.describes_classes) for each in features]
+            schema = fitted[predicate.name].frame
+            features = [each for name in schema.tokens for each in model.features[name].rules]
+            rules += [(each.rule, is_own and not schema.spreads and not each.describes_classes) for each in features]
             found += [(each, False) for each in (model.labels, *model.edges.values())]
         for rule, keeps_own in rules:
             first = rule.head.arguments[:1]
@@ -135,14 +158,16 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
 
 
 def _is_local(experiment: Experiment) -> bool:
-    """Whether a document's verdict needs nothing of the other documents but what has been learned."""
+    """Whether a document's prediction needs nothing of the other documents but what has been learned."""
     analysis = experiment.definition.analysis
     if not experiment.model or experiment.model.predicate != experiment.output or experiment.hides_by_rules:
         return False
-    frame = experiment.models.fitted[experiment.output.name].frame
+    schema = experiment.models.fitted[experiment.output.name].frame
     rules = [
-        each for name in frame.tokens for each in experiment.model.features[name].rules if not each.describes_classes
+        each for name in schema.tokens for each in experiment.model.features[name].rules if not each.describes_classes
     ]
     reads = [Counter(atom.predicate for _, atom in each.rule.calls()) for each in rules]
     supplied = experiment.models.data.matrices.keys() - analysis.models.by_predicate.keys()
-    return not frame.spreads and all(own.keys() <= supplied and max(own.values(), default=1) == 1 for own in reads)
+    return not schema.spreads and all(
+        calls.keys() <= supplied and max(calls.values(), default=1) == 1 for calls in reads
+    )

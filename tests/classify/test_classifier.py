@@ -5,6 +5,7 @@ import json
 import pickle
 import sys
 import zipfile
+from collections import Counter
 
 import corpora
 import numpy as np
@@ -79,7 +80,12 @@ def test_a_saved_model_classifies_new_documents(cli, tmp_path, program, links):
     assert (status, list(map(json.loads, output.splitlines()))) == (0, expected)
     best, truth = {row["doc"]: row["class"] for row in reversed(expected)}, dict(pdatalog.read_corpus(new).labels)
     assert best.keys() == truth.keys()
-    assert sum(best[doc] == name for doc, name in truth.items()) > (25 if links or program != "cdi_bridges" else 12)
+    if links or program != "cdi_bridges":
+        assert sum(best[doc] == name for doc, name in truth.items()) > 25
+    else:
+        # Without links it has no feature, so each document gets the classes' shares of the labels.
+        shares = Counter(name for _, name in pdatalog.read_corpus(old).labels)
+        assert all(row["probability"] == pytest.approx(shares[row["class"]] / shares.total()) for row in expected)
 
 
 def test_a_program_over_its_own_tables(cli, tmp_path):

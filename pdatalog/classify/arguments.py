@@ -1,0 +1,88 @@
+"""The arguments of a classifier's methods as a corpus."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pdatalog.api.definition import Definition
+from pdatalog.classify.experiment import corpus_in
+from pdatalog.classify.labels import hierarchy_table, labels_in
+from pdatalog.classify.snapshots import SavedModel
+from pdatalog.common.errors import UsageError
+from pdatalog.common.values import Value, in_standard_order
+from pdatalog.corpus import arrays
+from pdatalog.corpus.arrays import BadArgument, Layout
+from pdatalog.corpus.corpus import Corpus
+from pdatalog.corpus.embedding import Embedder
+from pdatalog.language.syntax import Facts
+
+
+def is_corpus(X: Any) -> bool:
+    return isinstance(X, (str, os.PathLike, Corpus))
+
+
+def training(
+    X: Any, y: Any, links: Any, hierarchy: Any, scores: Any, definition: Definition | None, embed: Embedder | None
+) -> tuple[Corpus, Layout, dict[Value, Any]]:
+    """The corpus, the columns that `X` had, and the label that the user wrote for each class."""
+    if is_corpus(X):
+        return _read(X, definition, embed, y, links, hierarchy, scores), Layout(), {}
+    contents = arrays.contents_of(X)
+    ids: list[Value] = list(range(contents.size))
+    labels = labels_in(y, contents.size)
+    _check_reads_corpus(definition)
+    # A program of the user's own may state its labels.
+    if definition is None and not labels.written:
+        no_y = "`fit` requires y to be passed, but the target y is None"
+        raise BadArgument(no_y if y is None else "no document has a label")
+    tables = contents.tables(ids) | {"label": labels.table(ids)}
+    tables |= _context(links, scores, [], ids, in_standard_order(labels.written), labels.written)
+    tables |= {} if hierarchy is None else {"subcategory": hierarchy_table(hierarchy)}
+    return Corpus(tables, embed), contents.layout, labels.written
+
+
+def new_documents(
+    X: Any, links: Any, scores: Any, saved: SavedModel, written: Mapping[Value, Any], embed: Embedder | None
+) -> Corpus:
+    """Those of a list or matrix are numbered after the ones that the model was fitted on."""
+    if is_corpus(X):
+        return _read(X, saved.definition, embed, links, scores)
+    contents, earlier = arrays.contents_of(X).laid_out_as(saved.layout), list(saved.snapshot.documents)
+    _check_reads_corpus(saved.definition)
+    first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
+    ids: list[Value] = list(range(first, first + contents.size))
+    tables = contents.tables(ids) | {"label": labels_in(None, len(ids)).table(ids)}
+    return Corpus(tables | _context(links, scores, earlier, ids, list(saved.snapshot.labelled_classes), written), embed)
+
+
+def _read(source: Any, definition: Definition | None, embed: Embedder | None, *others: Any) -> Corpus:
+    if any(each is not None for each in others):
+        raise UsageError("a corpus has its own labels, links and scores", hint="add them to its tables")
+    return corpus_in(source, embed, definition is None or definition.analysis.uses_corpus)
+
+
+def _context(
+    links: Any, scores: Any, earlier: list[Value], ids: list[Value], classes: list[Value], written: Mapping[Value, Any]
+) -> dict[str, Facts]:
+    tables = {} if links is None else {"link": arrays.link_table(links, earlier, ids)}
+    return tables if scores is None else tables | {"score": arrays.score_table(scores, ids, classes, written)}
+
+
+def _check_reads_corpus(definition: Definition | None) -> None:
+    if definition and not definition.analysis.uses_corpus:
+        raise UsageError("this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables")
+
+
+def documents_in(hidden: Any, documents: list[Value]) -> list[Value]:
+    """A mask stands for the documents that it marks."""
+    chosen = [each.item() if isinstance(each, np.generic) else each for each in arrays.listed(hidden)]
+    if chosen and all(isinstance(each, bool) for each in chosen):
+        if len(chosen) != len(documents):
+            raise BadArgument(f"there are {len(documents):,} documents, and the mask `hidden` has {len(chosen):,}")
+        return [document for document, is_hidden in zip(documents, chosen) if is_hidden]
+    if documents and (unknown := set(chosen).difference(documents)):
+        hint = "the documents of a list, matrix or frame are numbered from 0, whatever its index"
+        raise BadArgument(f"`hidden` has {min(map(repr, unknown))}, which is no document", hint=hint)
+    return chosen
