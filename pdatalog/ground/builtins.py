@@ -1,8 +1,7 @@
 """Comparisons and arithmetic on batches of codes."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,16 +13,8 @@ from pdatalog.ground.batches import Batch, Key, expansions
 from pdatalog.ground.constants import Constants, too_many_constants
 from pdatalog.ground.faults import FailedCalls
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE, RowFault, evaluate, text_fault
+from pdatalog.language.builtins import FUNCTIONS, TESTS
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Predicate, Variable
-
-TESTS: dict[str, Callable[[Any, Any], Any]] = {
-    **dict.fromkeys(("=", "=:="), operator.eq),
-    **dict.fromkeys(("!=", "=\\="), operator.ne),
-    **dict.fromkeys(("<", "@<"), operator.lt),
-    **dict.fromkeys(("<=", "@=<"), operator.le),
-    **dict.fromkeys((">", "@>"), operator.gt),
-    **dict.fromkeys((">=", "@>="), operator.ge),
-}
 
 
 class Calculator:
@@ -57,31 +48,27 @@ class Calculator:
     def codes(self, expression: Expression, batch: Batch, place: Place) -> Array:
         if isinstance(expression, (Variable, Constant)):
             return batch.operands([self._operand(expression)])[0]
-        if isinstance(expression, Operation) and expression.operator in ("min", "max"):
+        if isinstance(expression, Operation) and _selects(expression):
             left, right = [self.codes(side, batch, place) for side in expression.arguments]
             smaller = operator.le(*self._comparable(left, right, expression.place))
             return np.where(smaller == (expression.operator == "min"), left, right)
         return self.constants.encode_numbers(self.numbers(expression, batch, place))
 
     def test(self, goal: Builtin, batch: Batch) -> Array:
-        name, sides, place = goal.operator, goal.arguments, goal.place
-        if name == "between":
-            low, high, value = [self.numbers(side, batch, place) for side in sides]
-            return ((low <= value) & (value <= high) & (value % 1 == 0)).astype(bool)
+        test, sides, place = TESTS[goal.operator], goal.arguments, goal.place
         plain = all(isinstance(side, (Variable, Constant)) for side in sides)
-        if name.startswith("@"):
-            both = np.concatenate([self.codes(side, batch, place) for side in sides])
-            left, right = self.constants.ranks(both)[0].reshape(2, -1)
-        elif name in ("=", "!=") and (plain or any(map(_may_be_text, sides))):
-            left, right = [self.codes(side, batch, place) for side in sides]
-        elif name in ("=", "!="):
-            left, right = [self._comparand(side, batch, place) for side in sides]
-        elif plain and name not in ("=:=", "=\\="):
-            left, right = batch.operands(self.operands(sides))
-            left, right = self._comparable(left, right, place)
-        else:
-            left, right = [self.numbers(side, batch, place) for side in sides]
-        return TESTS[name](left, right)
+        match test.reads:
+            case "ranks":
+                codes = np.concatenate([self.codes(side, batch, place) for side in sides])
+                return test.holds(*self.constants.ranks(codes)[0].reshape(test.arity, -1))
+            case "constants" if plain or any(map(_selects, sides)):
+                return test.holds(*[self.codes(side, batch, place) for side in sides])
+            case "constants":
+                return test.holds(*[self._comparand(side, batch, place) for side in sides])
+            case "alike" if plain:
+                left, right = batch.operands(self.operands(sides))
+                return test.holds(*self._comparable(left, right, place))
+        return test.holds(*[self.numbers(side, batch, place) for side in sides])
 
     def assign(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
         if goal.operator == "between":
@@ -138,5 +125,5 @@ class Calculator:
         return (counted(*part) for part in expansions(starts, counts, goal.place))
 
 
-def _may_be_text(expression: Expression) -> bool:
-    return isinstance(expression, Operation) and expression.operator in ("min", "max")
+def _selects(expression: Expression) -> bool:
+    return isinstance(expression, Operation) and FUNCTIONS[expression.operator].selects

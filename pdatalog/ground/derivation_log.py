@@ -15,7 +15,7 @@ from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.derivations import Assembly, Block, Literals, Origin, assemble
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.seminaive import HEAD, Instances
-from pdatalog.language.arithmetic import RowFault, check_total, evaluate_weight, weight_error
+from pdatalog.language.arithmetic import check_total, evaluate_weight, no_rescue, weight_error
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import Constant, Expression, Facts, Not, Predicate, Variable, variables
 from pdatalog.language.weights import is_delicate, may_cancel
@@ -43,7 +43,7 @@ class DerivationLog:
         predicate = facts.predicate
         block = Block(rows, (), facts.weights, origin=Origin(facts, None) if self._traced else None)
         if key is not None:
-            block = self._choose(block, predicate._replace(role=f"{predicate.role} key"), key, facts.place)
+            block = self._choose(block, predicate.auxiliary("key", len(key)), key, facts.place)
         self._blocks[predicate].append(block)
         self.forget_assembly()
 
@@ -77,12 +77,10 @@ class DerivationLog:
             pending.append(instances.batches.pop())
             rows += pending[-1].size
             if rows >= BATCH_ROWS // 2 or not instances.batches:
-                try:
-                    yield self._block(instances.rule, instances.predicates, joined(pending, [HEAD, *instances.keys]))
-                except RowFault as fault:
-                    raise fault.error from None
+                yield self._block(instances.rule, instances.predicates, joined(pending, [HEAD, *instances.keys]))
                 pending, rows = [], 0
 
+    @no_rescue()
     def _block(self, rule: Rule, predicates: Mapping[int, Predicate], batch: Batch) -> Block:
         calculator = self._calculator
         if rule.is_random:
@@ -106,7 +104,7 @@ class DerivationLog:
             totals = np.sum([self._weights(weight, batch, rule.place) for weight in siblings], axis=0)
             check_total(totals.max(initial=0), "this disjunction", rule.place)
         if family.name:
-            family = family._replace(role=f"{family.role} key")
+            family = family.auxiliary("key", len(key_terms))
         return self._choose(block, family, batch.operands(calculator.operands(key_terms)), rule.place)
 
     def _new_events(self, rule: Rule, batch: Batch) -> Batch:

@@ -17,8 +17,8 @@ from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivation_log import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
-from pdatalog.ground.loading import GridLoader
-from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rule_rules
+from pdatalog.ground.loading import MatrixLoader
+from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rules
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.ground.seminaive import SemiNaiveRule
@@ -82,7 +82,7 @@ class Grounder:
         self._exclusive, self._infer = exclusive, infer
         self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
         self.matrices = matrices
-        self._loaders: dict[Predicate, GridLoader] = {}
+        self._loaders: dict[Predicate, MatrixLoader] = {}
         self._relations: dict[Predicate, Relation] = {}
         self._reversals: dict[Predicate, Reversal] = {}
         self._strata: dict[Predicate, _Stratum] = {}
@@ -135,6 +135,13 @@ class Grounder:
                 self._load(facts)
         return self._relations[predicate]
 
+    def close(self) -> None:
+        """Free its memory now, and not when Python next looks for cycles. It cannot be used again."""
+        for held in (self._relations, self._facts, self._loaders, self._strata):
+            held.clear()
+        for name in ("derivation_log", "constants", "spans", "calculator", "matrices", "_infer"):
+            setattr(self, name, None)
+
     def derive_only_on_demand(self) -> None:
         """For questions that are known to touch a small part of even the cheapest relations."""
         self._cheap.clear()
@@ -144,6 +151,12 @@ class Grounder:
 
     def is_complete(self, predicate: Predicate) -> bool:
         return predicate in self._complete or not (predicate in self._strata or predicate in self.matrices)
+
+    def holds_text(self, predicate: Predicate, position: int) -> bool:
+        """Whether this argument is text in some fact, or in some row derived so far."""
+        if predicate in self.matrices:
+            return self._loader(predicate).holds_text(position)
+        return bool(np.isnan(self.constants.doubles(self.relation(predicate).column(position))).any())
 
     def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]:
         """The predicate and the pattern that answer this call most cheaply."""
@@ -169,7 +182,7 @@ class Grounder:
         if relation.size == before:
             return None
         if predicate in self.matrices:
-            self._load_grid(predicate, pattern, relation.column(0)[before:] if pattern else None)
+            self._load_matrix(predicate, pattern, relation.column(0)[before:] if pattern else None)
             return None
         self._activate(predicate, pattern)
         self._strata[predicate].wake(wanted)
@@ -190,11 +203,14 @@ class Grounder:
             key_columns = None if key is None else [columns[position] for position in key]
             self.derivation_log.add_facts(facts, rows, key_columns)
 
-    def _load_grid(self, predicate: Predicate, pattern: Adornment, codes: Array | None) -> None:
+    def _loader(self, predicate: Predicate) -> MatrixLoader:
         if predicate not in self._loaders:
-            self._loaders[predicate] = GridLoader(self.matrices[predicate](), predicate.arity, self.constants)
+            self._loaders[predicate] = MatrixLoader(self.matrices[predicate](), predicate.arity, self.constants)
+        return self._loaders[predicate]
+
+    def _load_matrix(self, predicate: Predicate, pattern: Adornment, codes: Array | None) -> None:
         relation = self.relation(predicate)
-        for columns, weights in self._loaders[predicate].rows(*[codes if i in pattern else None for i in (0, 1)]):
+        for columns, weights in self._loader(predicate).rows(*[codes if i in pattern else None for i in (0, 1)]):
             before = relation.size
             rows = relation.insert(columns, len(columns[0]))
             new = rows >= before
@@ -212,7 +228,7 @@ class Grounder:
             self._active.add(call)
             stratum.growing.add(demand_predicate(*call))
             for number, rule in enumerate(self.rule_set.rules[call[0]]):
-                for magic_rule in magic_rule_rules(rule, number, call[1], self.rule_set):
+                for magic_rule in magic_rules(rule, number, call[1], self.rule_set):
                     calls += [magic_rule.asks] if magic_rule.asks else []
                     stratum.growing.add(magic_rule.rule.head.predicate)
                     evaluation = SemiNaiveRule(magic_rule, stratum.growing, self, self.derivation_log.record)

@@ -18,10 +18,21 @@ from pdatalog.language.arithmetic import RowFault
 from pdatalog.language.modes import assigned_by
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, atom_of, pattern_of
-from pdatalog.language.syntax import Atom, Builtin, Constant, Goal, Not, Predicate, Prob, Variable, variables
+from pdatalog.language.syntax import (
+    Atom,
+    Builtin,
+    Constant,
+    Expression,
+    Goal,
+    Not,
+    Predicate,
+    Prob,
+    Variable,
+    variables,
+)
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
-type Work = Generator["Work"]
+type Work = Generator[Work]
 
 # Guesses at the rows that a relation which is not complete yields per binding.
 _GUESS_SOME_BOUND = 16.0
@@ -31,7 +42,7 @@ _GUESS_RANGE = 1e3
 _FAULTY_ROW = "#faulty row"
 
 
-class Database(Protocol):
+class Context(Protocol):
     """What a join needs from the grounder."""
 
     rule_set: RuleSet
@@ -40,6 +51,7 @@ class Database(Protocol):
 
     def relation(self, predicate: Predicate) -> Relation: ...
     def is_complete(self, predicate: Predicate) -> bool: ...
+    def holds_text(self, predicate: Predicate, position: int) -> bool: ...
     def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]: ...
     def demand(self, predicate: Predicate, pattern: Adornment, columns: list[Array], count: int) -> Work | None: ...
     def probabilities(self, predicate: Predicate, rows: Array) -> Array: ...
@@ -65,7 +77,7 @@ class Join:
 
     def __init__(
         self,
-        database: Database,
+        context: Context,
         goals: Sequence[Goal],
         outputs: Collection[Key],
         *,
@@ -79,7 +91,7 @@ class Join:
         asking: bool = False,
         report: Report = raise_at_once,
     ) -> None:
-        self._database, self._goals, self._recursive = database, goals, recursive
+        self._context, self._goals, self._recursive = context, goals, recursive
         self._outputs, self._optional, self._asking, self._report = outputs, optional, asking, report
         self._variables = [variables(goal) for goal in goals]
         # The predicate whose row numbers each goal's column holds.
@@ -122,7 +134,7 @@ class Join:
                 deliver(batch)
             else:
                 step, call, rescue, _ = stages[depth]
-                if call and (work := self._database.demand(call[0], call[1], batch.operands(call[2]), batch.size)):
+                if call and (work := self._context.demand(call[0], call[1], batch.operands(call[2]), batch.size)):
                     yield work
                 try:
                     stack.append((depth + 1, iter(step(batch, windows))))
@@ -147,17 +159,17 @@ class Join:
         def error_of(numbers: Array, index: int) -> ProgramError:
             try:
                 step(rows.take(numbers[index : index + 1]), windows)
-            except RowFault as own:
-                return own.error
+            except RowFault as fault:
+                return fault.error
             return error
 
         def fail(survivors: Batch) -> None:
             self._report(survivors, partial(error_of, survivors.columns[_FAULTY_ROW]))
 
         def rest(outputs: Collection[Key], asking: bool = False) -> Join:
-            database, goals, recursive, report = self._database, self._goals, self._recursive, self._report
+            context, goals, recursive, report = self._context, self._goals, self._recursive, self._report
             return Join(
-                database, goals, outputs, recursive=recursive, order=later, bound=bound, asking=asking, report=report
+                context, goals, outputs, recursive=recursive, order=later, bound=bound, asking=asking, report=report
             )
 
         if self._asking and (onward := rest(self._outputs, asking=True))._bound_names.issuperset(self._outputs):
@@ -168,7 +180,7 @@ class Join:
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
         ordered = []
         while ready := [first] if first in waiting else [goal for goal in waiting if self._is_ready(goal, bound)]:
-            ready = [goal for goal in ready if not self._would_skip_text(goal, ready, bound)]
+            ready = [goal for goal in ready if not self._would_skip_text(goal, ready, waiting, bound)]
             tests = [goal for goal in ready if bound.issuperset(self._variables[goal]) and not self._risk(goal)]
             if not tests and any(map(self._risk, ready)):
                 # Whatever shares a variable with the bindings so far may be the guard of a riskier call.
@@ -184,17 +196,17 @@ class Join:
                 bound.update(self._variables[goal])
         return ordered
 
-    def _would_skip_text(self, position: int, ready: list[int], bound: Set[Variable]) -> bool:
-        """Whether the goal would list numbers for an atom to look up, and so never meet the text that it fails on."""
+    def _would_skip_text(self, position: int, ready: list[int], waiting: list[int], bound: Set[Variable]) -> bool:
+        """Whether the goal would list numbers for another to look up, and so never meet the text that it fails on."""
         goal = self._goals[position]
         if not isinstance(goal, Builtin) or goal.operator == "=" or not (target := assigned_by(goal, bound)):
             return False
-        atoms = [atom for other in ready if isinstance(atom := self._goals[other], Atom)]
-        return _may_list_text(atoms, target, self._database)
+        terms = _equated(target, [self._goals[other] for other in waiting])
+        return not bound.isdisjoint(terms) or _may_be_text(terms, [self._goals[i] for i in ready], self._context)
 
     def _risk(self, position: int) -> int:
         atom = atom_of(self._goals[position])
-        return 0 if atom is None or position in self._recursive else self._database.rule_set.risk.get(atom.predicate, 0)
+        return 0 if atom is None or position in self._recursive else self._context.rule_set.risk.get(atom.predicate, 0)
 
     def _is_ready(self, position: int, bound: Set[Variable]) -> bool:
         goal = self._goals[position]
@@ -203,18 +215,18 @@ class Join:
         if isinstance(goal, Builtin) and assigned_by(goal, bound):
             # Even `==` may go first: the checks have shown that another goal lists its variable's values.
             return True
-        return position in self._recursive or self._database.rule_set.modes.is_ready(goal, bound)
+        return position in self._recursive or self._context.rule_set.modes.is_ready(goal, bound)
 
     def _cost(self, position: int, bound: Set[Variable]) -> float:
         """Roughly, the rows that the goal yields per binding."""
-        goal, database = self._goals[position], self._database
+        goal, context = self._goals[position], self._context
         atom = atom_of(goal)
         is_test = bound >= set(self._variables[position])
         if atom is None:
             return 0 if is_test else _GUESS_RANGE if isinstance(goal, Builtin) and len(goal.arguments) > 2 else 1
         pattern = pattern_of(atom, bound)
-        if position not in self._recursive and database.is_complete(atom.predicate):
-            relation = database.relation(atom.predicate)
+        if position not in self._recursive and context.is_complete(atom.predicate):
+            relation = context.relation(atom.predicate)
             return 0.1 if is_test else relation.index(pattern).fan_out() if pattern else relation.size
         guess = 0.2 if is_test else _GUESS_SOME_BOUND if pattern else _GUESS_NONE_BOUND
         return guess if position in self._recursive else 2 * guess
@@ -222,25 +234,25 @@ class Join:
     def _add_stages(
         self, position: int, bound: frozenset[Variable], live: set[Key], later: list[int], scanning: bool
     ) -> None:
-        goal, database = self._goals[position], self._database
-        calculator = database.calculator
+        goal, context = self._goals[position], self._context
+        calculator = context.calculator
         if isinstance(goal, Builtin):
             self._stages.append(_Stage(_builtin_step(goal, bound, calculator), None, (bound, later)))
             return
         atom = atom_of(goal)
         assert atom
         predicate, call = atom.predicate, None
-        if position not in self._recursive and not database.is_complete(predicate):
-            predicate, pattern = database.route(predicate, pattern_of(atom, bound))
+        if position not in self._recursive and not context.is_complete(predicate):
+            predicate, pattern = context.route(predicate, pattern_of(atom, bound))
             call = predicate, pattern, calculator.operands(atom.arguments[i] for i in pattern)
         self.predicates[position] = predicate
         if isinstance(goal, Prob):
             live = {*live, position, *(variable.name for variable in variables(goal.result))}
-        match = Match(atom, position, database.relation(predicate), bound, live, calculator)
+        match = Match(atom, position, context.relation(predicate), bound, live, calculator)
         step: Step
         if isinstance(goal, Not):
             # Inference decides an undecided atom later; grounding only has to ask for it.
-            step = (lambda batch, _: [batch]) if predicate in database.rule_set.undecided else match.absent
+            step = (lambda batch, _: [batch]) if predicate in context.rule_set.undecided else match.absent
         elif position == self._optional or (isinstance(goal, Prob) and goal.total):
             step = match.optional
         elif not self._stages and not bound and _FAULTY_ROW not in live and (scanning or not pattern_of(atom, bound)):
@@ -248,32 +260,39 @@ class Join:
         else:
             step = match.present if match.is_test else match.expand
         countable = step == match.expand and position not in self._recursive and not (call and call[1])
-        if call and call[1] and database.rule_set.risk.get(predicate):
+        if call and call[1] and context.rule_set.risk.get(predicate):
             step = _checked_step(step, calculator.failed_calls(demand_predicate(*call[:2])), call[2])
         self._stages.append(_Stage(step, call, (bound, later), match.count if countable else None))
         if isinstance(goal, Prob):
             result_is_new = isinstance(goal.result, Variable) and goal.result not in {*bound, *atom.arguments}
-            self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, database)))
+            self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, context)))
 
 
-def _may_list_text(atoms: Iterable[Atom], variable: Variable, database: Database) -> bool:
-    """Whether the atoms may give the variable a text, from their facts or from those that their rules pass up."""
+def _equated(term: Expression, goals: Sequence[Goal]) -> list[Expression]:
+    """The term, and all that the goals' `=` make equal to it."""
+    equations = [goal.arguments for goal in goals if isinstance(goal, Builtin) and goal.operator == "="]
+    terms = [term]
+    for known in terms:
+        if isinstance(known, Variable):
+            terms += [side for sides in equations if known in sides for side in sides if side not in terms]
+    return terms
 
-    def columns(goals: Iterable[Goal], term: object) -> list[tuple[Predicate, int]]:
-        return [(g.predicate, i) for g in goals if isinstance(g, Atom) for i, t in enumerate(g.arguments) if t == term]
 
-    pending = columns(atoms, variable)
-    seen = set(pending)
-    while pending:
-        predicate, position = pending.pop()
-        if np.isnan(database.calculator.constants.doubles(database.relation(predicate).column(position))).any():
+def _may_be_text(terms: list[Expression], goals: Sequence[Goal], context: Context) -> bool:
+    """Whether a term is text, or the goals may give it one, from facts or from what their rules pass up."""
+    pending, seen = [(terms, goals)], set[tuple[Predicate, int]]()
+    for terms, goals in pending:
+        if any(isinstance(term, Constant) and isinstance(term.value, str) for term in terms):
             return True
-        for rule in database.rule_set.rules.get(predicate, ()):
-            term = rule.head.arguments[position]
-            if isinstance(term, Constant) and isinstance(term.value, str):
+        atoms = [goal for goal in goals if isinstance(goal, Atom)]
+        equal = [term for term in terms if isinstance(term, Variable)]
+        columns = {(atom.predicate, i) for atom in atoms for i, term in enumerate(atom.arguments) if term in equal}
+        for predicate, position in columns - seen:
+            if context.holds_text(predicate, position):
                 return True
-            pending += (fresh := set(columns(rule.body, term)) - seen)
-            seen |= fresh
+            rules = context.rule_set.rules.get(predicate, ())
+            pending += [(_equated(rule.head.arguments[position], rule.body), rule.body) for rule in rules]
+        seen |= columns
     return False
 
 
@@ -291,11 +310,11 @@ def _checked_step(step: Step, failed: FailedCalls, arguments: list[Key | Array])
     return checked
 
 
-def _prob_step(goal: Prob, position: int, predicate: Predicate, result_is_new: bool, database: Database) -> Step:
-    calculator = database.calculator
+def _prob_step(goal: Prob, position: int, predicate: Predicate, result_is_new: bool, context: Context) -> Step:
+    calculator = context.calculator
 
     def step(batch: Batch, _: Windows) -> Iterable[Batch]:
-        chances = database.probabilities(predicate, batch.columns[position])
+        chances = context.probabilities(predicate, batch.columns[position])
         codes = calculator.constants.encode_numbers(chances)
         kept = (chances > 0) | goal.total
         if result_is_new and isinstance(goal.result, Variable):

@@ -1,4 +1,4 @@
-"""The rows of a grid, as far as they are asked for."""
+"""The rows of a matrix relation, as far as they are asked for."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,22 +19,25 @@ class Rows(NamedTuple):
     weights: Array | None
 
 
-class GridLoader:
-    def __init__(self, grid: MatrixRelation, arity: int, constants: Constants) -> None:
-        self._grid, self._arity, self._constants = grid, arity, constants
-        self._rows, self._columns = constants.encode_once(grid.rows), constants.encode_once(grid.columns)
+class MatrixLoader:
+    def __init__(self, matrix: MatrixRelation, arity: int, constants: Constants) -> None:
+        self._matrix, self._arity, self._constants = matrix, arity, constants
+        self._rows, self._columns = constants.encode_once(matrix.rows), constants.encode_once(matrix.columns)
         self._loaded = 0
+
+    def holds_text(self, position: int) -> bool:
+        return position < 2 and bool(np.isnan(self._constants.doubles((self._rows, self._columns)[position])).any())
 
     def rows(self, firsts: Array | None, seconds: Array | None) -> Iterator[Rows]:
         """Those with one of these codes in the first and in the second argument; None stands for any."""
-        grid, wanted = self._grid, self._among(self._rows, firsts).nonzero()[0]
+        matrix, wanted = self._matrix, self._among(self._rows, firsts).nonzero()[0]
         is_wanted = self._among(self._columns, seconds)
-        if grid.known is not None:
-            own, columns, _ = cells_of(grid.known[wanted])
-            yield Rows([self._rows[wanted[own]], self._columns[columns]], None)
-            wanted = np.delete(wanted, own)
+        if matrix.known is not None:
+            labelled, columns, _ = cells_of(matrix.known[wanted])
+            yield Rows([self._rows[wanted[labelled]], self._columns[columns]], None)
+            wanted = np.delete(wanted, labelled)
         for block in in_blocks(wanted, min(len(self._columns), 1 << 12)):
-            rows, columns, values = grid.cells(block)
+            rows, columns, values = matrix.cells(block)
             kept = is_wanted[columns]
             self._loaded += int(kept.sum())
             if self._loaded > limits.TUPLES:
@@ -43,7 +46,7 @@ class GridLoader:
             codes, values = [self._rows[rows[kept]], self._columns[columns[kept]]], values[kept].astype(float)
             if self._arity == 3:
                 codes.append(self._constants.encode_numbers(values))
-            yield Rows(codes, None if grid.known is None else values)
+            yield Rows(codes, None if matrix.known is None else values)
 
     def _among(self, axis: Array, codes: Array | None) -> Array:
         return np.ones(len(axis), bool) if codes is None else mask_of(codes, len(self._constants))[axis]

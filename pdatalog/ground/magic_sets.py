@@ -36,7 +36,7 @@ class MagicRule(NamedTuple):
 
 
 def demand_predicate(predicate: Predicate, pattern: Adornment) -> Predicate:
-    return Predicate(predicate.name, len(pattern), f"{predicate.role}/{predicate.arity} demand {pattern}")
+    return predicate.auxiliary(f"demand {pattern}", len(pattern))
 
 
 def demand_atom(atom: Atom, pattern: Adornment) -> Atom:
@@ -89,7 +89,7 @@ def is_cheap(predicate: Predicate, rule_set: RuleSet, cheap: Set[Predicate], com
     return rule_set.risk[predicate] < PARTIAL and rule_set.modes.can_call(predicate, ())
 
 
-def magic_rule_rules(rule: Rule, number: int, pattern: Adornment, rule_set: RuleSet) -> Iterator[MagicRule]:
+def magic_rules(rule: Rule, number: int, pattern: Adornment, rule_set: RuleSet) -> Iterator[MagicRule]:
     """The rule for callers that bind `pattern`, and the rules that ask for its recursive goals."""
 
     def is_recursive(goal: Goal) -> bool:
@@ -112,8 +112,8 @@ def magic_rule_rules(rule: Rule, number: int, pattern: Adornment, rule_set: Rule
             guards = tuple(other for other in waiting if not is_recursive(other))
             if _computes(atom, body):
                 # Arithmetic cannot be run backwards from the callee's answer, so keep who asked for it.
-                role = f"asked {pattern} {number} {len(before)}"
-                shortcut = auxiliary_atom(rule.head.predicate, role, variables(*body), rule.place)
+                purpose = f"asked {pattern} {number} {len(before)}"
+                shortcut = auxiliary_atom(rule.head.predicate, purpose, variables(*body), rule.place)
                 yield MagicRule(Rule(shortcut, body, rule.place), None, guards)
                 implied += [goal for goal in body if isinstance(goal, Builtin)]
                 guard, body = shortcut, (shortcut,)

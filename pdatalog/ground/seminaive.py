@@ -9,13 +9,14 @@ from pdatalog.common.errors import BudgetError, ProgramError
 from pdatalog.common.log import progress
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.faults import Errors, raise_at_once
-from pdatalog.ground.joins import Database, Join, Work
+from pdatalog.ground.joins import Context, Join, Work
 from pdatalog.ground.magic_sets import MagicRule
 from pdatalog.ground.steps import Windows
-from pdatalog.language.arithmetic import RowFault
+from pdatalog.language.arithmetic import no_rescue
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import Atom, Not, Predicate, variables
 
+# Derivations between reports and checks of the limits, so that these cost nothing.
 _REPORT_EVERY = 1 << 20
 
 
@@ -40,22 +41,22 @@ class SemiNaiveRule:
         self,
         magic_rule: MagicRule,
         growing: Collection[Predicate],
-        database: Database,
+        context: Context,
         record: Callable[[Instances], None],
     ) -> None:
         self.rule = rule = magic_rule.rule
         self._original, self._guards = magic_rule.original, magic_rule.guards
         self._implied, self._asking = magic_rule.implied, magic_rule.asks is not None
-        self._database, self._record = database, record
-        self._target = database.relation(rule.head.predicate)
+        self._context, self._record = context, record
+        self._target = context.relation(rule.head.predicate)
         atoms = {position: goal for position, goal in enumerate(rule.body) if isinstance(goal, Atom)}
         self.reads = {position: atom.predicate for position, atom in atoms.items() if atom.predicate in growing}
-        self._relations = [(position, database.relation(read)) for position, read in self.reads.items()]
+        self._relations = [(position, context.relation(read)) for position, read in self.reads.items()]
         self._growing = growing
         self._seen = [0] * len(self._relations)
         self._joins: dict[int, tuple[Join, Instances | None]] = {}
         self._aggregates = bool(rule.aggregates)
-        self._head = [] if self._aggregates else database.calculator.operands(rule.head.arguments)
+        self._head = [] if self._aggregates else context.calculator.operands(rule.head.arguments)
         self._recurses = len(self.reads) > 1 or magic_rule.original is None
         self._counting_rounds = self._counted = self._derived = 0
         # If every binding makes a tuple or ground rule, a large join is counted before it fills the memory.
@@ -65,7 +66,7 @@ class SemiNaiveRule:
     def run(self) -> Work:
         sizes = [relation.size for _, relation in self._relations]
         seen, self._seen = self._seen, sizes
-        constants_before = len(self._database.calculator.constants)
+        constants_before = len(self._context.calculator.constants)
         for delta, (position, _) in enumerate(self._relations):
             ends = sizes[: delta + 1] + seen[delta + 1 :]
             if sizes[delta] == seen[delta] or not all(ends):
@@ -81,15 +82,15 @@ class SemiNaiveRule:
                 yield from self._aggregate(join, windows)
             else:
                 yield from join.run(windows, partial(self._derive, instances))
-        if self._recurses and (invented := len(self._database.calculator.constants) - constants_before):
+        if self._recurses and (invented := len(self._context.calculator.constants) - constants_before):
             self._counting_rounds += 1
             self._counted += invented
             self._check_counting()
 
     def _plan(self, first: int) -> tuple[Join, Instances | None]:
-        rule, rule_set = self.rule, self._database.rule_set
+        rule, rule_set = self.rule, self._context.rule_set
         outputs: list[Key] = [variable.name for variable in variables(rule.head)]
-        traced = self._database.traced
+        traced = self._context.traced
         recorded = self._original is not None and self._is_recorded() and not self._aggregates
         undecided, logged = [], list[Key]()
         if recorded:
@@ -105,7 +106,7 @@ class SemiNaiveRule:
         guard = rule.body[-1]
         unguarded = first != len(rule.body) - 1 and isinstance(guard, Atom) and not guard.arguments
         join = Join(
-            self._database,
+            self._context,
             goals,
             outputs + logged,
             recursive=recursive,
@@ -125,7 +126,7 @@ class SemiNaiveRule:
 
     def _report(self, rows: Batch, errors: Errors) -> None:
         """A call fails as a goal of its caller, except in a recursion, which reads its own incomplete answers."""
-        rule_set, calculator = self._database.rule_set, self._database.calculator
+        rule_set, calculator = self._context.rule_set, self._context.calculator
         predicate, guard = self.rule.head.predicate, self.rule.body[-1]
         is_call = self._original and rule_set.risk[predicate] and isinstance(guard, Atom) and guard.arguments
         if not is_call or any(
@@ -136,7 +137,7 @@ class SemiNaiveRule:
         calculator.failed_calls(guard.predicate).add(calculator.operands(guard.arguments), rows, errors)
 
     def _is_recorded(self) -> bool:
-        return self._database.traced or self.rule.head.predicate in self._database.rule_set.undecided
+        return self._context.traced or self.rule.head.predicate in self._context.rule_set.undecided
 
     def _derive(self, instances: Instances | None, batch: Batch) -> None:
         heads = self._target.insert(batch.operands(self._head), batch.size)
@@ -155,10 +156,8 @@ class SemiNaiveRule:
 
         yield from join.run(windows, collect)
         bindings = joined(batches, [variable.name for variable in variables(self.rule.head)])
-        try:
-            columns, count = self._database.aggregate(self.rule, bindings)
-        except RowFault as fault:
-            raise fault.error from None
+        with no_rescue():
+            columns, count = self._context.aggregate(self.rule, bindings)
         heads = self._target.insert(columns, count)
         if self._is_recorded():
             self._record(Instances(self._original or self.rule, {}, [], [Batch(count, {HEAD: heads})]))

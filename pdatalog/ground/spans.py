@@ -24,13 +24,13 @@ from pdatalog.ground.batches import Batch
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.constants import Constants
 from pdatalog.language.arithmetic import RowFault
+from pdatalog.language.builtins import FUNCTIONS, TESTS
 from pdatalog.language.syntax import Builtin, Constant, Expression, Operation, Variable, variables, walk
 
 # No probability is this large, so `prob` can bind this plus a span's code.
 FIRST_HANDLE = 2
 _OPERATORS = ("span", "estimate", "hull", "anything", "lower", "upper", "share")
-_RISING = {"+": np.add, "min": np.minimum, "max": np.maximum, "exp": np.exp, "sqrt": np.sqrt, "log": np.log}
-_EXTREME_AT_CORNERS = {"-": np.subtract, "*": np.multiply, "/": np.divide, "//": np.floor_divide, "**": np.power}
+_DISCONTINUOUS = {name for name, function in FUNCTIONS.items() if not function.is_continuous}
 
 type Ends = tuple[Array, Array]
 
@@ -53,10 +53,10 @@ class SpanCalculator(Calculator):
         wide, codes = low != high, np.empty(len(names), np.int32)
         codes[~wide] = self.constants.encode_numbers(low[~wide])
         texts = [self._names.setdefault(names[i], f"\0span {len(self._names)}") for i in wide.nonzero()[0].tolist()]
-        codes[wide] = own = self.constants.encode(texts)
+        codes[wide] = spans = self.constants.encode(texts)
         self._grow()
-        self._lows[own], self._highs[own] = low[wide], high[wide]
-        self._kinds[own] = np.maximum(kinds, np.where(np.isfinite(high - low), Kind.SMOOTH, Kind.JUMPS))[wide]
+        self._lows[spans], self._highs[spans] = low[wide], high[wide]
+        self._kinds[spans] = np.maximum(kinds, np.where(np.isfinite(high - low), Kind.SMOOTH, Kind.JUMPS))[wide]
         return codes
 
     def kinds(self, codes: Array) -> Array:
@@ -67,7 +67,7 @@ class SpanCalculator(Calculator):
         """For each row, the least exact kind that the expressions read or make."""
         kinds = [self.kinds(batch.columns[variable.name]) for variable in variables(*nodes)]
         worst = np.max([np.zeros(batch.size, np.int8), *kinds], axis=0)
-        steps = any(isinstance(node, Operation) and node.operator in ("//", "mod") for node in walk(*nodes))
+        steps = any(isinstance(node, Operation) and node.operator in _DISCONTINUOUS for node in walk(*nodes))
         return np.where(worst == Kind.SMOOTH, Kind.JUMPS, worst) if steps else worst
 
     def ends_of(self, codes: Array) -> Ends:
@@ -85,7 +85,7 @@ class SpanCalculator(Calculator):
         return np.where(low < np.inf, low, -np.inf), np.where(high > -np.inf, high, np.inf)
 
     def codes(self, expression: Expression, batch: Batch, place: Place) -> Array:
-        if not _is_own(expression):
+        if not _makes_span(expression):
             return super().codes(expression, batch, place)
         assert isinstance(expression, Operation)
         operator, parts = expression.operator, expression.arguments
@@ -112,7 +112,7 @@ class SpanCalculator(Calculator):
 
     def test(self, goal: Builtin, batch: Batch) -> Array:
         side, _, operator = goal.operator.partition(" ")
-        if not operator and not _is_own(goal.arguments[1]):
+        if not operator and not _makes_span(goal.arguments[1]):
             return super().test(goal, batch)
         if not operator:
             # An assignment whose caller has bound the span already.
@@ -123,7 +123,7 @@ class SpanCalculator(Calculator):
             same |= np.equal(*batch.operands(self.operands(goal.arguments))) & (kinds != Kind.MANY)
         less, equal, greater = (a < d) & ~same, (a <= d) & (c <= b), (c < b) & ~same
         outcomes = np.array([less, equal, greater])
-        wanted = np.array(_ACCEPTED[operator.removeprefix("@")], bool)
+        wanted = TESTS[operator].holds(np.array([-1, 0, 1]), 0)
         holds = ~outcomes[~wanted].any(axis=0) if side == "sure" else outcomes[wanted].any(axis=0)
         plain = Builtin(operator, goal.arguments, goal.place)
         return _where_exact(kinds, holds, batch, lambda rows: self.test(plain, rows))
@@ -135,18 +135,7 @@ class SpanCalculator(Calculator):
         )
 
 
-# Whether a comparison holds if its left side is less, equal, or greater.
-_ACCEPTED = {
-    **dict.fromkeys(("=", "=:="), (0, 1, 0)),
-    **dict.fromkeys(("!=", "=\\="), (1, 0, 1)),
-    **dict.fromkeys(("<=", "=<"), (1, 1, 0)),
-    "<": (1, 0, 0),
-    ">": (0, 0, 1),
-    ">=": (0, 1, 1),
-}
-
-
-def _is_own(expression: Expression) -> bool:
+def _makes_span(expression: Expression) -> bool:
     return isinstance(expression, Operation) and expression.operator in _OPERATORS
 
 
@@ -167,17 +156,19 @@ def _enclosure(operator: str, operands: list[Ends]) -> Ends:
     (low, high), (least, most) = operands[0], operands[-1]
     if operator in ("sqrt", "log"):
         operands = [(np.maximum(low, 0), high)]
-    if rising := _RISING.get(operator):
-        return rising(*[ends[0] for ends in operands]), rising(*[ends[1] for ends in operands])
+    function = FUNCTIONS.get(operator)
+    if function and function.extremes == "rising":
+        lows, highs = zip(*operands)
+        return function.on_doubles(*lows), function.on_doubles(*highs)
     if operator == "abs":
         return np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)
     if operator == "mod":
         one_period = (least == most) & (low // least == high // least)
         ends = np.minimum(least, 0), np.maximum(most, 0)
         return np.where(one_period, low % least, ends[0]), np.where(one_period, high % least, ends[1])
-    if operator not in _EXTREME_AT_CORNERS:
+    if not (function and function.extremes):
         return low * np.nan, high * np.nan
-    corners = np.array([_EXTREME_AT_CORNERS[operator](*corner) for corner in product(*operands)])
+    corners = np.array([function.on_doubles(*corner) for corner in product(*operands)])
     if operator in ("/", "//"):
         corners[:, (least <= 0) & (most >= 0)] = np.nan
     if operator == "**":

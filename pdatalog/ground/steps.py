@@ -15,6 +15,7 @@ from pdatalog.language.syntax import Atom, Variable
 type Windows = Sequence[range | None]
 type Step = Callable[[Batch, Windows], Iterable[Batch]]
 
+# On fewer, looking for repeats costs more than carrying them.
 _ROWS_WORTH_DEDUPLICATING = 100
 
 
@@ -76,10 +77,10 @@ class Match:
         starts, counts = index.lookup(batch.operands(self._key), batch.size)
         if not (self._outputs or self._repeats or self._goal in self._live):
             counts = np.minimum(counts, 1)  # a group's first row is its oldest, and one witness is enough
-        compiler, newest = index.rows, relation.size
+        grouped, newest = index.rows, relation.size
         carried = [key for key in batch.columns if key in self._live]
         for parents, places in expansions(starts, counts, self._place):
-            rows = compiler.take(places)
+            rows = grouped.take(places)
             tests = [relation.column(a).take(rows) == relation.column(b).take(rows) for a, b in self._repeats]
             if window is not None and window.stop < newest:
                 tests.append(rows < window.stop)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
+from typing import NamedTuple
 
 from pdatalog.common.errors import Error, Place, ProgramError, UsageError, suggestion
 from pdatalog.common.graphs import ordered_components
@@ -16,7 +17,6 @@ from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.syntax import (
     Atom,
     Clause,
-    Constant,
     Evidence,
     Exclusive,
     Expression,
@@ -33,11 +33,22 @@ from pdatalog.language.syntax import (
     UsesCorpus,
     Variable,
     open_atom,
+    resolve_parameters,
     subject_of,
-    substitute,
     variables,
     walk,
 )
+
+
+class Observations(NamedTuple):
+    """The relation `listing` has the atoms of `subject` that are observed to have this truth value."""
+
+    listing: Predicate
+    subject: Predicate
+    truth: bool
+    # The first statement that observes one, and its atom.
+    place: Place
+    mention: Place
 
 
 class CheckedProgram:
@@ -75,6 +86,7 @@ class CheckedProgram:
         self.uses_corpus = bool(self.all(UsesCorpus))
         self.rules = self.normaliser.take()
         self.facts = [facts for run in self.all(FactRun) for facts in run.facts] + list(tables)
+        self.evidence = self._evidence()
 
         self.defined = {head.atom.predicate for head in heads}
         self.defined.update([facts.predicate for facts in self.facts], [table.predicate for table in self.inputs])
@@ -103,17 +115,13 @@ class CheckedProgram:
         uses: list[tuple[Predicate, Place | None]] = [
             (atom.predicate, atom.place) for rule in self.rules for _, atom in rule.calls()
         ]
-        heads = [(rule.head.predicate, rule.head.place) for rule in self.rules]
-        for predicate, place in [*heads, *((facts.predicate, facts.place) for facts in self.facts)]:
-            if subject := subject_of(predicate):
-                uses.append((subject[0], place))
+        uses += [(each.subject, each.mention) for each in self.evidence]
         uses += self.models.uses()
         return uses + [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
 
     def observed(self) -> list[Predicate]:
         """The predicates of the program's own evidence."""
-        listings = [rule.head.predicate for rule in self.rules] + [facts.predicate for facts in self.facts]
-        return [subject[0] for listing in dict.fromkeys(listings) if (subject := subject_of(listing))]
+        return [each.subject for each in self.evidence]
 
     def is_inhibited(self, predicate: Predicate) -> bool:
         return self.normaliser.stored_as(predicate) != predicate
@@ -143,7 +151,7 @@ class CheckedProgram:
         """A copy whose `rule_set` also has the rules of these questions. A query never changes its program."""
         rules = {question.rules[0].head.predicate: question.rules for question in questions if question.rules}
         analysis = copy(self)
-        analysis.rule_set = self.rule_set.extended([rule for own in rules.values() for rule in own])
+        analysis.rule_set = self.rule_set.extended([rule for group in rules.values() for rule in group])
         return analysis
 
     @contextmanager
@@ -164,11 +172,7 @@ class CheckedProgram:
             hint = suggestion(name, declared) or f"declare it: `@param {name} = {settings[name]}.`"
             self.gaps.append(UsageError(f"the program has no parameter `{name}`", hint=hint))
 
-        def resolve(term: Constant) -> Constant | Parameter:
-            is_name = isinstance(term, Constant) and term.bare and term.value in declared
-            return Parameter(str(term.value)) if is_name else term
-
-        formulas = {name: substitute(param.value, resolve) for name, param in declared.items()}
+        formulas = {name: resolve_parameters(param.value, declared) for name, param in declared.items()}
         needs = {name: [n.name for n in walk(f) if isinstance(n, Parameter)] for name, f in formulas.items()}
         self.derived = {name: formulas[name] for name in declared if needs[name] and name not in settings}
         values: dict[str, Number] = dict.fromkeys(declared, 0)
@@ -194,15 +198,18 @@ class CheckedProgram:
                 missing.setdefault(use, place)
         return checks.undefined(missing, self.defined)
 
+    def _evidence(self) -> list[Observations]:
+        sources = [(rule.head.predicate, rule.place, rule.head.place) for rule in self.rules]
+        sources += [(facts.predicate, facts.place, facts.place) for facts in self.facts if facts.place]
+        found: dict[Predicate, Observations] = {}
+        for listing, place, mention in sources:
+            if role := subject_of(listing):
+                found.setdefault(listing, Observations(listing, role.subject, role.truth, place, mention))
+        return list(found.values())
+
     def _evidence_faults(self) -> list[ProgramError]:
-        errors, observations = list[ProgramError](), []
-        for facts in self.facts:
-            if subject := subject_of(facts.predicate):
-                observations.append((subject[0], facts.place))
-        for rule in self.rules:
-            if subject := subject_of(rule.head.predicate):
-                observations += [(subject[0], rule.place), (rule.head.predicate, rule.place)]
-                listing = open_atom(rule.head.predicate, rule.place)
-                if not errors and not self.rule_set.modes.is_ready(listing, set()):
-                    errors.append(self.rule_set.modes.explain(listing))
-        return errors + checks.circular_evidence(observations, self.rule_set)
+        modes = self.rule_set.modes
+        listings = [open_atom(each.listing, each.place) for each in self.evidence]
+        unbound = [modes.explain(listing) for listing in listings if not modes.is_ready(listing, set())]
+        read = [(predicate, each.place) for each in self.evidence for predicate in (each.subject, each.listing)]
+        return unbound[:1] + checks.circular_evidence(read, self.rule_set)

@@ -3,9 +3,8 @@
 A column holds doubles, or Python's numbers once an integer is too large for a double to be exact.
 """
 
-import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,32 +13,11 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import NotANumber, Place, ProgramError
 from pdatalog.common.precision import complement
 from pdatalog.common.values import Number, Value, canonical, spell
+from pdatalog.language.builtins import FUNCTIONS
 from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
 from pdatalog.language.weights import Compensated, Computed, compensated, is_delicate, may_cancel
 
 EXACT_IN_A_DOUBLE = 2**53
-
-
-def _divide(left: Number, right: Number) -> Number:
-    return left // right if left % right == 0 else left / right
-
-
-# Each operation on doubles and, where integers stay integers, on Python's numbers.
-_OPERATIONS: dict[str, tuple[np.ufunc, Callable[..., Any] | None]] = {
-    "+": (np.add, operator.add),
-    "-": (np.subtract, operator.sub),
-    "*": (np.multiply, operator.mul),
-    "/": (np.true_divide, _divide),
-    "//": (np.floor_divide, operator.floordiv),
-    "mod": (np.mod, operator.mod),
-    "**": (np.power, operator.pow),
-    "abs": (np.abs, abs),
-    "min": (np.minimum, min),
-    "max": (np.maximum, max),
-    "sqrt": (np.sqrt, None),
-    "exp": (np.exp, None),
-    "log": (np.log, None),
-}
 
 
 class RowFault(Exception):
@@ -48,6 +26,15 @@ class RowFault(Exception):
     def __init__(self, rows: Array, error: ProgramError) -> None:
         self.rows = rows
         self.error = error
+
+
+@contextmanager
+def no_rescue() -> Iterator[None]:
+    """For where no goal is left to rule a row out."""
+    try:
+        yield
+    except RowFault as fault:
+        raise fault.error from None
 
 
 def text_fault(rows: Array, value: Value, place: Place | None) -> RowFault:
@@ -79,10 +66,8 @@ def evaluate_constant(expression: Expression, parameters: Mapping[str, Number], 
 
     if isinstance(expression, Constant) and not isinstance(expression.value, str):
         return expression.value
-    try:
+    with no_rescue():
         value = evaluate(expression, unbound, parameters, place).item()
-    except RowFault as fault:
-        raise fault.error from None
     if abs(value) < 2 and (is_delicate(expression, value) or (may_cancel(expression) and value != round(value, 12))):
         fires, fails = evaluate_weight(expression, unbound, parameters, place, np.array([value], float))
         value = fires.item()
@@ -130,7 +115,7 @@ def check_total(total: float, what: str, place: Place | None) -> None:
 
 
 def _apply(operation: Operation, operands: list[Array]) -> Array:
-    on_doubles, on_integers = _OPERATIONS[operation.operator]
+    _, on_doubles, on_integers, *_ = FUNCTIONS[operation.operator]
     with np.errstate(all="ignore"):
         result = on_doubles(*[np.asarray(operand, float) for operand in operands])
     largest = np.abs(result).max(initial=0)

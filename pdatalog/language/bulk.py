@@ -11,11 +11,13 @@ from pdatalog.common import limits
 from pdatalog.common.arrays import Array, Numbering, run_starts, stable_order
 from pdatalog.common.errors import Place
 from pdatalog.common.values import from_literal
+from pdatalog.language.builtins import NAMED_TESTS
 from pdatalog.language.syntax import FactRun, Facts, Predicate, observed
 
 # Whatever these patterns leave out (a weight over 1, a reserved name, a huge or padded number) takes the
 # grammar's slow path, which is the only one that reports errors.
-_RESERVED = r"(?!(?:query|evidence|not|true|false|fail|between|prob|findall|is|mod)\b)"
+_TESTS = "|".join(sorted(name for name, _ in NAMED_TESTS))
+_RESERVED = rf"(?!(?:query|evidence|not|true|false|fail|{_TESTS}|prob|findall|is|mod)\b)"
 _NAME = r"[a-z][A-Za-z0-9_]*+"
 _NUMBER = r"-?(?!0[0-9])[0-9]{1,99}+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]{1,2}+)?+"
 _QUOTED = r"""'(?:[^'\\\n]++|\\[^x\n]|'')*+'|"(?:[^"\\\n]++|\\[^x\n]|"")*+\""""

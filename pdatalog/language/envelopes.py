@@ -100,7 +100,7 @@ class _Rewriter:
             for side, goals in self._lookup(atom, []).items():
                 found = goals[0]
                 if len(goals) > 1:
-                    found = self._helper(f"negation {position} {side}", variables(atom))
+                    found = self._auxiliary(f"negation {position} {side}", variables(atom))
                     self._derive(found, goals)
                 self._bodies[MAYBE if side == SURE else SURE].append(Not(found, goal.place))
 
@@ -152,7 +152,7 @@ class _Rewriter:
         weight, splits = rule.weight or Constant(1), self._estimated.may_split(rule, self._flow)
         if self._estimated.may_merge(rule):
             sure.append(_never(rule.place))
-        event = self._helper("event", self._instance)
+        event = self._auxiliary("event", self._instance)
         if splits:
             self._derive(twin(rule.head, MAYBE), maybe)
             return
@@ -182,21 +182,21 @@ class _Rewriter:
 
     def _add_aggregate(self) -> None:
         rule, head = self._rule, self._rule.head
-        sure, maybe = (self._helper(f"rows {side}", self._instance) for side in SIDES)
+        sure, maybe = (self._auxiliary(f"rows {side}", self._instance) for side in SIDES)
         self._derive(maybe, self._bodies[MAYBE])
         counts = any(each.function not in ("min", "max", "argmax") for each in rule.aggregates)
         if not (counts and self._estimated.may_merge(rule)):
             self._derive(sure, self._bodies[SURE])
         doubt = IS_MANY if self._estimated.may_split(rule, self._flow) else IS_DOUBTFUL
-        self._derive(self._helper("rows", (*self._instance, Constant(IS_SURE))), [sure])
-        self._derive(self._helper("rows", (*self._instance, Constant(doubt))), [maybe, Not(sure, rule.place)])
+        self._derive(self._auxiliary("rows", (*self._instance, Constant(IS_SURE))), [sure])
+        self._derive(self._auxiliary("rows", (*self._instance, Constant(doubt))), [maybe, Not(sure, rule.place)])
         # As an aggregate, an estimated key is never bound by a caller, so all groups that it may join are seen.
         terms = [Aggregate("key", (t,), rule.place) if t in self._flow.binders else t for t in head.arguments]
         state, opened = self._fresh(), open_atom(head.predicate, rule.place)
-        totals = self._helper("totals", (*terms, Aggregate(SURE, (state,), rule.place)))
-        self._derive(totals, [self._helper("rows", (*self._instance, state))])
-        self._derive(twin(opened, SURE), [self._helper("totals", (*opened.arguments, Constant(IS_SURE)))])
-        self._derive(twin(opened, MAYBE), [self._helper("totals", (*opened.arguments, state))])
+        totals = self._auxiliary("totals", (*terms, Aggregate(SURE, (state,), rule.place)))
+        self._derive(totals, [self._auxiliary("rows", (*self._instance, state))])
+        self._derive(twin(opened, SURE), [self._auxiliary("totals", (*opened.arguments, Constant(IS_SURE)))])
+        self._derive(twin(opened, MAYBE), [self._auxiliary("totals", (*opened.arguments, state))])
 
     def _derive(
         self, head: Atom, body: Sequence[Goal], weight: Expression | None = None, choice: Choice | None = None
@@ -210,8 +210,10 @@ class _Rewriter:
         for body in self._bodies.values():
             body.append(Builtin("=", (variable, Operation(operator, arguments, self._rule.place)), self._rule.place))
 
-    def _helper(self, role: str, arguments: Collection[Expression]) -> Atom:
-        return auxiliary_atom(self._rule.head.predicate, f"envelope {self._number} {role}", arguments, self._rule.place)
+    def _auxiliary(self, purpose: str, arguments: Collection[Expression]) -> Atom:
+        return auxiliary_atom(
+            self._rule.head.predicate, f"envelope {self._number} {purpose}", arguments, self._rule.place
+        )
 
     def _is_loose(self, *nodes: Goal | Expression) -> bool:
         return not self._flow.binders.keys().isdisjoint(variables(*nodes))
@@ -222,7 +224,7 @@ class _Rewriter:
 
 
 def _own_choice(choice: Choice) -> Choice:
-    return Choice(choice.family._replace(role=f"{choice.family.role} envelope"), choice.key)
+    return Choice(choice.family.auxiliary("envelope", choice.family.arity), choice.key)
 
 
 def _test(side: str, operator: str, sides: Iterable[Expression], place: Place) -> Builtin:

@@ -12,7 +12,6 @@ from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
 from pdatalog.language.syntax import (
     Atom,
-    Constant,
     Edges,
     Expression,
     Feature,
@@ -23,6 +22,7 @@ from pdatalog.language.syntax import (
     Predicate,
     Prob,
     Statement,
+    is_parameter,
     variables,
     walk,
 )
@@ -66,7 +66,7 @@ class Declaration:
     variant: ModelVariant
     place: Place
     features: dict[str, FeatureGroup] = field(default_factory=dict)
-    # The helper relations that hold the rows of `@spread` and `@hierarchy`.
+    # The auxiliary relations that hold the rows of `@spread` and `@hierarchy`.
     edges: dict[str, Predicate] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
     # Whether a parameter stands in one of its own directives.
@@ -81,7 +81,7 @@ class Declaration:
 
 
 class Models:
-    """Their helper rules go to the normaliser."""
+    """Their auxiliary rules go to the normaliser."""
 
     def __init__(self, statements: Sequence[Statement], normaliser: Normaliser, parameters: Mapping[str, Number]):
         self.by_predicate: dict[Predicate, Declaration] = {}
@@ -130,9 +130,9 @@ class Models:
     def _faults(self, model: Declaration, rule_set: RuleSet) -> Iterator[ProgramError]:
         name = model.predicate.name
         inputs = [(model.labels, model.place, False)]
-        inputs += [(helper, model.places[directive], False) for directive, helper in model.edges.items()]
-        for helper in model.edges.values():
-            yield from filter(None, map(rule_set.modes.unbound, rule_set.rules[helper]))
+        inputs += [(auxiliary, model.places[directive], False) for directive, auxiliary in model.edges.items()]
+        for auxiliary in model.edges.values():
+            yield from filter(None, map(rule_set.modes.unbound, rule_set.rules[auxiliary]))
         for rule, chain, _ in model.feature_rules():
             goals = [(goal, atom) for goal, atom in rule.calls() if goal is not chain.model_goal]
             inputs += [(atom.predicate, goal.place, isinstance(goal, Prob)) for goal, atom in goals]
@@ -211,4 +211,4 @@ class Models:
         self.output = output
 
     def _names_parameter(self, *nodes: Goal | Expression) -> bool:
-        return any(isinstance(node, Constant) and node.bare and node.value in self._parameters for node in walk(*nodes))
+        return any(is_parameter(node, self._parameters) for node in walk(*nodes))

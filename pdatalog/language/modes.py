@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from pdatalog.common.errors import ProgramError
+from pdatalog.language.builtins import TESTS
 from pdatalog.language.rules import Adornment, Rule, atom_of, bound_by, pattern_of
 from pdatalog.language.syntax import Aggregate, Atom, Builtin, Goal, Not, Predicate, Prob, Variable, variables
 
@@ -13,8 +14,7 @@ _settling = threading.RLock()
 
 def assigned_by(goal: Builtin, bound: Set[Variable]) -> Variable | None:
     """The unbound variable that the built-in leaves one value, or one range, for."""
-    targets = {"between": (2,), "=": (0, 1), "=:=": (0, 1)}.get(goal.operator, ())
-    for position in targets:
+    for position in TESTS[goal.operator].binds if goal.operator in TESTS else ():
         target = goal.arguments[position]
         others = goal.arguments[:position] + goal.arguments[position + 1 :]
         if isinstance(target, Variable) and target not in bound and bound >= set(variables(*others)):

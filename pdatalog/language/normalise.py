@@ -1,4 +1,4 @@
-"""Clauses and evidence to rules in normal form. Whatever is nested moves into a helper predicate."""
+"""Clauses and evidence to rules in normal form. Whatever is nested moves into an auxiliary predicate."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -27,9 +27,10 @@ from pdatalog.language.syntax import (
     Prob,
     Variable,
     conjuncts,
+    is_parameter,
     observed,
     occurrences,
-    substitute,
+    resolve_parameters,
     variables,
     walk,
 )
@@ -122,28 +123,24 @@ class Normaliser:
         """An atom over the variables `kept` that holds when the goal does."""
         if isinstance(goal, Atom) and all(isinstance(t, Constant) or t in kept for t in goal.arguments):
             return goal
-        atom = self.helper(owner, kept, goal.place)
+        atom = self.auxiliary(owner, kept, goal.place)
         self.define(atom, goal, goal.place, counts)
         return atom
 
-    def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
+    def auxiliary(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
         return auxiliary_atom(owner._replace(role=""), f"part {self._number()}", arguments, place)
 
     def resolve[Node: Goal | Expression](self, node: Node) -> Node:
         """Turn the bare names of parameters into parameters."""
-
-        def is_parameter(term: Expression) -> bool:
-            return isinstance(term, Constant) and term.bare is not None and term.value in self._parameters
-
         if not self._parameters:
             return node
         for part in walk(node):
             if isinstance(part, (Atom, Builtin)):
                 texts = [t for t in part.arguments if isinstance(t, Constant) and isinstance(t.value, str)]
-                misused = [text for text in texts if is_parameter(text)]
+                misused = [text for text in texts if is_parameter(text, self._parameters)]
                 if misused and (isinstance(part, Atom) or len(misused) < len(texts)):
                     raise parameter_misuse(str(misused[0].value), misused[0].bare)
-        return substitute(node, lambda term: Parameter(term.value) if is_parameter(term) else term)
+        return resolve_parameters(node, self._parameters)
 
     def _head(self, head: Head, place: Place) -> Head:
         weight = head.weight

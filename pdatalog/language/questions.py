@@ -36,7 +36,7 @@ def everything_in(predicate: Predicate, place: Place) -> Question:
 
 
 class _QueryNormaliser(Normaliser):
-    """Names its helpers by the query, so that those of two queries never clash, and no order of asking matters."""
+    """Names auxiliaries by the query, so that those of two queries never clash, and no order of asking matters."""
 
     def __init__(self, query: Query, parameters: Mapping[str, Number]) -> None:
         super().__init__(parameters, {}, {})
@@ -46,8 +46,8 @@ class _QueryNormaliser(Normaliser):
     def _digest(self) -> str:
         return blake2b(ascii(self._query).encode(), digest_size=12).hexdigest()
 
-    def helper(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
-        return auxiliary_atom(super().helper(owner, arguments, place).predicate, self._digest, arguments, place)
+    def auxiliary(self, owner: Predicate, arguments: Collection[Expression], place: Place) -> Atom:
+        return auxiliary_atom(super().auxiliary(owner, arguments, place).predicate, self._digest, arguments, place)
 
 
 def question(query: Query, parameters: Mapping[str, Number]) -> Question:
@@ -59,7 +59,7 @@ def question(query: Query, parameters: Mapping[str, Number]) -> Question:
     shown = tuple(v for v in exposed(goal, given) if v.shown != "_" or v in listed)
     asked = None
     if condition:
-        asked = normaliser.helper(_OWNER, given, query.place)
+        asked = normaliser.auxiliary(_OWNER, given, query.place)
         normaliser.define(asked, condition, query.place)
     evidence = normaliser.observations(normaliser.resolve(query.given), True) if query.given else []
     for variable in variables(*[atom for atom, _ in evidence]):

@@ -41,7 +41,7 @@ from pdatalog.language.syntax import (
     conjuncts,
     observed,
     open_atom,
-    substitute,
+    resolve_parameters,
     variables,
 )
 from pdatalog.language.weights import Computed
@@ -146,18 +146,12 @@ class _Unwanted:
 
     def _value(self, term: Expression) -> Expression:
         """With parameters told from text, and arithmetic on numbers done."""
-
-        def resolve(leaf: Expression) -> Expression:
-            if isinstance(leaf, Constant) and leaf.bare and leaf.value in self._parameters:
-                return Parameter(str(leaf.value))
-            return leaf
-
         if isinstance(term, Operation):
             with suppress(ProgramError):
                 # A number that is closer to 1 than a double can say must not be taken for 1.
                 if not isinstance(value := evaluate_constant(term, {}, term.place), Computed) or float(value) != 1:
                     return Constant(value)
-        return substitute(term, resolve)
+        return resolve_parameters(term, self._parameters)
 
     def _signature(self, statement: Statement) -> object:
         """Equal for statements that differ only in their layout, their spellings and the names of their variables."""

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from pdatalog.common.graphs import ordered_components
+from pdatalog.language.builtins import FAILS_ON_MIXED, FUNCTIONS, PARTIAL, SAFE, TESTS
 from pdatalog.language.modes import Modes
 from pdatalog.language.rules import Adornment, Rule
 from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
-
-# The risk of rules that can fail on perfectly good numbers.
-PARTIAL = 3
 
 
 class _ModesAbove(Modes):
@@ -56,8 +54,8 @@ class RuleSet:
             new.setdefault(rule.head.predicate, []).append(rule)
         self.rules.update(new)
         callees = {
-            predicate: dict.fromkeys(atom.predicate for rule in own for _, atom in rule.calls())
-            for predicate, own in new.items()
+            predicate: dict.fromkeys(atom.predicate for rule in definition for _, atom in rule.calls())
+            for predicate, definition in new.items()
         }
         components = [tuple(members) for members in ordered_components(callees)]
         for component in components:
@@ -67,16 +65,13 @@ class RuleSet:
         return components
 
     def extended(self, rules: Sequence[Rule], weighted: Iterable[Predicate] = ()) -> RuleSet:
-        """A book that also has these rules. This one stays as it is."""
+        """A rule set that also has these rules. This one stays as it is."""
         if not rules:
             return self
         rule_set = RuleSet()
         rule_set.rules, rule_set.component, rule_set.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
-        rule_set.random, rule_set.undecided, rule_set.reads_prob = (
-            self.random.copy(),
-            self.undecided.copy(),
-            self.reads_prob.copy(),
-        )
+        rule_set.random, rule_set.undecided = self.random.copy(), self.undecided.copy()
+        rule_set.reads_prob = self.reads_prob.copy()
         rule_set.modes = _ModesAbove(rule_set.rules, self)
         rule_set.add_weighted(weighted)
         rule_set.add(rules)
@@ -88,11 +83,11 @@ class RuleSet:
     def _classify(self, component: tuple[Predicate, ...]) -> None:
         random = not self.random.isdisjoint(component)
         undecided = reads_prob = False
-        risk = 0
+        risk = SAFE
         for predicate in component:
             for rule in self.rules[predicate]:
                 random |= rule.is_random
-                risk = max(risk, _own_risk(rule))
+                risk = max(risk, _risk(rule))
                 passes_doubt_on = not rule.aggregates
                 for goal, atom in rule.calls():
                     callee = atom.predicate
@@ -108,10 +103,12 @@ class RuleSet:
         self.reads_prob.update(component if reads_prob else ())
 
 
-def _own_risk(rule: Rule) -> int:
-    """Ordering fails on mixed types, arithmetic on text, and division and weights on numbers too."""
-    builtins = [goal for goal in rule.body if isinstance(goal, Builtin)]
-    operators = {node.operator for node in walk(*builtins) if isinstance(node, Operation)}
-    if operators - {"+", "-", "*", "abs"} or (rule.weight and variables(rule.weight)):
-        return PARTIAL
-    return 2 if operators else int(any(goal.operator not in ("=", "!=", "between") for goal in builtins))
+def _risk(rule: Rule) -> int:
+    """That of its weight and its built-ins. Those on spans are in no table."""
+    risks = [PARTIAL if rule.weight and variables(rule.weight) else SAFE]
+    for node in walk(*[goal for goal in rule.body if isinstance(goal, Builtin)]):
+        if isinstance(node, Builtin):
+            risks.append(TESTS[node.operator].risk if node.operator in TESTS else FAILS_ON_MIXED)
+        elif isinstance(node, Operation):
+            risks.append(FUNCTIONS[node.operator].risk if node.operator in FUNCTIONS else PARTIAL)
+    return max(risks)

@@ -63,6 +63,6 @@ def bound_by(head: Atom, pattern: Adornment) -> set[Variable]:
     return {term for position in pattern if isinstance(term := head.arguments[position], Variable)}
 
 
-def auxiliary_atom(owner: Predicate, role: str, arguments: Collection[Expression], place: Place) -> Atom:
+def auxiliary_atom(owner: Predicate, purpose: str, arguments: Collection[Expression], place: Place) -> Atom:
     """An atom of a new predicate that serves `owner`."""
-    return Atom(Predicate(owner.name, len(arguments), f"{owner.role}/{owner.arity} {role}"), tuple(arguments), place)
+    return Atom(owner.auxiliary(purpose, len(arguments)), tuple(arguments), place)

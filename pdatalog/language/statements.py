@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pdatalog.common import limits
 from pdatalog.common.errors import Place, ProgramError, suggestion
 from pdatalog.common.values import from_literal
+from pdatalog.language.builtins import NAMED_TESTS
 from pdatalog.language.syntax import (
     Atom,
     Clause,
@@ -31,7 +32,7 @@ from pdatalog.language.syntax import (
 )
 from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
 
-_BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), ("between", 3)}
+_BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), *NAMED_TESTS}
 
 
 class Alternative(NamedTuple):

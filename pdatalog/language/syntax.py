@@ -1,12 +1,52 @@
 """The syntax tree: immutable values that remember their place in the source."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, Place
 from pdatalog.common.values import Value, spell
+
+
+def _lineage(role: Role) -> tuple[str, ...]:
+    """What orders roles, so that every process numbers the ground atoms alike."""
+    match role:
+        case Observed(subject, truth):
+            return *_lineage(subject.role), f"observed {truth}"
+        case Auxiliary(owner, purpose):
+            return *_lineage(owner.role), f"{owner.arity} {purpose}"
+    return (role,)
+
+
+def _precedes(role: Any, other: Any) -> bool:
+    return _lineage(role) < _lineage(other)
+
+
+def _follows(role: Any, other: Any) -> bool:
+    return _precedes(other, role)
+
+
+class Observed(NamedTuple):
+    """Lists the atoms of `subject` which the evidence says are true, or false."""
+
+    subject: Predicate
+    truth: bool
+
+    __lt__, __gt__ = _precedes, _follows  # type: ignore[misc]
+
+
+class Auxiliary(NamedTuple):
+    """Serves `owner`. The `purpose` only tells it from the owner's other auxiliaries."""
+
+    owner: Predicate
+    purpose: str
+
+    __lt__, __gt__ = _precedes, _follows  # type: ignore[misc]
+
+
+# A user's predicate has none. One with negated heads holds where it is `caused` and not `inhibited`.
+type Role = Literal["", "caused", "inhibited", "disjunction"] | Observed | Auxiliary
 
 
 class Predicate(NamedTuple):
@@ -14,10 +54,17 @@ class Predicate(NamedTuple):
 
     name: str
     arity: int
-    role: str = ""
+    role: Role = ""
 
     def __str__(self) -> str:
         return f"{spell(self.name)}/{self.arity}"
+
+    def auxiliary(self, purpose: str, arity: int) -> Predicate:
+        return Predicate(self.name, arity, Auxiliary(self, purpose))
+
+    def spelled(self, values: Sequence[Value]) -> str:
+        """The text of its atom with these arguments."""
+        return spell(self.name) + (f"({','.join(map(spell, values))})" if values else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -262,14 +309,12 @@ def open_atom(predicate: Predicate, place: Place) -> Atom:
 
 
 def observed(predicate: Predicate, truth: bool) -> Predicate:
-    """The relation that lists the atoms of `predicate` which the evidence says are true, or false."""
-    return predicate._replace(role=f"{predicate.role}/observed {truth}")
+    return predicate._replace(role=Observed(predicate, truth))
 
 
-def subject_of(observations: Predicate) -> tuple[Predicate, bool] | None:
+def subject_of(listing: Predicate) -> Observed | None:
     """The inverse of `observed`."""
-    role, found, truth = observations.role.rpartition("/observed ")
-    return (observations._replace(role=role), truth == "True") if found else None
+    return listing.role if isinstance(listing.role, Observed) else None
 
 
 def children(node: Goal | Expression) -> tuple[Goal | Expression, ...]:
@@ -325,6 +370,15 @@ def substitute[Node: Goal | Expression](node: Node, change: Callable[[Any], Expr
 def filled[Node: Goal | Expression](node: Node, values: Mapping[str, Value]) -> Node:
     """A copy with these values for the variables of these names."""
     return substitute(node, lambda t: Constant(values[t.name]) if isinstance(t, Variable) and t.name in values else t)
+
+
+def is_parameter(node: Goal | Expression, names: Container[object]) -> bool:
+    return isinstance(node, Constant) and node.bare is not None and node.value in names
+
+
+def resolve_parameters[Node: Goal | Expression](node: Node, names: Container[object]) -> Node:
+    """A copy in which these names, where they are not quoted, are parameters."""
+    return substitute(node, lambda term: Parameter(term.value) if is_parameter(term, names) else term)
 
 
 def conjuncts(goal: Goal | None) -> list[Goal]:

@@ -7,6 +7,7 @@ from pdatalog.common.errors import Place, ProgramError, suggestion
 from pdatalog.common.precision import lost_complement
 from pdatalog.common.values import from_literal
 from pdatalog.language import lookalikes
+from pdatalog.language.builtins import FUNCTIONS, NAMED_TESTS, SYNONYMS, TESTS
 from pdatalog.language.syntax import (
     Aggregate,
     Atom,
@@ -33,16 +34,7 @@ class ParseTree(NamedTuple):
     depth: int = 0
 
 
-_COMPARISONS = {
-    **{same: same for same in ("=", "!=", "<", "<=", ">", ">=", "=:=", "=\\=", "@<", "@=<", "@>", "@>=")},
-    "==": "=",
-    "\\=": "!=",
-    "\\==": "!=",
-    "=<": "<=",
-    "is": "=:=",
-}
-_ARITHMETIC = {"+", "-", "*", "/", "//", "mod", "**", "^"}
-_FUNCTIONS = {"abs": 1, "sqrt": 1, "exp": 1, "log": 1, "min": 2, "max": 2, "mod": 2}
+_ARITIES = {name: function.arity for name, function in FUNCTIONS.items() if name.isidentifier()}
 _AGGREGATE_FORMS = {"argmax": "argmax<Score, X>", "top": "top<K, Score, X>"}
 _COLLECTORS = {"findall", "bagof", "setof", "aggregate_all", "forall"}
 _TRUTHS = {"true": "&", "fail": ";", "false": ";"}
@@ -63,11 +55,11 @@ def as_goal(term: ParseTree) -> Goal:
             return Junction(text, tuple([as_goal(argument) for argument in arguments]), place)
         if text in ("not", "\\+"):
             return Not(as_goal(arguments[0]), place)
-        if text in _COMPARISONS:
+        if SYNONYMS.get(text, text) in TESTS:
             return _comparison(term)
     if kind == "token" and text in _TRUTHS:
         return Junction(_TRUTHS[text], (), place)
-    if kind == "call" and text == "between" and len(arguments) == 3:
+    if kind == "call" and (text, len(arguments)) in NAMED_TESTS:
         return Builtin(text, tuple(map(as_expression, arguments)), place)
     if kind == "call" and text in _COLLECTORS:
         raise ProgramError(
@@ -106,7 +98,8 @@ def as_expression(term: ParseTree) -> Expression:
     kind, text, arguments, place, _ = term
     if kind == "token":
         return _leaf(text, place)
-    if (kind == "operator" and text in _ARITHMETIC) or (kind == "call" and _FUNCTIONS.get(text) == len(arguments)):
+    is_arithmetic = kind == "operator" and SYNONYMS.get(text, text) in FUNCTIONS
+    if is_arithmetic or (kind == "call" and _ARITIES.get(text) == len(arguments)):
         lookalikes.check_arithmetic(place)
         return _operation(text, tuple([as_expression(argument) for argument in arguments]), place)
     if kind == "aggregate":
@@ -117,11 +110,10 @@ def as_expression(term: ParseTree) -> Expression:
     if kind == "call" and text == "t" and len(arguments) == 1:
         hint = "to learn a weight, declare it with `@param p = 0.5.` and write `p::`"
         raise ProgramError("this is Datalog: `t(...)` is neither a number nor a constant", place, hint)
-    if kind == "call" and text in _FUNCTIONS:
-        raise ProgramError(f"`{text}` takes {_FUNCTIONS[text]} argument(s)", place, "add or remove arguments")
-    hint = suggestion(text, _FUNCTIONS) or (
-        "give each part an argument of its own, as in `owns(ann, book, dune)`; "
-        f"the functions are {', '.join(_FUNCTIONS)}"
+    if kind == "call" and text in _ARITIES:
+        raise ProgramError(f"`{text}` takes {_ARITIES[text]} argument(s)", place, "add or remove arguments")
+    hint = suggestion(text, _ARITIES) or (
+        f"give each part an argument of its own, as in `owns(ann, book, dune)`; the functions are {', '.join(_ARITIES)}"
     )
     raise ProgramError("this is Datalog: an argument cannot be a compound term", place, hint)
 
@@ -157,11 +149,11 @@ def _operation(operator: str, arguments: tuple[Expression, ...], place: Place) -
         if isinstance(first, Constant) and not isinstance(first.value, str):
             return first if operator == "+" else Constant(-first.value)
         arguments = (Constant(0), first)
-    return Operation("**" if operator == "^" else operator, arguments, place)
+    return Operation(SYNONYMS.get(operator, operator), arguments, place)
 
 
 def _comparison(term: ParseTree) -> Goal:
-    operator = _COMPARISONS[term.text]
+    operator = SYNONYMS.get(term.text, term.text)
     for call, other in (term.arguments, term.arguments[::-1]):
         if call.kind == "call" and call.text == "prob" and call.arguments and term.text in ("=", "=:=", "is"):
             goals = tuple(map(as_goal, call.arguments))

@@ -7,11 +7,14 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.precision import product_error, residual, sum_error
+from pdatalog.language.builtins import FUNCTIONS
 from pdatalog.language.syntax import Expression, Operation, walk
 
 # Further than this from 0 and 1, plain doubles leave a weight and its complement twelve digits.
 _EXTREME = 1e-4
+# A few roundings of a double, relative to the numbers rounded.
 _NOISE = 1e-15
+_CANCELLING = {name for name, function in FUNCTIONS.items() if function.cancels}
 
 
 class Computed(float):
@@ -41,7 +44,7 @@ class Compensated(NamedTuple):
 
 
 def may_cancel(expression: Expression) -> bool:
-    return any(isinstance(node, Operation) and node.operator in ("+", "-", "log") for node in walk(expression))
+    return any(isinstance(node, Operation) and node.operator in _CANCELLING for node in walk(expression))
 
 
 def is_delicate(expression: Expression, weights: Array) -> Array:
@@ -108,9 +111,10 @@ def _absolute(number: Compensated) -> Compensated:
 
 def _extreme(left: Compensated, right: Compensated, sign: float) -> Compensated:
     first = sign * ((left.value - right.value) + (left.error - right.error)) > 0
-    return Compensated(*[np.where(first, own, other) for own, other in zip(left, right)])
+    return Compensated(*[np.where(first, *pair) for pair in zip(left, right)])
 
 
+# A function that is not here is as precise as plain doubles make it.
 _OPERATIONS: dict[str, Callable[..., Compensated]] = {
     "+": _add,
     "-": lambda left, right: _add(left, right, -1),

@@ -46,3 +46,15 @@ def test_any_order_and_nesting(seed):
     else:
         expected = {f"r({x},{y})" for (x, y), found in outcomes.items() if found == {True}}
         assert {answer.answer for answer in program.query("r(X, Y)")} == expected
+
+
+@pytest.mark.parametrize("counting", ["between(1, 2, X)", "X =:= 1"])
+@pytest.mark.parametrize(
+    "source",
+    ["X = t", "named(X)", "copied(X)", "e(Y) & X = Y", "X = Y & Y = t"],
+)
+def test_counting_meets_text_that_an_equation_gives(counting, source):
+    rules = "e(1). e(2). e(3). e(4). e(t). named(X) :- X = t. copied(X) :- e(Y) & Y = X."
+    for body in (f"{counting} & {source}", f"{source} & {counting}"):
+        with pytest.raises(pdatalog.ProgramError, match="t is text"):
+            pdatalog.Program(f"{rules} r(X) :- {body}.").query("r(X)")
