@@ -19,8 +19,9 @@ from pdatalog.infer.settings import Settings
 from pdatalog.infer.sieve import Sieve
 from pdatalog.language.printing import text_of
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Constant, Not, Query, filled, variables
+from pdatalog.language.syntax import Atom, Not, Query, filled, variables
 from pdatalog.results.answers import Answer
+lazy from pdatalog.explain.classes import explain_model_atom
 
 _MOST_CONJUNCTIONS_SHOWN = 12
 _MOST_TERMS_SHOWN = 15
@@ -39,11 +40,7 @@ def explain(engine: Engine, query: Query, proofs: int, settings: Settings) -> Ex
     values = {variable.name: value for variable, value in zip(question.variables, explanation.answer.bindings.values())}
     atom = filled(question.atom, values)
     if atom.predicate in engine.analysis.models.by_predicate and not variables(atom):
-        from pdatalog.explain.classes import explain_class
-
-        document, name, *_ = (term.value for term in atom.arguments if isinstance(term, Constant))
-        posterior = engine.models.posterior(atom.predicate)
-        return explain_class(posterior, explanation.answer, document, name, atom.predicate.arity == 2)
+        return explain_model_atom(engine, atom, explanation.answer)
     if explanation.answer.upper == 0:
         explanation.reasons = WhyNot(engine, query, settings).reasons()
         return explanation
@@ -138,7 +135,7 @@ class _Explainer:
         )
 
     def _steps(self, proof: Proof) -> list[Step]:
-        """The tree, depth first. A helper predicate leaves only its goals, and a repeated atom only its name."""
+        """The tree, depth first. An auxiliary predicate leaves only its goals, and a repeated atom only its name."""
         steps, shown = [], set[int]()
         pending: list[tuple[int, int | str]] = [(0, self._goal)]
         while pending:
@@ -177,10 +174,10 @@ class _Explainer:
                 goals.append("nothing inhibits it")
             else:
                 given = ", ".join(f"{v.shown} = {spell(values[v.name])}" for v in variables(goal) if v.shown)
-                has_helper = any(atom.predicate.role for own, atom in source.calls() if own is goal)
+                has_auxiliary = any(atom.predicate.role for call, atom in source.calls() if call is goal)
                 goals.append(
                     f"{goal.place.text}{', with ' * bool(given)}{given}"
-                    if has_helper
+                    if has_auxiliary
                     else text_of(filled(goal, values))
                 )
         return goals

@@ -60,15 +60,15 @@ class Calculator:
         match test.reads:
             case "ranks":
                 codes = np.concatenate([self.codes(side, batch, place) for side in sides])
-                return test.holds(*self.constants.ranks(codes)[0].reshape(test.arity, -1))
+                return test(*self.constants.ranks(codes)[0].reshape(test.arity, -1))
             case "constants" if plain or any(map(_selects, sides)):
-                return test.holds(*[self.codes(side, batch, place) for side in sides])
+                return test(*[self.codes(side, batch, place) for side in sides])
             case "constants":
-                return test.holds(*[self._comparand(side, batch, place) for side in sides])
+                return test(*[self._comparand(side, batch, place) for side in sides])
             case "alike" if plain:
                 left, right = batch.operands(self.operands(sides))
-                return test.holds(*self._comparable(left, right, place))
-        return test.holds(*[self.numbers(side, batch, place) for side in sides])
+                return test(*self._comparable(left, right, place))
+        return test(*[self.numbers(side, batch, place) for side in sides])
 
     def assign(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
         if goal.operator == "between":

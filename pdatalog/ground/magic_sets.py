@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Set
 from typing import NamedTuple
 
-from pdatalog.language.rule_set import PARTIAL, RuleSet
+from pdatalog.language.builtins import PARTIAL
+from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, atom_of, auxiliary_atom, bound_by, pattern_of
 from pdatalog.language.syntax import (
     Atom,

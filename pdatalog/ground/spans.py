@@ -123,7 +123,7 @@ class SpanCalculator(Calculator):
             same |= np.equal(*batch.operands(self.operands(goal.arguments))) & (kinds != Kind.MANY)
         less, equal, greater = (a < d) & ~same, (a <= d) & (c <= b), (c < b) & ~same
         outcomes = np.array([less, equal, greater])
-        wanted = TESTS[operator].holds(np.array([-1, 0, 1]), 0)
+        wanted = TESTS[operator](np.array([-1, 0, 1]), 0)
         holds = ~outcomes[~wanted].any(axis=0) if side == "sure" else outcomes[wanted].any(axis=0)
         plain = Builtin(operator, goal.arguments, goal.place)
         return _where_exact(kinds, holds, batch, lambda rows: self.test(plain, rows))

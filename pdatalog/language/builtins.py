@@ -40,6 +40,9 @@ class Test(NamedTuple):
     # Its modes: each of these arguments may be unbound if all the others are bound.
     binds: tuple[int, ...] = ()
 
+    def __call__(self, *columns: Any) -> Any:
+        return self.holds(*columns)
+
 
 def _divide(left: Number, right: Number) -> Number:
     return left // right if left % right == 0 else left / right
