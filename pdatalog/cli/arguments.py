@@ -2,6 +2,7 @@
 
 import argparse
 from typing import Any
+lazy from importlib.metadata import version
 
 from pdatalog.results.writers import FORMATS
 
@@ -16,8 +17,6 @@ def _assignment(text: str) -> tuple[str, float]:
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
-        from importlib.metadata import version
-
         print("pdatalog", version("pdatalog"))
         parser.exit()
 
@@ -28,9 +27,9 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def add_command(name: str, summary: str, files: str | None = "+") -> Any:
-        own = commands.add_parser(name, help=summary, description=summary)
-        own.set_defaults(command=name)
-        add = own.add_argument
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(command=name)
+        add = command.add_argument
         if files:
             add("files", nargs=files, metavar="FILE", help="a program, a shipped one's name, or - for standard input")
             add("--facts", metavar="DIR", help="the folder with the tables of the @input directives")

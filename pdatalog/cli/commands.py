@@ -3,11 +3,13 @@
 from functools import cache
 from typing import Any
 
+lazy from pyparsing import Empty, Opt, ParseException, QuotedString, Regex, Suppress, common, one_of
+
 from pdatalog import UsageError
+from pdatalog.api.options import QUERY_OPTIONS
 from pdatalog.common.errors import suggestion
 
 MODES = ("table", "csv", "tsv", "jsonl")
-OPTIONS = ("method", "tolerance", "seed", "budget", "min_probability", "top")
 # Each command's arguments and purpose.
 COMMANDS = {
     "help": ("", "list these commands"),
@@ -18,7 +20,7 @@ COMMANDS = {
     "tables": ("", "list the predicates"),
     "retract": ("WHAT", "remove a statement, the facts that match an atom, or all of NAME/ARITY"),
     "undo": ("", "take back the last change"),
-    "set": ("[NAME VALUE]", f"set a parameter or one of {', '.join(OPTIONS)}; or list them"),
+    "set": ("[NAME VALUE]", f"set a parameter or one of {', '.join(QUERY_OPTIONS)}; or list them"),
     "why": ("GOAL", "explain an answer, or why there is none"),
     "formula": ("GOAL", "give its probability as a formula in the parameters"),
     "plan": ("GOAL", "say what answering it would take"),
@@ -29,8 +31,6 @@ COMMANDS = {
 
 
 def parse_command(line: str) -> tuple[str, list[Any]]:
-    from pyparsing import ParseException
-
     name, *rest = line.strip()[1:].split(None, 1) or [""]
     if name not in COMMANDS:
         raise UsageError(f"there is no command `.{name}`", hint=suggestion(name, COMMANDS) or "`.help` lists them")
@@ -45,8 +45,6 @@ def parse_command(line: str) -> tuple[str, list[Any]]:
 @cache
 def grammars() -> dict[str, Any]:
     """By the way that the help shows the arguments."""
-    from pyparsing import Empty, Opt, QuotedString, Regex, Suppress, common, one_of
-
     quoted = [QuotedString(quote, convert_whitespace_escapes=False) for quote in "\"'"]
     path, name, text = quoted[0] | quoted[1] | Regex(r"\S+"), Regex(r"\w+"), Regex(r"(?s).+")
     return {

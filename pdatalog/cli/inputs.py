@@ -81,6 +81,10 @@ def completed(text: str) -> str:
     return text.rstrip() + ("." if _code(f"{text.rstrip()}.").endswith(".") else "\n.")
 
 
+def comments_in(text: str) -> set[str]:
+    return {match[1].strip() for match in _IGNORED.finditer(text) if match[1]}
+
+
 def _as_word(code: str) -> str | None:
     return _WORDS.get(code.removesuffix("()").lower())
 

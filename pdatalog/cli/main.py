@@ -1,24 +1,23 @@
 """The `pdatalog` command."""
 
 import argparse
-import gc
 import os
-import signal
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 import pdatalog
-from pdatalog.cli import classifying
+from pdatalog.api.options import QUERY_OPTIONS
+from pdatalog.cli import classifying, process
 from pdatalog.cli.arguments import parser
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.cli.process import reuse_freed_memory, watch_memory
-from pdatalog.common.errors import out_of_memory, printable, suggestion, within_limits
-from pdatalog.common.files import check_input, remove_unfinished, writing_later
+from pdatalog.cli.process import Status
+from pdatalog.common.errors import printable, suggestion, within_limits
+from pdatalog.common.files import check_input, writing_later
 from pdatalog.results.writers import format_for
-
-_FAULT, _USAGE, _OVER_BUDGET, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 3, 130, 141, 143
+lazy from pdatalog.cli.repl import converse
+lazy from pdatalog.cli.shell import Shell
 
 
 def run_command(arguments: Sequence[str] | None = None) -> int:
@@ -38,38 +37,25 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except pdatalog.Error as error:
         console.report(error)
-        statuses = {pdatalog.UsageError: _USAGE, pdatalog.BudgetError: _OVER_BUDGET}
-        return statuses.get(type(error), _FAULT)
+        statuses = {pdatalog.UsageError: Status.USAGE, pdatalog.BudgetError: Status.OVER_BUDGET}
+        return statuses.get(type(error), Status.FAULT)
     except KeyboardInterrupt:
         console.say("interrupted")
-        return _INTERRUPTED
+        return Status.INTERRUPTED
     except BrokenPipeError:
-        return _PIPE_CLOSED
+        return Status.PIPE_CLOSED
     except OSError as fault:
         console.say(f"error: {fault.strerror}")
-        return _FAULT
+        return Status.FAULT
     return status
 
 
 def main() -> None:
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # Our many small objects live to the end, so frequent collections would only walk them again and again.
-    gc.set_threshold(1_000_000)
-    signal.signal(signal.SIGTERM, lambda *_: _leave(_TERMINATED))
-    reuse_freed_memory()
-    watch_memory(lambda: _leave(_OVER_BUDGET, f"error: {out_of_memory()}"))
+    process.prepare()
     try:
-        _leave(run_command())
+        process.leave(run_command())
     except Exception as fault:
-        _leave(_FAULT, unforeseen(fault))
-
-
-def _leave(status: int, message: str | None = None) -> None:
-    """Without waiting for worker threads, or freeing a large heap object by object."""
-    remove_unfinished()
-    with suppress(OSError):
-        print(message or "", end="\n" * bool(message), file=sys.stderr, flush=True)
-    os._exit(status)
+        process.leave(Status.FAULT, unforeseen(fault))
 
 
 def _read_elsewhere(options: argparse.Namespace) -> list[str]:
@@ -135,9 +121,6 @@ def _learn(options: argparse.Namespace, console: Console) -> int:
 
 
 def _repl(options: argparse.Namespace, console: Console) -> int:
-    from pdatalog.cli.repl import converse
-    from pdatalog.cli.shell import Shell
-
     return converse(Shell(options.files, options.facts, dict(options.set), console))
 
 
@@ -146,8 +129,7 @@ def _load(options: argparse.Namespace) -> pdatalog.Program:
 
 
 def _chosen(options: argparse.Namespace) -> Any:
-    names = ("method", "tolerance", "seed", "budget", "min_probability", "top", "client")
-    return {name: getattr(options, name) for name in names if name in options}
+    return {name: getattr(options, name) for name in (*QUERY_OPTIONS, "client") if name in options}
 
 
 def _check(options: argparse.Namespace, console: Console) -> int:
@@ -157,7 +139,7 @@ def _check(options: argparse.Namespace, console: Console) -> int:
     warnings = sum(isinstance(finding, pdatalog.ProgramWarning) for finding in findings)
     errors = len(findings) - warnings
     console.say(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}")
-    return _FAULT if errors else 0
+    return Status.FAULT if errors else 0
 
 
 def _programs(options: argparse.Namespace, _: Console) -> int:

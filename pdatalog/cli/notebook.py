@@ -3,14 +3,14 @@
 import sys
 from typing import Any
 
+lazy from IPython.display import display
+
 from pdatalog.api.program import Program
 from pdatalog.cli.inputs import completed, inputs_of
 from pdatalog.common.errors import Error
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from IPython.display import display
-
     def pdatalog(line: str, cell: str) -> None:
         """Run the cell as a program. `%%pdatalog NAME` also leaves the program in that variable."""
         # A program of its own, because running a cell again must not state its events twice.

@@ -8,6 +8,7 @@ import pdatalog
 from pdatalog.cli.commands import grammars
 from pdatalog.cli.inputs import inputs_of, meant
 from pdatalog.cli.shell import Shell
+lazy from pdatalog.cli.prompt import new_session
 
 
 def converse(shell: Shell) -> int:
@@ -29,8 +30,6 @@ def _piped() -> Iterator[str]:
 
 
 def _typed(shell: Shell) -> Iterator[str]:
-    from pdatalog.cli.prompt import new_session
-
     session = new_session(shell)
     print("pdatalog: state facts and rules with a full stop, ask as in `?- path(a, X)`, or type help")
     warming = threading.Thread(target=_warm_up, daemon=True)
@@ -46,7 +45,4 @@ def _typed(shell: Shell) -> Iterator[str]:
 def _warm_up() -> None:
     """Loads, while the user types, what the first answer would otherwise wait for."""
     pdatalog.Program("0.5 a. b :- a.").query("b")
-    import rich.console
-    import rich.table  # noqa: F401
-
     grammars()

@@ -1,24 +1,30 @@
 """What the shell does with each input."""
 
+import os
 import re
 import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from copy import copy
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pdatalog
-from pdatalog.cli import display
-from pdatalog.cli.commands import COMMANDS, OPTIONS, parse_command
+from pdatalog.api.options import QUERY_OPTIONS
+from pdatalog.cli.commands import COMMANDS, parse_command
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.cli.inputs import is_command, reads_as_goal
+from pdatalog.cli.inputs import comments_in, is_command, reads_as_goal
 from pdatalog.common.errors import printable
+from pdatalog.common.values import spell
+from pdatalog.results.writers import aligned
 
-Change = Callable[[pdatalog.Program], object]
+type Change = Callable[[pdatalog.Program], object]
 
+# Inputs: each keeps a program alive.
 _MOST_UNDONE = 200
-_LONGEST_ECHO = 70
+# Characters and rows, to fit a line and a screen.
+_LONGEST_ECHO, _MOST_ROWS = 70, 40
 
 
 class _State(NamedTuple):
@@ -48,6 +54,7 @@ class Shell:
 
     def handle(self, text: str) -> None:
         started, before, revision = time.perf_counter(), self._state(), self.revision
+        self._console.start_job()
         try:
             if is_command(text):
                 name, arguments = parse_command(text)
@@ -68,6 +75,7 @@ class Shell:
             self._console.say(unforeseen(fault))
         if text.split() != [".undo"] and (self.revision != revision or before[2:] != self._state()[2:]):
             self._history.append((_brief(text), before))
+        self._console.clear()
         sys.stdout.flush()
         if self._timed and text.strip():
             self._console.say(f"{1000 * (time.perf_counter() - started):.1f} ms")
@@ -109,7 +117,8 @@ class Shell:
     def _show(self, tables: list[pdatalog.Answers]) -> None:
         self._console.clear()
         if self._format == "table" and sys.stdout.isatty():
-            display.show_answers(tables)
+            for number, answers in enumerate(tables):
+                self._say(*[""] * bool(number), *_first_rows(answers))
         elif tables:
             pdatalog.write_answers(tables, sys.stdout, self._format)
 
@@ -136,6 +145,11 @@ class Shell:
         self.revision += 1
 
     def _save(self, path: str) -> None:
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            comments = comments_in(Path(path).read_text(encoding="utf-8", errors="replace"))
+            if comments and not comments <= comments_in("\n".join(self.program.statements)):
+                hint = "save under another name; nothing was changed"
+                raise pdatalog.UsageError(f"saving over {path} would lose its comments", hint=hint)
         self.program.save(path)
 
     def _rules(self, name: str = "") -> None:
@@ -152,7 +166,7 @@ class Shell:
             ]
             for name, arity, facts, rules, is_uncertain in self.program.predicates()
         ]
-        display.show_table(["predicate", "facts", "rules", ""], rows)
+        self._say(*aligned(["predicate", "facts", "rules", ""], rows))
 
     def _retract(self, pattern: str) -> None:
         if count := self.program.retract(pattern):
@@ -169,9 +183,9 @@ class Shell:
 
     def _set(self, name: str = "", value: Any = None) -> None:
         if not name:
-            settings = {**dict.fromkeys(OPTIONS, "default"), **self._options, **self.program.params}
+            settings = {**dict.fromkeys(QUERY_OPTIONS, "default"), **self._options, **self.program.params}
             self._say(*(f"{key} = {setting}" for key, setting in settings.items()))
-        elif name in OPTIONS and name not in self.program.params:
+        elif name in QUERY_OPTIONS and name not in self.program.params:
             options = {key: setting for key, setting in {**self._options, name: value}.items() if setting != "default"}
             self.program.execute("", **options)
             self._options = options
@@ -195,6 +209,18 @@ class Shell:
 
     def _quit(self) -> None:
         self.finished = True
+
+
+def _first_rows(answers: pdatalog.Answers) -> list[str]:
+    if not answers:
+        return [printable(f"no answers to {answers.query}")]
+    header = [*(answers.variables or ["answer"]), "probability", *([] if answers.is_exact else ["interval", "method"])]
+    rows = [
+        [*(list(map(spell, bindings.values())) or [text]), f"{chance:.10g}", f"[{lower:.4g}, {upper:.4g}]", method]
+        for text, bindings, chance, lower, upper, method in answers[:_MOST_ROWS]
+    ]
+    lines = aligned(header, [row[: len(header)] for row in rows])
+    return lines + [f"and {len(answers) - _MOST_ROWS:,} more; `.mode tsv` prints all"] * (len(answers) > _MOST_ROWS)
 
 
 def _brief(text: str) -> str:

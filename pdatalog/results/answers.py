@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
+lazy import html
 
 import numpy as np
 
@@ -10,10 +11,16 @@ from pdatalog.common.errors import UsageError, optional_module, printable, sugge
 from pdatalog.common.probabilities import METHOD_NAMES, Probabilities, rounded
 from pdatalog.common.values import Value, in_standard_order, plain, spell
 
+# Distinct probabilities: up to here a binary search stays in the cache, and beats a second sort.
 _FEW_DISTINCT = 20_000
+# Enough to spread numpy's cost for each call, while the text of a block stays small.
 _ROWS_PER_BLOCK = 50_000
-_ROWS_SHOWN = 10
-_ROWS_IN_A_NOTEBOOK = 50
+# What fits a screen.
+_ROWS_SHOWN, _ROWS_IN_A_NOTEBOOK = 10, 50
+
+
+def blocks(size: int, rows: int = _ROWS_PER_BLOCK) -> Iterator[slice]:
+    return (slice(start, min(start + rows, size)) for start in range(0, size, rows))
 
 
 class Answer(NamedTuple):
@@ -91,12 +98,9 @@ class Answers(Sequence[Answer]):
         """The goal with its variables filled in, for each answer, in blocks."""
         spelled = {name: binding.mapped(spell) for name, binding in self.bindings.items()}
         pattern = "%s".join(text.replace("%", "%%") for text in self.template[::2])
-        for block in self.blocks():
+        for block in blocks(len(self)):
             columns = [spelled[name].take(self.bindings[name].codes[block]).tolist() for name in self.template[1::2]]
             yield list(map(pattern.__mod__, zip(*columns))) if columns else [self.query] * len(self)
-
-    def blocks(self) -> Iterator[slice]:
-        return (slice(start, start + _ROWS_PER_BLOCK) for start in range(0, len(self), _ROWS_PER_BLOCK))
 
     def to_pandas(self) -> Any:
         pandas = optional_module("pandas", "pandas", "`to_pandas`")
@@ -110,8 +114,8 @@ class Answers(Sequence[Answer]):
     def __iter__(self) -> Iterator[Answer]:
         names = self.variables
         values = [(binding.mapped(lambda value: value), binding.codes) for binding in self.bindings.values()]
-        for block, texts in zip(self.blocks(), self.texts()):
-            rows = zip(*[own.take(codes[block]).tolist() for own, codes in values]) if names else [()] * len(texts)
+        for block, texts in zip(blocks(len(self)), self.texts()):
+            rows = zip(*[items.take(codes[block]).tolist() for items, codes in values]) if names else [()] * len(texts)
             chances = [column[block].tolist() for column in (self.probabilities, self.lower, self.upper)]
             methods = map(METHOD_NAMES.__getitem__, self._methods[block].tolist())
             yield from map(Answer, texts, [dict(zip(names, row)) for row in rows], *chances, methods)
@@ -128,8 +132,6 @@ class Answers(Sequence[Answer]):
         return Answers(self.template, bindings, self.result.take(index))
 
     def _repr_html_(self) -> str:
-        import html
-
         names = [*self.variables, "probability", *([] if self.is_exact else ["lower", "upper", "method"])]
         lines = ["<tr>" + "".join(f"<th>{html.escape(name)}</th>" for name in names) + "</tr>"]
         for each in self[:_ROWS_IN_A_NOTEBOOK]:
@@ -156,7 +158,7 @@ def merged(parts: list[Answers]) -> Answers:
     numberings = {name: Numbering[Value]() for name in parts[0].bindings}
     for name, numbering in numberings.items():
         numbering(in_standard_order({value for part in parts for value in part.bindings[name].values}))
-    bindings = {name: Binding(np.empty(size, np.int32), own.items) for name, own in numberings.items()}
+    bindings = {name: Binding(np.empty(size, np.int32), numbering.items) for name, numbering in numberings.items()}
     certain = exact and all(part.probabilities.min(initial=1) == 1 for part in parts)
     chances = np.broadcast_to(1.0, size) if certain else np.empty(size)
     lower, upper = (chances, chances) if exact else np.empty((2, size))
@@ -166,8 +168,8 @@ def merged(parts: list[Answers]) -> Answers:
         rows, size = slice(size - len(part), size), size - len(part)
         for name, (codes, values) in part.bindings.items():
             bindings[name].codes[rows] = numberings[name](values)[codes]
-        for column, own in zip(result[: 0 if certain else 1 if exact else None], part.result):
-            column[rows] = own
+        for column, piece in zip(result[: 0 if certain else 1 if exact else None], part.result):
+            column[rows] = piece
     return Answers(template, bindings, result)
 
 
@@ -188,7 +190,7 @@ def ranked(parts: Iterable[Answers], top: int | None) -> Answers:
         probability, (_, lower, upper, method) = descending.take(ranks), (column.take(order) for column in result)
         lower = np.where(method, np.minimum(lower, probability).clip(0), probability)
         result = Probabilities(probability, lower, np.where(method, upper.clip(probability, 1), probability), method)
-    ordered = {name: Binding(codes, own.values) for (name, own), codes in zip(bindings.items(), columns)}
+    ordered = {name: Binding(codes, old.values) for (name, old), codes in zip(bindings.items(), columns)}
     answers = Answers(template, ordered, result)
     for column in (*result, *columns):
         column.flags.writeable = False

@@ -1,20 +1,27 @@
-"""Answers as Parquet: one file, or a folder of parts that read as one table."""
+"""Tables as Parquet: one file, or a folder of parts that read as one table."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy import pyarrow
+lazy import pyarrow.compute
+lazy import pyarrow.parquet
+
 from pdatalog.common.files import replacing_folder
-from pdatalog.common.probabilities import METHOD_NAMES
 from pdatalog.common.values import Value, canonical, spell
 from pdatalog.data.columns import SPELLED
 from pdatalog.data.frames import TYPES_KEY
-from pdatalog.results.answers import Answers
+from pdatalog.results.answers import Answers, Binding, blocks
+from pdatalog.results.tables import MEASURES, Column, Table, size_of, table_of
 
-MEASURES = ["probability", "lower", "upper", "method"]
+# A column's type for our reader, if it holds constants, and for Arrow.
+type Storage = tuple[str | None, str]
+
 # Narrow enough to tell our parts from those of Spark and Arrow.
 _PARTS = f"part-{'[0-9]' * 6}.parquet"
+# Groups this large compress well, and one group's texts still take little memory.
 _ROWS_PER_GROUP = 1 << 18
 
 
@@ -23,47 +30,35 @@ class Written(NamedTuple):
     estimates: int
 
 
-def write_file(tables: Sequence[Answers], path: Path) -> dict[str, tuple[str, str]]:
-    """Returns the type of each variable's column."""
-    import pyarrow
-    import pyarrow.parquet
-
-    names = dict.fromkeys(name for answers in tables for name in answers.variables)
-    types = {
-        name: stored_as([v for own in tables if name in own.bindings for v in own.bindings[name].values])
-        for name in names
-    }
-    schema, methods = _schema(types), pyarrow.array(METHOD_NAMES)
-    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=[*names, *MEASURES]) as writer:
-        for answers in tables:
-            stored = {name: arrow_values(own.values, *types[name]) for name, own in answers.bindings.items()}
-            spelled = {name: arrow_values(own.values, SPELLED, "string") for name, own in answers.bindings.items()}
-            for start in range(0, len(answers), _ROWS_PER_GROUP):
-                rows = slice(start, start + _ROWS_PER_GROUP)
-                *chances, method = answers.result.take(rows)
-                codes = {name: own.codes[rows] for name, own in answers.bindings.items()}
-                pieces = [spelled[each].take(codes[each]) if i % 2 else each for i, each in enumerate(answers.template)]
-                columns = [stored[name].take(codes[name]) if name in stored else [None] * len(method) for name in names]
-                table = [_joined(pieces, len(method)), *columns, *chances, methods.take(method)]
-                writer.write_batch(pyarrow.record_batch(table, schema=schema))
+def write_file(tables: Sequence[Table], path: Path) -> dict[str, Storage]:
+    """The tables have the same columns. Returns how each is stored."""
+    types = {name: _storage([table[name] for table in tables]) for name in tables[0]}
+    schema, repetitive = _schema(types), [name for name in types if not isinstance(tables[0][name], Answers)]
+    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=repetitive) as writer:
+        for table in tables:
+            columns = [_slicer(column, types[name]) for name, column in table.items()]
+            for rows in blocks(size_of(table), _ROWS_PER_GROUP):
+                writer.write_batch(pyarrow.record_batch([column(rows) for column in columns], schema=schema))
     return types
 
 
 def write_parts(folder: Path, queries: Iterable[Iterable[Answers]]) -> Written:
     """The folder is replaced only when it is complete."""
-    files: dict[Path, dict[str, tuple[str, str]]] = {}
+    files: dict[Path, dict[str, Storage]] = {}
     samples: dict[str, list[Value]] = {}
     written = Written(0, 0)
     with replacing_folder(folder, _PARTS) as partial:
         for answers in (part for parts in queries for part in parts):
             path = partial / f"part-{len(files):06}.parquet"
-            files[path] = write_file([answers], path)
+            files[path] = write_file([table_of(answers)], path)
             for name, (_, values) in answers.bindings.items():
                 samples[name] = _telling([*samples.get(name, ()), *values])
             written = Written(written.answers + len(answers), written.estimates + answers.estimates)
-        common = {name: stored_as(values) for name, values in samples.items()}
-        for path in (path for path, types in files.items() if types != common):
-            _retype(path, files[path], common)
+        for path, types in files.items():
+            names = ("answer", *samples, *MEASURES)
+            common = {name: _stored_as(samples[name]) if name in samples else types[name] for name in names}
+            if types != common:
+                _retype(path, types, common)
     return written
 
 
@@ -73,47 +68,56 @@ def _telling(values: list[Value]) -> list[Value]:
     return [*{type(value): value for value in values}.values(), *sorted(whole, key=abs)[-1:]]
 
 
-def _retype(path: Path, own: Mapping[str, tuple[str, str]], common: Mapping[str, tuple[str, str]]) -> None:
+def _retype(path: Path, present: dict[str, Storage], common: dict[str, Storage]) -> None:
     """A part need not have had every variable, nor every kind of constant."""
-    import pyarrow
-    import pyarrow.parquet
-
     table = pyarrow.parquet.read_table(path)
     columns = dict(zip(table.column_names, table.columns))
-    for name, types in common.items():
-        if name not in own:
-            columns[name] = pyarrow.nulls(len(table), types[1])
-        elif own[name] != types:
-            columns[name] = arrow_values(
-                [v if isinstance(v, str) else canonical(v) for v in table[name].to_pylist()], *types
+    for name, storage in common.items():
+        if name not in present:
+            columns[name] = pyarrow.nulls(len(table), storage[1])
+        elif present[name] != storage:
+            columns[name] = _array(
+                [v if isinstance(v, str) else canonical(v) for v in table[name].to_pylist()], storage
             )
     pyarrow.parquet.write_table(pyarrow.table(columns, _schema(common)), path)
 
 
-def _schema(types: Mapping[str, tuple[str, str]]) -> Any:
-    import pyarrow
-
-    fields = [("answer", "string"), *((name, own[1]) for name, own in types.items())]
-    kinds = {name: own[0] for name, own in types.items()}
-    return pyarrow.schema([*fields, *zip(MEASURES, ["float64"] * 3 + ["string"])], {TYPES_KEY: json.dumps(kinds)})
+def _schema(types: dict[str, Storage]) -> Any:
+    kinds = {name: kind for name, (kind, _) in types.items() if kind}
+    return pyarrow.schema([(name, arrow) for name, (_, arrow) in types.items()], {TYPES_KEY: json.dumps(kinds)})
 
 
-def _joined(pieces: list[Any], size: int) -> Any:
-    if len(pieces) == 1:
-        return pieces * size
-    import pyarrow.compute
+def _slicer(column: Column, storage: Storage) -> Callable[[slice], Any]:
+    """Gives some of its rows to Arrow."""
+    if isinstance(column, Binding):
+        values = _array(column.values, storage)
+        return lambda rows: values.take(column.codes[rows])
+    if column is None:
+        return lambda rows: pyarrow.nulls(rows.stop - rows.start, storage[1])
+    if not isinstance(column, Answers):
+        return lambda rows: pyarrow.array(column[rows], from_pandas=True)
+    if not column.bindings:
+        return lambda rows: [column.query] * len(column)
+    spelled = {name: _slicer(binding, (SPELLED, "string")) for name, binding in column.bindings.items()}
+    return lambda rows: pyarrow.compute.binary_join_element_wise(
+        *[spelled[piece](rows) if i % 2 else piece for i, piece in enumerate(column.template)], ""
+    )
 
-    return pyarrow.compute.binary_join_element_wise(*pieces, "")
 
-
-def arrow_values(values: list[Value], kind: str, arrow_type: Any) -> Any:
-    import pyarrow
-
+def _array(values: list[Value], storage: Storage) -> Any:
+    kind, arrow_type = storage
     return pyarrow.array(list(map(spell, values)) if kind == SPELLED else values, arrow_type)
 
 
-def stored_as(values: list[Value]) -> tuple[str, str]:
-    """A column's type for our reader and for Arrow. Mixed values are spelled as in a program."""
+def _storage(pieces: list[Column]) -> Storage:
+    first = pieces[0]
+    if first is None or isinstance(first, Binding):
+        return _stored_as([value for piece in pieces if isinstance(piece, Binding) for value in piece.values])
+    return None, "string" if isinstance(first, Answers) else first.dtype.name
+
+
+def _stored_as(values: list[Value]) -> Storage:
+    """Mixed values are spelled as in a program."""
     numbers = [value for value in values if not isinstance(value, str)]
     if not numbers:
         return "text", "string"

@@ -1,57 +1,65 @@
-"""Writing answers as a table for the terminal, CSV, TSV, JSON lines or Parquet."""
+"""One writer for each format: a table for people, CSV, TSV, JSON lines and Parquet."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
+lazy import json
 
-import numpy as np
-
-from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, printable
 from pdatalog.common.files import replacing
 from pdatalog.common.log import notices
 from pdatalog.common.values import Value, plain
-from pdatalog.results.answers import Answers
-from pdatalog.results.parquet import MEASURES, write_file
+from pdatalog.results.answers import Answers, blocks
+from pdatalog.results.tables import MEASURES, NO_ANSWERS, Table, numbers_as_text, rows_as_text, table_of
+lazy from pdatalog.results.parquet import write_file
+
+type Destination = str | os.PathLike[str] | IO[str]
+# In blocks, without their line breaks.
+type Lines = Iterator[list[str]]
 
 FORMATS = ("table", "csv", "tsv", "jsonl", "parquet")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEEDS_QUOTES = {",": re.compile(r'[",\n\r]'), "\t": re.compile(r'^"')}
 # Line breaks and tabs, which a CSV field holds and which do a terminal no harm.
 _LAYOUT = re.compile(r"(\r?\n|\t)")
+# Characters: one long text should not push every other row off the screen.
 _WIDEST_PADDING = 100
 
 
-def write_answers(
-    answers: Answers | Sequence[Answers], destination: str | os.PathLike[str] | IO[str], format: str | None = None
-) -> None:
+def write_answers(answers: Answers | Sequence[Answers], destination: Destination, format: str | None = None) -> None:
     """Write to a stream, or to a file that is replaced only once complete. Its name implies the format."""
-    tables = [answers] if isinstance(answers, Answers) else list(answers)
-    format = format_for(destination if isinstance(destination, (str, os.PathLike)) else None, format)
-    write_to(destination, format, partial(_lines, tables), partial(write_file, tables))
+    queries = [answers] if isinstance(answers, Answers) else list(answers)
+    variables = list(dict.fromkeys(name for each in queries for name in each.variables))
+    # Without a query there is still a header.
+    tables = [table_of(each, variables) for each in queries] or [NO_ANSWERS]
+    write_tables(tables, destination, format, _listing(queries))
 
 
-def write_to(
-    destination: str | os.PathLike[str] | IO[str],
-    format: str,
-    lines: Callable[[str, bool], Iterator[list[str]]],
-    write_parquet: Callable[[Path], object],
-) -> None:
-    """`lines` gives them in blocks, for a format and for a terminal or not."""
+def write_tables(tables: Sequence[Table], destination: Destination, format: str | None, for_people: Lines) -> None:
+    """The tables have the same columns. `for_people` is what the format `table` writes."""
+
+    def write_text(stream: IO[str]) -> None:
+        if format == "table":
+            lines = for_people
+        elif format == "jsonl":
+            lines = (block for table in tables for block in _json_lines(table))
+        else:
+            lines = _Delimited("," if format == "csv" else "\t", stream.isatty()).lines(tables)
+        stream.writelines("\n".join(block) + "\n" for block in lines)
+
     if not isinstance(destination, (str, os.PathLike)):
-        destination.writelines("\n".join(block) + "\n" for block in lines(format, destination.isatty()))
+        format = format_for(None, format)
+        write_text(destination)
         return
+    format = format_for(destination, format)
     with replacing(Path(destination)) as path:
         if format == "parquet":
-            write_parquet(path)
+            write_file(tables, path)
         else:
             with path.open("w", encoding="utf-8", newline="") as stream:
-                write_to(stream, format, lines, write_parquet)
+                write_text(stream)
 
 
 def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
@@ -65,77 +73,57 @@ def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
     return format
 
 
-def _lines(tables: list[Answers], format: str, for_terminal: bool) -> Iterator[list[str]]:
-    if format == "table":
-        return (block for number, table in enumerate(tables) for block in _table(table, number, tables))
-    if format == "jsonl":
-        return (block for table in tables for block in _jsonl(table))
-    return _delimited(tables, Delimited(format, for_terminal))
+def aligned(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [list(map(printable, row)) for row in (header, *rows)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines)]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
-def numbers_as_text(column: Array, show: Callable[[float], str] = repr) -> list[str]:
-    distinct, positions = np.unique(column, return_inverse=True)
-    return np.array(list(map(show, distinct.tolist())), object).take(positions).tolist()
+def _listing(queries: Sequence[Answers]) -> Lines:
+    """Each answer beside its probability, without a header."""
+    for number, answers in enumerate(queries):
+        if number and (answers.variables or queries[number - 1].variables):
+            yield [""]
+        if not answers:
+            yield [printable(f"no answers to {answers.query}")]
+        width = 0
+        for block, texts in zip(blocks(len(answers)), answers.texts()):
+            if not "".join(texts).isprintable():
+                texts = list(map(printable, texts))
+            width = width or min(max(map(len, texts)), _WIDEST_PADDING)
+            chances = numbers_as_text(answers.probabilities[block], "{:.10g}".format)
+            if not answers.is_exact:
+                chances = [
+                    chance if method == "exact" else f"{estimate:.4g}  [{lower:.4g}, {upper:.4g}] {method}"
+                    for chance, (_, _, estimate, lower, upper, method) in zip(chances, answers[block])
+                ]
+            yield list(map(f"%-{width}s  %s".__mod__, zip(texts, chances)))
 
 
-def _columns(answers: Answers, show: Callable[[Value], str]) -> Iterator[tuple[list[str], dict[str, list[str]]]]:
-    """In blocks: the answers' texts, and the other columns by name."""
-    shown = {name: binding.mapped(show) for name, binding in answers.bindings.items()}
-    methods, exact = answers.methods, answers.is_exact
-    for block, texts in zip(answers.blocks(), answers.texts()):
-        columns = {name: shown[name].take(binding.codes[block]).tolist() for name, binding in answers.bindings.items()}
-        columns["probability"] = columns["lower"] = columns["upper"] = numbers_as_text(answers.probabilities[block])
-        if not exact:
-            columns["lower"], columns["upper"] = (
-                numbers_as_text(answers.lower[block]),
-                numbers_as_text(answers.upper[block]),
-            )
-        columns["method"] = methods[block].tolist()
-        yield texts, columns
+def _json_lines(table: Table) -> Lines:
+    """Filling in a pattern converts each distinct value once, where `json.dumps` would do so in every row."""
+    if isinstance(answers := table.get("answer"), Answers):
+        table = table_of(answers)
+    members = [f"{json.dumps(name)}: %s" for name in table]
+    if isinstance(answers, Answers):
+        variables = slice(1, -len(MEASURES))
+        members[variables] = ['"bindings": {' + ", ".join(members[variables]) + "}"]
+    pattern, quoted = "{" + ", ".join(members) + "}", json.encoder.encode_basestring_ascii
+    for rows in rows_as_text(table, lambda v: quoted(v) if isinstance(v, str) else json.dumps(v), missing="null"):
+        yield list(map(pattern.__mod__, rows))
 
 
-def _table(answers: Answers, number: int, tables: list[Answers]) -> Iterator[list[str]]:
-    if number and (answers.variables or tables[number - 1].variables):
-        yield [""]
-    if not answers:
-        yield [printable(f"no answers to {answers.query}")]
-    width = 0
-    for block, texts in zip(answers.blocks(), answers.texts()):
-        if not "".join(texts).isprintable():
-            texts = list(map(printable, texts))
-        width = width or min(max(map(len, texts)), _WIDEST_PADDING)
-        chances = numbers_as_text(answers.probabilities[block], "{:.10g}".format)
-        if not answers.is_exact:
-            chances = [
-                chance if method == "exact" else f"{estimate:.4g}  [{lower:.4g}, {upper:.4g}] {method}"
-                for chance, (_, _, estimate, lower, upper, method) in zip(chances, answers[block])
-            ]
-        yield list(map(f"%-{width}s  %s".__mod__, zip(texts, chances)))
+class _Delimited:
+    """Quotes each distinct value once, where `csv.writer` would do so in every row."""
 
-
-def _jsonl(answers: Answers) -> Iterator[list[str]]:
-    bindings = ", ".join(f"{json.dumps(name)}: %s" for name in answers.variables)
-    line = f'{{"answer": %s, "bindings": {{{bindings}}}, "probability": %s, "lower": %s, "upper": %s, "method": "%s"}}'
-    for texts, columns in _columns(answers, json.dumps):
-        yield list(map(line.__mod__, zip(map(json.encoder.encode_basestring_ascii, texts), *columns.values())))
-
-
-def _delimited(tables: list[Answers], delimited: Delimited) -> Iterator[list[str]]:
-    names, joined = [*_variables(tables), *MEASURES], delimited.separator.join
-    yield [joined(["answer", *names])]
-    for answers in tables:
-        for texts, columns in _columns(answers, delimited.cell):
-            cells = [columns.get(name) or repeat("") for name in names]
-            yield list(map(joined, zip(map(delimited.cell, texts), *cells)))
-    delimited.finish()
-
-
-class Delimited:
-    def __init__(self, format: str, for_terminal: bool) -> None:
-        self.separator, self._for_terminal = "," if format == "csv" else "\t", for_terminal
+    def __init__(self, separator: str, for_terminal: bool) -> None:
+        self._separator, self._for_terminal = separator, for_terminal
         self._defused = self._spelled_out = False
 
-    def finish(self) -> None:
+    def lines(self, tables: Sequence[Table]) -> Lines:
+        yield [self._separator.join(tables[0])]
+        for table in tables:
+            yield from (list(map(self._separator.join, rows)) for rows in rows_as_text(table, self._cell))
         if self._defused:
             notices.warning(
                 "text that a spreadsheet would run as a formula got a leading '; jsonl and Parquet are exact"
@@ -143,19 +131,15 @@ class Delimited:
         if self._spelled_out:
             notices.warning("control characters are spelled out, as in \\t or \\x1b; jsonl and Parquet are exact")
 
-    def cell(self, value: Value) -> str:
+    def _cell(self, value: Value) -> str:
         if not isinstance(value, str):
             return plain(value)
         if _FORMULA.match(value):
             value, self._defused = f"'{value}", True
         if not value.isprintable():
             # Also in a file or a pipe, which may well end on a terminal.
-            pieces = [value] if self._for_terminal or self.separator == "\t" else _LAYOUT.split(value)
+            pieces = [value] if self._for_terminal or self._separator == "\t" else _LAYOUT.split(value)
             pieces[::2] = map(printable, pieces[::2])
             if (shown := "".join(pieces)) != value:
                 value, self._spelled_out = shown, True
-        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self.separator].search(value) else value
-
-
-def _variables(tables: list[Answers]) -> list[str]:
-    return list(dict.fromkeys(name for answers in tables for name in answers.variables))
+        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self._separator].search(value) else value

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import pdatalog
+from pdatalog.common.values import spell
 from pdatalog.results import writers
 
 COMMAND = [sys.executable, "-m", "pdatalog"]
@@ -26,7 +27,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def awkward(write):
-    return write("".join(f"0.5 t({pdatalog.values.spell(value)}).\n" for value in AWKWARD) + "?- t(X).")
+    return write("".join(f"0.5 t({spell(value)}).\n" for value in AWKWARD) + "?- t(X).")
 
 
 def test_jsonl(cli, write):
@@ -60,7 +61,7 @@ def test_text_stays_text_in_a_terminal(cli, awkward, write):
 
 @pytest.mark.parametrize("values", [AWKWARD, ["42", "007"], [1, 2**62], [1, 0.5], [2**62 + 1, 0.5], []])
 def test_parquet_reads_back_as_the_same_facts(cli, write, tmp_path, values):
-    text = "t(X) :- fail, X = 1. " + "".join(f"0.25 t({pdatalog.values.spell(value)}).\n" for value in values)
+    text = "t(X) :- fail, X = 1. " + "".join(f"0.25 t({spell(value)}).\n" for value in values)
     assert cli("run", write(text), "-q", "t(X)", "--output", tmp_path / "t.parquet")[0] == 0
     answers = pdatalog.Program("@input t(x) weight probability.", facts=tmp_path).query("t(X)")
     assert {answer.bindings["X"]: answer.probability for answer in answers} == dict.fromkeys(values, 0.25)

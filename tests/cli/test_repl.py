@@ -109,6 +109,13 @@ def test_a_saved_program_gives_the_same_answers(piped, cli, tmp_path):
     assert piped(text)[:2] == cli("run", "all of it.pdl", "-q", "p(X)")[:2] == (0, "p(a)  0.25\n")
 
 
+def test_saving_loses_no_comments(piped, tmp_path):
+    (path := tmp_path / "a.pdl").write_text(text := "% From the survey.\n0.5 a('5%').\n")
+    status, _, err = piped(".load a.pdl\nb.\n.save a.pdl\n.save b.pdl\nc.\n.save b.pdl\n")
+    assert (status, err.count("would lose its comments"), path.read_text()) == (1, 1, text)
+    assert (tmp_path / "b.pdl").read_text() == "0.5 a('5%').\nb.\nc.\n"
+
+
 def test_commands_that_look_inside(piped):
     commands = ".help\n.tables\n.why path(alpha, X)\n.formula path(alpha, beta)\n.plan path(X, Y)\n.set top 1\n.set\n"
     status, out, err = piped(RULES + commands + ".mode jsonl\n.timer on\n?- path(X,Y)\n.quit\n?- oops\n")
