@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from pdatalog import Error
 from pdatalog.cli.commands import COMMANDS
 from pdatalog.language.parser import parse_query
-from pdatalog.language.quoting import QUOTED
+from pdatalog.results.programs import QUOTED_OR_COMMENT
 
-_IGNORED = re.compile(rf"{QUOTED}|(%.*|/\*[\s\S]*?\*/)")
 _UNFINISHED = re.compile(r"(?:[-+*/&,;|=<>:(]|\b(?:not|is|mod))\Z")
 _WORDS = {"help": ".help", "?": ".help", "undo": ".undo", **dict.fromkeys(["exit", ".exit", "quit", "halt"], ".quit")}
 
@@ -81,14 +80,10 @@ def completed(text: str) -> str:
     return text.rstrip() + ("." if _code(f"{text.rstrip()}.").endswith(".") else "\n.")
 
 
-def comments_in(text: str) -> set[str]:
-    return {match[1].strip() for match in _IGNORED.finditer(text) if match[1]}
-
-
 def _as_word(code: str) -> str | None:
     return _WORDS.get(code.removesuffix("()").lower())
 
 
 def _code(text: str) -> str:
     """Without comments, and with a letter for each quoted text."""
-    return _IGNORED.sub(lambda match: " " if match[1] else "q", text).strip()
+    return QUOTED_OR_COMMENT.sub(lambda match: " " if match[1] else "q", text).strip()

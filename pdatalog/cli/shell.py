@@ -14,9 +14,11 @@ import pdatalog
 from pdatalog.api.options import QUERY_OPTIONS
 from pdatalog.cli.commands import COMMANDS, parse_command
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.cli.inputs import comments_in, is_command, reads_as_goal
+from pdatalog.cli.inputs import is_command, reads_as_goal
 from pdatalog.common.errors import printable
 from pdatalog.common.values import spell
+from pdatalog.language.sources import source_of
+from pdatalog.results.programs import comments_in
 from pdatalog.results.writers import aligned
 
 type Change = Callable[[pdatalog.Program], object]
@@ -146,10 +148,11 @@ class Shell:
 
     def _save(self, path: str) -> None:
         if os.path.isfile(path) and os.access(path, os.R_OK):
-            comments = comments_in(Path(path).read_text(encoding="utf-8", errors="replace"))
-            if comments and not comments <= comments_in("\n".join(self.program.statements)):
-                hint = "save under another name; nothing was changed"
-                raise pdatalog.UsageError(f"saving over {path} would lose its comments", hint=hint)
+            old = source_of(Path(path).read_text(encoding="utf-8", errors="replace"), path).text
+            kept = {comment[0].rstrip() for comment in comments_in(self.program.text)}
+            for lost in (comment[0] for comment in comments_in(old) if comment[0].rstrip() not in kept):
+                hint = "`.reload` if the file has changed, or save under another name"
+                raise pdatalog.UsageError(f"saving over {path} would lose its comment `{_brief(lost)}`", hint=hint)
         self.program.save(path)
 
     def _rules(self, name: str = "") -> None:

@@ -1,28 +1,42 @@
 """CSV and TSV files. The declared columns find the header and the separator, so nothing is guessed."""
 
 import csv
-import gzip
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
+lazy import gzip
+
+lazy import pyarrow
+lazy import pyarrow.csv
 
 from pdatalog.common.arrays import Array, Numbering, concatenate
 from pdatalog.common.errors import Cell, DataError, ProgramWarning
-from pdatalog.common.log import progress
+from pdatalog.common.log import progress, report_progress
 from pdatalog.data.columns import Cells, find_column, find_columns, possible_weights, refuse_forgotten_weight, to_facts
 from pdatalog.language.syntax import Column, Facts, Input
+lazy from pdatalog.data.typed import encoded
 
 _SEPARATORS = "\t,;|"
+# Far more than a title and notes take, and soon searched.
 _LINES_BEFORE_A_HEADER = 100
+# Few enough to stay in the cache while each column is taken from them.
 _ROWS_PER_CHUNK = 256
+# About half a million rows.
 _CHUNKS_PER_REPORT = 2048
+# Characters: a cell may hold a whole document.
 _LONGEST_FIELD = 1 << 30
+# A smaller file does not repay the loading of Arrow.
+_BYTES_FOR_ARROW = 1 << 24
 _WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+# A column's distinct cells, and each row's index there.
+type _Encoding = tuple[list[str], Array]
 
 
 class _Layout(NamedTuple):
@@ -45,19 +59,12 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
 
     unread = possible_weights(table, layout.header, layout.positions)
     columns += [Column(layout.header[position], may_be_empty=True) for position in unread]
-    numberings = [Numbering[str]() for _ in columns]
-    parts: list[list[Array]] = [[] for _ in columns]
-    size = 0
-    for rows in _checked_chunks(path, layout):
-        for position, numbering, own in zip(layout.positions, numberings, parts):
-            own.append(numbering(map(itemgetter(position), rows)))
-        for position, numbering in zip(unread, numberings[len(names) :]):
-            numbering(row[position] for row in rows if position < len(row))
-        size += len(rows)
+    encodings = _plain_columns(path, layout, unread) or _any_columns(path, layout, unread)
     cells = [
-        Cells(column.name, _tidied(numbering.items, layout.separator), concatenate(own), *column[1:])
-        for column, numbering, own in zip(columns, numberings, parts)
+        Cells(column.name, _tidied(distinct, layout.separator), codes, *column[1:])
+        for column, (distinct, codes) in zip(columns, encodings)
     ]
+    size = len(cells[0].codes)
     for _ in unread:
         refuse_forgotten_weight(table, cells.pop(), Cell(str(path)))
     for column in cells:
@@ -66,6 +73,54 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
             raise DataError("this cell is empty", locate(row, column.name), "fill it in, or remove the row")
     weight = cells.pop() if table.weight else None
     return to_facts(table.predicate.name, cells, weight, size, locate, table.weight_is_amount)
+
+
+def _any_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encoding]:
+    """The declared columns, and then the `unread` ones, of which only the distinct cells matter."""
+    numberings = [Numbering[str]() for _ in (*layout.positions, *unread)]
+    parts: list[list[Array]] = [[] for _ in numberings]
+    for rows in _checked_chunks(path, layout):
+        for position, numbering, codes in zip(layout.positions, numberings, parts):
+            codes.append(numbering(map(itemgetter(position), rows)))
+        for position, numbering in zip(unread, numberings[len(layout.positions) :]):
+            numbering(row[position] for row in rows if position < len(row))
+    return [(numbering.items, concatenate(codes)) for numbering, codes in zip(numberings, parts)]
+
+
+def _plain_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encoding] | None:
+    """The same through Arrow, for a large file of full rows. Arrow knows no line of a fault, and quotes differently."""
+    separator, skipped, header, positions = layout
+    if path.stat().st_size < _BYTES_FOR_ARROW or path.suffix.lower() == ".gz" or not header[-1]:
+        return None
+    with path.open(encoding="latin-1", newline="") as lines:
+        start = sum(map(len, islice(lines, skipped)))
+    names = list(map(str, range(len(header))))
+    batches = []
+    try:
+        with pyarrow.OSFile(str(path)) as stream:
+            # From the header's line break, as Arrow would drop a byte order mark from the first row.
+            stream.seek(max(start - 1, 0))
+            for batch in pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+            ):
+                if separator != "\t" and any(b'"' in bytes(column.buffers()[-1]) for column in batch.columns):
+                    return None
+                batches.append(batch.select([*positions, *unread]))
+                report_progress(f"reading {path.name}", stream.tell(), stream.size())
+    except pyarrow.ArrowInvalid:
+        return None
+    if not batches:
+        return None
+    encodings = [(list(cells), codes) for cells, codes in map(encoded, pyarrow.Table.from_batches(batches).columns)]
+    return None if _may_be_unusual(encodings[0][0], layout) else encodings
+
+
+def _may_be_unusual(first_cells: Iterable[str], layout: _Layout) -> bool:
+    """Whether a row with one of these cells in its first declared column could be blank, or the header again."""
+    return not {"", '""', layout.header[layout.positions[0]]}.isdisjoint(map(str.strip, first_cells))
 
 
 @contextmanager
@@ -188,11 +243,10 @@ def _by_position(path: Path, names: list[str]) -> _Layout:
 def _checked_chunks(path: Path, layout: _Layout) -> Iterator[list[list[str]]]:
     """The rows that are not blank. Only a chunk that looks unusual is examined row by row."""
     separator, skipped, header, positions = layout
-    first, title = itemgetter(positions[0]), header[positions[0]]
     with _rows(path, separator, skipped) as reader:
         for chunk, rows in enumerate(iter(lambda: list(islice(reader, _ROWS_PER_CHUNK)), []), 1):
             usual = header[-1] and set(map(len, rows)) == {len(header)}
-            if not usual or not {"", '""', title}.isdisjoint(map(str.strip, map(first, rows))):
+            if not usual or _may_be_unusual(map(itemgetter(positions[0]), rows), layout):
                 rows = [row for row in rows if not _is_blank(row)]
                 if any(_fault(row, layout) for row in rows):
                     _raise_first_fault(path, layout)

@@ -73,7 +73,7 @@ def test_an_output_file_is_whole_or_untouched(cli, awkward, write, monkeypatch, 
         yield ["half"]
         raise fault
 
-    monkeypatch.setattr(writers, "_jsonl", fail)
+    monkeypatch.setattr(writers, "_json_lines", fail)
     output = write("precious", "out.jsonl")
     assert cli("run", awkward, "--output", output)[0] in (1, 130)
     assert output.read_text() == "precious"

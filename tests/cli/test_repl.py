@@ -110,10 +110,12 @@ def test_a_saved_program_gives_the_same_answers(piped, cli, tmp_path):
 
 
 def test_saving_loses_no_comments(piped, tmp_path):
-    (path := tmp_path / "a.pdl").write_text(text := "% From the survey.\n0.5 a('5%').\n")
-    status, _, err = piped(".load a.pdl\nb.\n.save a.pdl\n.save b.pdl\nc.\n.save b.pdl\n")
-    assert (status, err.count("would lose its comments"), path.read_text()) == (1, 1, text)
-    assert (tmp_path / "b.pdl").read_text() == "0.5 a('5%').\nb.\nc.\n"
+    text = "% Survey.\n@param p = 0.5.  % a guess\n/* two\nlines */\nz.\np::a('5%') :- % why\n  q.\nq.\n% End.\n"
+    (path := tmp_path / "a.pdl").write_text(text)
+    assert piped(".load a.pdl\nb.\n.retract z\n.set p 0.25\n.save a.pdl\n.save a.pdl\n")[0] == 0
+    assert path.read_text() == (saved := text.replace("0.5", "0.25").replace("z.\n", "") + "b.\n")
+    status, _, err = piped("c.\n.save a.pdl\n")
+    assert (status, "would lose its comment `% Survey.`" in err, path.read_text()) == (1, True, saved)
 
 
 def test_commands_that_look_inside(piped):

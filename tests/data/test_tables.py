@@ -1,6 +1,7 @@
 """Data in: files as people save them, and Python's tables."""
 
 import gzip
+import random
 
 import numpy as np
 import pandas
@@ -10,6 +11,7 @@ import pyarrow.parquet
 import pytest
 
 import pdatalog
+from pdatalog.data import delimited
 
 DECLARATION = "@input link(source, target) weight score."
 LINKS = {("a", "b c"): 0.5, ("#x", 7): 0.25, ("007", "é"): 1.0}
@@ -189,3 +191,25 @@ def test_rows_from_python_can_be_retracted():
     assert facts(program) == {row: weight for row, weight in LINKS.items() if row[0] != "a"}
     assert program.retract("link/2") == 2
     assert facts(program) == {}
+
+
+def test_arrow_reads_large_files_as_we_read_small_ones(tmp_path, monkeypatch):
+    def outcome(content, threshold):
+        monkeypatch.setattr(delimited, "_BYTES_FOR_ARROW", threshold)
+        try:
+            return facts(from_file(tmp_path, "link.csv", content, "@input link(a, b)."))
+        except pdatalog.DataError as error:
+            return str(error)
+
+    taken, plain_columns = [], delimited._plain_columns
+    monkeypatch.setattr(delimited, "_plain_columns", lambda *given: taken.append(plain_columns(*given)) or taken[-1])
+    odd = ["", " ", "a", '"q"', ' "q,r"', '"open', "x,y", "x\ty", "\ufeffx", "\0", "NA", "null", "\n", "\udcff", "\x0c"]
+    for seed in range(150):
+        draw = random.Random(seed)
+        separator, end = draw.choice(",;\t"), draw.choice(["\n", "\r\n", "\r"])
+        cells = [draw.choice(odd if draw.random() < 0.1 else ["1", "007", " x ", "é", "0.5"]) for _ in range(9)]
+        rows = [["a", draw.choice(["note", "p"]), "b"], cells[:3], cells[3:6], cells[6:]]
+        text = draw.choice(["", "\ufeff", f"Café{end}{end}"]) + end.join(map(separator.join, rows))
+        content = (text + end * draw.randrange(3)).encode(errors="surrogateescape")
+        assert outcome(content, 0) == outcome(content, 1000), content
+    assert sum(map(bool, taken)) > 60
