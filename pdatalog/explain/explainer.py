@@ -23,13 +23,19 @@ from pdatalog.language.syntax import Atom, Not, Query, filled, variables
 from pdatalog.results.answers import Answer
 lazy from pdatalog.explain.classes import explain_model_atom
 
+# Longer formulas are not read.
 _MOST_CONJUNCTIONS_SHOWN = 12
 _MOST_TERMS_SHOWN = 15
+# Ground rules; expanding more is slow, and seldom gives a short formula.
 _MOST_RULES_FOR_AN_EXPRESSION = 3000
 _SENSITIVITIES_SHOWN = 5
+# A share of the time budget, since the proofs matter more.
 _BUDGET_FOR_SENSITIVITIES = 1 / 15
+# A guess at the rate of derivatives, to give up before starting what cannot finish.
 _EVENTS_PER_SECOND = 2500
+# Characters, about one line of a terminal.
 _LONGEST_RULE_SHOWN = 110
+# A slope below this share of the answer is rounding.
 _ROUNDING = 1e-12
 
 

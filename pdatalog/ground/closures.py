@@ -58,12 +58,12 @@ def rewrite_closure(rules: list[Rule], has_facts: bool) -> Closure:
     fixed, moving = shape
     steps = {_signature(_step(rule, fixed, moving)) for rule in recursive} if len(fixed) == len(moving) else None
     if not linear and not has_facts and steps == set(map(_signature, starts)):
-        own, base_predicate, from_base = rules, predicate, None
+        definition, base_predicate, from_base = rules, predicate, None
     else:
-        own, base_predicate = [*based, start, *recursive], base.predicate
+        definition, base_predicate = [*based, start, *recursive], base.predicate
         from_base = None if steps == {_signature(start)} else base
     twin_rules = _twin(recursive, fixed, moving, from_base)
-    return Closure(own + twin_rules, base_predicate, Reversal(twin_rules[-1].head.predicate, fixed, moving))
+    return Closure(definition + twin_rules, base_predicate, Reversal(twin_rules[-1].head.predicate, fixed, moving))
 
 
 def _self_calls(rule: Rule) -> list[Goal]:

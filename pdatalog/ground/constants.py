@@ -11,6 +11,7 @@ from pdatalog.common.errors import BudgetError, Place
 from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.language.arithmetic import EXACT_IN_A_DOUBLE
 
+# Numbers; fewer are quicker to look up one by one than to sort.
 _WORTH_DEDUPLICATING = 200
 
 

@@ -67,7 +67,7 @@ def assemble(blocks: Mapping[Predicate, list[Block]], sizes: Mapping[Predicate, 
     """`sizes` has the number of rows of each predicate in `blocks`, and of each family of choices."""
     atom_counts = [sizes[predicate] for predicate in blocks]
     first_atoms = _numbered(blocks, sizes, UNDERIVED + 1)
-    placed = [(first_atoms[predicate], block) for predicate, own in blocks.items() for block in own]
+    placed = [(first_atoms[predicate], block) for predicate, group in blocks.items() for block in group]
     families = dict.fromkeys(block.family for _, block in placed if block.family)
     first_choices = _numbered(families, sizes, 0)
     choices = [first_choices[b.family] + b.choices for _, b in placed if b.family and b.choices is not None]

@@ -10,14 +10,12 @@ import numpy as np
 from pdatalog.common.arrays import Array
 from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.common.values import Number, Value
-from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivation_log import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
-from pdatalog.ground.loading import MatrixLoader
 from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rules
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
@@ -26,6 +24,8 @@ from pdatalog.ground.spans import SpanCalculator
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, pattern_of
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
+lazy from pdatalog.ground.aggregates import aggregate
+lazy from pdatalog.ground.loading import MatrixLoader
 lazy from pdatalog.ground.span_aggregates import aggregate_spans
 
 

@@ -19,6 +19,7 @@ from pdatalog.language.syntax import (
     variables,
 )
 
+# Listing this many numbers is cheaper than tracking the demand for them.
 _LONGEST_CHEAP_RANGE = 200_000
 
 

@@ -11,11 +11,15 @@ from pdatalog.common.arrays import Array, mask_of, ranges, run_starts, stable_or
 
 # A dict beats numpy on a few rows at a time, which is what deep recursion brings.
 _FEW_ROWS = 64
+# After this many such calls, more are likely to follow.
 _SMALL_CALLS = 16
+# Rows of large calls that a dict may serve, before and after that, until numpy would have been quicker.
 _FIRST_DICT_WORK, _DICT_WORK = 1_000, 20_000
 # An untouched page of a direct-address table costs nothing, so it may be far larger than its contents.
 _DIRECT_SLOTS_PER_ROW = 512
+# 128 MB of addresses.
 _MOST_DIRECT_SLOTS = 1 << 25
+# 4 MB, which even a small relation can afford.
 _SLOTS_TOUCHED_FREELY = 1 << 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -57,7 +61,7 @@ class Relation:
         if (known := self._dict_for(count)) is not None:
             rows = np.array([known.setdefault(key, len(known)) for key in _keys(columns, count)], np.int32)
             if len(known) > self.size:
-                self._loader(rows, columns, len(known))
+                self._store(rows, columns, len(known))
             return rows
         fits = 2 * (self.size + count) <= len(self._slots) if self._radices is None else self._in_range(columns)
         if not fits:
@@ -80,11 +84,11 @@ class Relation:
     def _in_range(self, columns: Sequence[Array]) -> bool:
         return all(column.max(initial=0) < radix for column, radix in zip(columns, self._radices or ()))
 
-    def _loader(self, rows: Array | slice, columns: Sequence[Array], size: int) -> None:
+    def _store(self, rows: Array | slice, columns: Sequence[Array], size: int) -> None:
         if self._columns and size > len(self._columns[0]):
             self._columns = [with_room(column, size) for column in self._columns]
-        for own, column in zip(self._columns, columns):
-            own[rows] = column
+        for stored, column in zip(self._columns, columns):
+            stored[rows] = column
         self.size = size
 
     def _rebuild(self, coming: Sequence[Array], count: int) -> None:
@@ -134,8 +138,8 @@ class Relation:
         pending: Array | None = None
         while self._radices is None:
             clash = np.zeros(len(found), bool)
-            for own, column in zip(self._columns, columns):
-                clash |= own.take(found) != column
+            for stored, column in zip(self._columns, columns):
+                clash |= stored.take(found) != column
             clashes = (clash & (found >= 0)).nonzero()[0]
             if not len(clashes):
                 break
@@ -154,7 +158,7 @@ class Relation:
             winners = empty.compress(self._slots.take(wanted) == empty)
             start, end = self.size, self.size + len(winners)
             self._slots[places.take(winners)] = np.arange(start + 1, end + 1, dtype=np.int32)
-            self._loader(slice(start, end), [column.take(winners) for column in columns], end)
+            self._store(slice(start, end), [column.take(winners) for column in columns], end)
             found[empty] = self._slots.take(wanted)
         found -= 1
         return found

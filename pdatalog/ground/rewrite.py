@@ -26,6 +26,7 @@ from pdatalog.language.syntax import (
     variables,
 )
 
+# Each rule is planned and run alone; fewer do not repay the extra join.
 _RULES_WORTH_A_TABLE = 3
 
 
@@ -45,16 +46,16 @@ def rewrite(rules: list[Rule], facts: list[Facts], rule_set: RuleSet, as_written
     with_facts = {block.predicate for block in facts}
     result = Rewritten([], [], {})
     homes = {}
-    for predicate, own in by_predicate.items():
+    for predicate, definition in by_predicate.items():
         numbers = count()
-        own = [part for rule in own for part in _projected(_settled(rule, rule_set), rule_set, numbers)]
-        helpers = [rule for rule in own if rule.head.predicate != predicate]
-        own = [rule for rule in own if rule.head.predicate == predicate]
+        definition = [part for rule in definition for part in _projected(_settled(rule, rule_set), rule_set, numbers)]
+        auxiliaries = [rule for rule in definition if rule.head.predicate != predicate]
+        definition = [rule for rule in definition if rule.head.predicate == predicate]
         if len(rule_set.component[predicate]) == 1:
-            own, homes[predicate], reversal = rewrite_closure(own, predicate in with_facts)
+            definition, homes[predicate], reversal = rewrite_closure(definition, predicate in with_facts)
             if reversal:
                 result.reversals[predicate] = reversal
-        _tabulate(own + helpers, result, numbers)
+        _tabulate(definition + auxiliaries, result, numbers)
     result.facts.extend(block._replace(predicate=homes.get(block.predicate, block.predicate)) for block in facts)
     return result
 
@@ -74,18 +75,18 @@ def _settled(rule: Rule, rule_set: RuleSet) -> Rule:
 
 
 def _projected(rule: Rule, rule_set: RuleSet, numbers: Iterator[int]) -> list[Rule]:
-    """Move goals with variables of their own into helpers, which makes a hierarchical join read-once."""
+    """Move goals with variables of their own into auxiliaries, which makes a hierarchical join read-once."""
     if rule.head.predicate not in rule_set.undecided or rule.counts_bindings:
         return [rule]
-    helpers = []
+    auxiliaries = []
     while group := _movable(rule, rule_set):
         inside = [rule.body[position] for position in sorted(group)]
         outside = [goal for position, goal in enumerate(rule.body) if position not in group]
         shared = [variable for variable in variables(*inside) if variable in variables(rule.head, *outside)]
-        helper = auxiliary_atom(rule.head.predicate, f"projection {next(numbers)}", shared, rule.place)
-        helpers.append(Rule(helper, tuple(inside), rule.place))
-        rule = rule._replace(body=(*outside, helper))
-    return [rule, *helpers]
+        auxiliary = auxiliary_atom(rule.head.predicate, f"projection {next(numbers)}", shared, rule.place)
+        auxiliaries.append(Rule(auxiliary, tuple(inside), rule.place))
+        rule = rule._replace(body=(*outside, auxiliary))
+    return [rule, *auxiliaries]
 
 
 def _movable(rule: Rule, rule_set: RuleSet) -> set[int] | None:

@@ -38,8 +38,10 @@ def aggregate_spans(rule: Rule, bindings: Batch, calculator: SpanCalculator) -> 
         unsettled = (states != IS_SURE) | (calculator.kinds_in(bindings, *terms) != Kind.EXACT) | is_open
         touched = np.logical_or.reduceat(unsettled, starts[:-1])
         for start, end in np.array(list(pairwise(starts)))[touched]:
-            own = np.arange(start, end)
-            group = _Group(plain, bindings.take(own), (states[own] == IS_SURE) & (not is_open), is_open, calculator)
+            members = np.arange(start, end)
+            group = _Group(
+                plain, bindings.take(members), (states[members] == IS_SURE) & (not is_open), is_open, calculator
+            )
             for row in product(*[group.outcomes(t) if isinstance(t, Aggregate) else group.key(t) for t in terms]):
                 rows.append([*(code for code, _ in row), sure if all(known for _, known in row) else doubtful])
         bindings = bindings.where(~touched[owners(starts)])

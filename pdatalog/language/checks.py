@@ -8,6 +8,7 @@ from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, variables
 
+# Undefined predicates reported; each hint searches all the names.
 _MOST_SUGGESTIONS = 20
 
 
@@ -18,8 +19,8 @@ def stratum_faults(rules: list[Rule], rule_set: RuleSet) -> list[ProgramError]:
 def unbound_variables(rule_set: RuleSet) -> list[ProgramError]:
     """Those that no caller could bind."""
     errors = []
-    for predicate, own in rule_set.rules.items():
-        call = open_atom(predicate, own[0].place)
+    for predicate, definition in rule_set.rules.items():
+        call = open_atom(predicate, definition[0].place)
         everything = variables(call)
         if not rule_set.modes.is_ready(call, set(everything)):
             errors.append(rule_set.modes.explain(call, everything))

@@ -46,7 +46,7 @@ class Envelopes:
         self.estimated = Estimated(rule_set.modes, {block.predicate for block in stated})
         self.rules: list[Rule] = []
         self.facts: list[Facts] = []
-        self.add({predicate: own for predicate, own in rule_set.rules.items() if predicate in self.above})
+        self.add({predicate: definition for predicate, definition in rule_set.rules.items() if predicate in self.above})
         for number, block in enumerate(stated):
             first = rule_set.rules[block.predicate][0]
             atom, excludes = open_atom(block.predicate, first.place), first.choice and first.choice.family.name
@@ -57,8 +57,8 @@ class Envelopes:
     def add(self, rules: Mapping[Predicate, Sequence[Rule]]) -> None:
         self.above.update(rules)
         self.estimated.admit(rules)
-        for own in rules.values():
-            for number, rule in enumerate(own):
+        for definition in rules.values():
+            for number, rule in enumerate(definition):
                 self.rules += _Rewriter(self, rule, number).rules
 
     def read(self, atom: Atom, side: str) -> Atom:
@@ -163,7 +163,7 @@ class _Rewriter:
             self._derive(event, maybe, Operation("upper", (weight,), rule.place))
             self._derive(twin(rule.head, SURE), [event, *sure], Operation("share", (weight,), rule.place))
         else:
-            self.rules.append(Rule(event, tuple(maybe), rule.place, weight, choice and _own_choice(choice)))
+            self.rules.append(Rule(event, tuple(maybe), rule.place, weight, choice and _twin_choice(choice)))
             self._derive(twin(rule.head, SURE), [event, *sure])
         self._derive(twin(rule.head, MAYBE), [event])
 
@@ -175,7 +175,7 @@ class _Rewriter:
         taken = auxiliary_atom(
             choice.family, f"taken {'' if choice.family.name else choice.key[0]}", choice.key, rule.place
         )
-        self._derive(event, sure, Operation("lower", (weight,), rule.place), _own_choice(choice))
+        self._derive(event, sure, Operation("lower", (weight,), rule.place), _twin_choice(choice))
         for head in (taken, twin(rule.head, SURE), twin(rule.head, MAYBE)):
             self._derive(head, [event])
         self._derive(twin(rule.head, MAYBE), [*maybe, Not(taken, rule.place)])
@@ -223,7 +223,7 @@ class _Rewriter:
         return Variable(f"#span {self._fresh_variables}")
 
 
-def _own_choice(choice: Choice) -> Choice:
+def _twin_choice(choice: Choice) -> Choice:
     return Choice(choice.family.auxiliary("envelope", choice.family.arity), choice.key)
 
 

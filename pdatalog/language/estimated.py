@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from itertools import combinations
 from typing import NamedTuple
 
+from pdatalog.language.builtins import NAMED_TESTS
 from pdatalog.language.modes import Modes
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import (
@@ -46,15 +47,17 @@ class Estimated:
         """Take in predicates that the earlier ones do not call."""
         size = -1
         while size < (size := sum(map(len, self.positions.values())) + len(self._merging) + len(self._splitting)):
-            for predicate, own in rules.items():
-                flows = list(map(self.flow, own))
-                for rule, flow in zip(own, flows):
+            for predicate, definition in rules.items():
+                flows = list(map(self.flow, definition))
+                for rule, flow in zip(definition, flows):
                     terms = enumerate(rule.head.arguments)
                     self.positions[predicate].update(i for i, term in terms if _is_estimated(term, flow))
                 if self.positions[predicate]:
-                    if any(map(self.may_split, own, flows)):
+                    if any(map(self.may_split, definition, flows)):
                         self._splitting.add(predicate)
-                    if not (self._are_apart(predicate, own) and all(map(self._has_one_value, own, flows))):
+                    if not (
+                        self._are_apart(predicate, definition) and all(map(self._has_one_value, definition, flows))
+                    ):
                         self._merging.add(predicate)
 
     def flow(self, rule: Rule) -> Flow:
@@ -95,9 +98,9 @@ class Estimated:
 
     def _is_opaque(self, goal: Goal, estimated: Set[Variable]) -> bool:
         if (atom := atom_of(goal)) is None:
-            return (
-                isinstance(goal, Builtin) and goal.operator == "between" and not estimated.isdisjoint(variables(goal))
-            )
+            # Only comparisons know intervals.
+            is_named = isinstance(goal, Builtin) and (goal.operator, len(goal.arguments)) in NAMED_TESTS
+            return is_named and not estimated.isdisjoint(variables(goal))
         loose = self.loose(atom, estimated)
         if isinstance(goal, Prob):
             return bool(loose)

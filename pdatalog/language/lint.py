@@ -7,6 +7,7 @@ from pdatalog.common.errors import ProgramWarning, suggestion
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Atom, Clause, Edges, Evidence, Feature, Predicate, Query, occurrences, walk
 
+# In letters; shorter names are often one letter apart on purpose.
 _SHORTEST_COMPARED = 4
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 

@@ -57,6 +57,7 @@ _WEIGHTED_HEAD = re.compile(
     r"\s*(?P<next>;\s*|:-|<-|\.(?![0-9])|\Z)"
 )
 _STATEMENT_START = re.compile(r"(?:^|(?<=\.)\s|(?<=\)\.))[ \t]*", re.MULTILINE)
+# Characters searched around an error, so that a huge line is as quick as a short one.
 _LONGEST_LINE = 500
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pdatalog.common.errors import Error, Place, ProgramError, suggestion
 from pdatalog.common.values import Number
-from pdatalog.language.chains import Chain, chain_of
 from pdatalog.language.normalise import Normaliser
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
@@ -26,7 +25,8 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
-from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
+lazy from pdatalog.language.chains import Chain, chain_of
+lazy from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
 
 DOCUMENTS, LABELS, SUBCATEGORIES = Predicate("doc", 1), Predicate("label", 2), Predicate("subcategory", 2)
 # A program's own predicates of these names replace the corpus's.
@@ -91,8 +91,8 @@ class Models:
         self._normaliser, self._parameters = normaliser, parameters
         self._by_name: dict[str, Declaration] = {}
         adders = {Model: self._add_model, Feature: self._add_feature, Edges: self._add_edges, Output: self._add_output}
-        own = [statement for statement in statements if type(statement) in adders]
-        for statement in sorted(own, key=lambda statement: not isinstance(statement, Model)):
+        directives = [statement for statement in statements if type(statement) in adders]
+        for statement in sorted(directives, key=lambda statement: not isinstance(statement, Model)):
             try:
                 adders[type(statement)](statement)  # type: ignore[operator]
             except ProgramError as error:
@@ -107,9 +107,9 @@ class Models:
 
     def redefined(self, defined: Collection[Predicate]) -> list[ProgramError]:
         return [
-            ProgramError(f"`{own}` is a model, and has clauses too", model.place, f"add to `{model.labels.name}`")
-            for own, model in self.by_predicate.items()
-            if own in defined
+            ProgramError(f"`{predicate}` is a model, and has clauses too", model.place, f"add to `{model.labels.name}`")
+            for predicate, model in self.by_predicate.items()
+            if predicate in defined
         ]
 
     def below(self, roots: Collection[Predicate], rule_set: RuleSet) -> set[Predicate]:

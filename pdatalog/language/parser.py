@@ -12,12 +12,14 @@ from lark.lexer import PatternRE, TerminalDef
 from pdatalog.common import limits
 from pdatalog.common.errors import Place, ProgramError, Source
 from pdatalog.common.values import composed
-from pdatalog.language import bulk, lookalikes, mistakes, statements
+from pdatalog.language import bulk, lookalikes, statements
 from pdatalog.language.quoting import QUOTED
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
 from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
+lazy from pdatalog.language.mistakes import explain as explain_mistake
 
+# More than a screenful is not read, and is often the echo of the first.
 _MOST_ERRORS = 20
 _STATEMENT_END = re.compile(r"\.[ \t\r]*(?:%[^\n]*)?\n|\. |\Z")
 _HEAD_NAME = re.compile(r"(?:^|[.;]\s|::|@input|@model)[\s\d.]*(\w+)", re.MULTILINE)
@@ -85,7 +87,7 @@ def _explain(unexpected: Any, source: Source, offset: int, end: int) -> tuple[Pr
         could_end = True
     except UnexpectedInput:
         could_end = False
-    error = mistakes.explain(source, position, previous_end, could_end, brackets)
+    error = explain_mistake(source, position, previous_end, could_end, brackets)
     assert isinstance(error.place, Place)
     stop_is_missing = could_end and error.place.start < position
     return error, position if stop_is_missing else _after_statement(source, position)

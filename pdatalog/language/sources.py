@@ -18,7 +18,7 @@ type ProgramFile = str | os.PathLike[str] | IO[bytes]
 
 _SUFFIXES = ("", ".pdl", ".pl")
 # A library user may load one short program for each of many small jobs.
-_SHORT = 10_000
+_MOST_CHARACTERS_CACHED = 10_000
 _parse_again = lru_cache(16)(parse)
 
 
@@ -98,7 +98,7 @@ class Reader:
             program = read_source(program)
         elif not isinstance(program, Source):
             program = decode(program.read(), str(getattr(program, "name", "<program>")))
-        statements, errors = (_parse_again if len(program.text) < _SHORT else parse)(program)
+        statements, errors = (_parse_again if len(program.text) < _MOST_CHARACTERS_CACHED else parse)(program)
         self.errors += errors
         included = []
         for statement in statements:
