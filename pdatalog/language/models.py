@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pdatalog.common.errors import Error, Place, ProgramError, suggestion
 from pdatalog.common.values import Number
+from pdatalog.language.chains import Chain, chain_of
 from pdatalog.language.normalise import Normaliser
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
@@ -25,8 +26,7 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
-lazy from pdatalog.language.chains import Chain, chain_of
-lazy from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
+from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
 
 DOCUMENTS, LABELS, SUBCATEGORIES = Predicate("doc", 1), Predicate("label", 2), Predicate("subcategory", 2)
 # A program's own predicates of these names replace the corpus's.

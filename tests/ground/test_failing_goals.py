@@ -58,3 +58,12 @@ def test_counting_meets_text_that_an_equation_gives(counting, source):
     for body in (f"{counting} & {source}", f"{source} & {counting}"):
         with pytest.raises(pdatalog.ProgramError, match="t is text"):
             pdatalog.Program(f"{rules} r(X) :- {body}.").query("r(X)")
+
+
+def test_counting_meets_the_text_of_a_model():
+    program = pdatalog.Program(
+        "label(a, 1). label(b, t). word(a, u). word(b, v). word(c, u)."
+        "@model topic(Doc, Class) from label with method = bayes. @feature topic: words(D, T) :- word(D, T)."
+    )
+    with pytest.raises(pdatalog.ProgramError, match="t is text"):
+        program.query("between(1, 2, C) & topic(D, C)")
