@@ -1,7 +1,7 @@
 """Files that are replaced only when complete, and never by the command that reads them."""
 
 import os
-import shutil
+lazy import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Facts from Python's tables: rows, dicts of arrays, numpy, pandas, polars, and any Arrow stream."""
 
-import json
+lazy import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -12,7 +12,7 @@ lazy import pyarrow
 from pdatalog.common import limits
 from pdatalog.common.errors import Cell, DataError
 from pdatalog.data.columns import SPELLED, Cells, find_columns, possible_weights, refuse_forgotten_weight, to_facts
-from pdatalog.data.typed import NO_CONSTANT, encoded
+lazy from pdatalog.data.typed import NO_CONSTANT, encoded
 from pdatalog.language.syntax import Column, Facts, Input
 
 # The key of the Arrow metadata in which our own files record their constants' types.
