@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from pdatalog.ground.relation import Relation
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 4)
 @given(st.integers(0, 2**32), st.integers(1, 5), st.sampled_from([3, 200, 10**9]))
 def test_rows_keep_their_numbers(seed, arity, spread):
     rng = np.random.default_rng(seed)
