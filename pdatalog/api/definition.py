@@ -11,9 +11,9 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
 from pdatalog.common.values import Number, Value
 from pdatalog.language.analysis import CheckedProgram
-from pdatalog.language.retraction import retract, retracted_rows
 from pdatalog.language.sources import Reader
 from pdatalog.language.syntax import FactRun, Facts, Query, Statement
+lazy from pdatalog.language.retraction import retract, retracted_rows
 
 
 @dataclass(frozen=True)

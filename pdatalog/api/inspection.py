@@ -77,10 +77,10 @@ def predicates_of(analysis: CheckedProgram, data: Database) -> list[PredicateInf
         facts[block.predicate] += block.size
     for clause in analysis.all(Clause):
         (rules if clause.body else facts).update(head.atom.predicate for head in clause.heads)
-    own = sorted(predicate for predicate in analysis.defined if not predicate.role)
+    written = sorted(predicate for predicate in analysis.defined if not predicate.role)
     computed = {*data.matrices, *analysis.models.by_predicate}
-    counts = {predicate: None if predicate in computed else facts[predicate] for predicate in own}
-    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.rule_set.random) for p in own]
+    counts = {predicate: None if predicate in computed else facts[predicate] for predicate in written}
+    return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.rule_set.random) for p in written]
 
 
 def constants_of(analysis: CheckedProgram, data: Database) -> set[Value]:

@@ -3,19 +3,17 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pdatalog.api.definition import Definition
 from pdatalog.common.errors import DataError, Error, ProgramWarning, raise_first
-from pdatalog.data import inputs
 from pdatalog.data.database import Database
 from pdatalog.data.reading import Reading
-from pdatalog.data.repeats import repeated_rows
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Facts, Input, Query
-
-if TYPE_CHECKING:
-    from pdatalog.corpus.corpus import Corpus
+lazy from pdatalog.corpus.corpus import Corpus, read_corpus
+lazy from pdatalog.data import inputs
+lazy from pdatalog.data.repeats import repeated_rows
 
 type Folder = str | os.PathLike[str] | Corpus | None
 
@@ -58,8 +56,6 @@ class Loader:
         files, remarks = self._read_inputs(definition, needs_folder)
         tables, supplied = [*definition.given, *files], Database()
         if analysis.uses_corpus:
-            from pdatalog.corpus.corpus import Corpus, read_corpus
-
             try:
                 self._corpus = self._corpus or (read_corpus(self.folder) if self.folder else Corpus({}))
             except Error as error:
@@ -94,7 +90,7 @@ class Loader:
 
 
 class Contents(NamedTuple):
-    """What a store holds for one definition. The queries have a say in which cells are numbers."""
+    """What a loader has read for one definition. The queries have a say in which cells are numbers."""
 
     analysis: CheckedProgram
     reading: Reading
@@ -110,7 +106,7 @@ class Contents(NamedTuple):
             changes = self.reading.changes(())
             remarks.append(error)
         tables = self.reading.tables(changes)
-        remarks += repeated_rows(tables, self.analysis.rule_set)
+        remarks += repeated_rows(tables, self.analysis.rule_set) if tables else []
         return Database([*self.supplied.tables, *tables], self.supplied.matrices), remarks
 
     def checked(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:

@@ -3,38 +3,43 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Unpack
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.inspection import PredicateInfo, constants_of, findings, predicates_of
 from pdatalog.api.loader import Contents, Folder, Loader
 from pdatalog.api.opening import open_engine
 from pdatalog.api.options import Options, checked, parameters_of, settings_of
-from pdatalog.common.cluster import using
 from pdatalog.common.errors import BudgetError, Error, NotANumber, UsageError, within_limits
 from pdatalog.common.files import replacing
 from pdatalog.common.values import Number, Value
-from pdatalog.data.frames import read_frame
-from pdatalog.data.spellings import Changes
 from pdatalog.engine.engine import Engine
-from pdatalog.explain.explanation import Explanation
 from pdatalog.infer.settings import Settings
 from pdatalog.language import lint
 from pdatalog.language.parser import parse_query
-from pdatalog.language.printing import statement_text
 from pdatalog.language.questions import Question
 from pdatalog.language.sources import ProgramFile, Reader, source_of
 from pdatalog.language.syntax import Input, Junction, Query
-from pdatalog.learn.examples import Example, read_examples, tabulate
 from pdatalog.results.answers import Answers, ranked
-from pdatalog.results.parquet import Written, write_parts
+lazy from pdatalog.api.inspection import PredicateInfo, constants_of, findings, predicates_of
+lazy from pdatalog.common.cluster import using
+lazy from pdatalog.data.frames import read_frame
+lazy from pdatalog.data.spellings import Changes
+lazy from pdatalog.explain.explainer import explain
+lazy from pdatalog.explain.explanation import Explanation
+lazy from pdatalog.language.printing import statement_text
+lazy from pdatalog.learn.examples import Example, read_examples, tabulate
+lazy from pdatalog.learn.fit import learn
+lazy from pdatalog.learn.formula import formula
+lazy from pdatalog.learn.gradient import gradient
+lazy from pdatalog.results.parquet import Written, write_parts
 
-_REMEMBERED_ROWS = 1_000_000
-_REMEMBERED_QUESTIONS = 1000
-_REMEMBERED_ENGINES = 3
+# What is kept for repeated queries is bounded, so that a long-lived program does not grow for ever.
+_REMEMBERED_ROWS, _REMEMBERED_QUESTIONS, _REMEMBERED_ENGINES = 1_000_000, 1000, 3
+# What an `Answers` counts for besides its rows, so that empty ones are bounded too.
+_ROWS_PER_RESULT = 100
 
 
 class Program:
@@ -95,7 +100,7 @@ class Program:
     def execute(self, text: str, *, name: str = "<input>", **options: Unpack[Options]) -> list[Answers]:
         """Add the text's clauses and directives, and answer its queries without keeping them. All or nothing."""
         settings = settings_of(options)
-        with self._locked(), using(options.get("client")):
+        with self._locked(options.get("client")):
             before, reader = self._definition, self._read(text, name)
             if (extended := before.extended(reader, keep_queries=False)) is not before:
                 self._adopt(extended)
@@ -110,11 +115,11 @@ class Program:
     def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
         settings = settings_of(options)
-        with self._locked(), using(options.get("client")):
+        with self._locked(options.get("client")):
             query, key = _query(goal, evidence), (goal, evidence, settings)
             if key not in self._answers:
                 answers = self._answer([query], settings)[0]
-                self._remembered_rows += len(answers) + 100
+                self._remembered_rows += len(answers) + _ROWS_PER_RESULT
                 if self._remembered_rows > _REMEMBERED_ROWS:
                     self._answers, self._remembered_rows = {}, len(answers)
                 self._answers[key] = answers
@@ -138,7 +143,7 @@ class Program:
     def run(self, goals: Sequence[str] | None = None, **options: Unpack[Options]) -> list[Answers]:
         """The answers to the program's own queries, or to these instead, solved together."""
         settings = settings_of(options)
-        with self._locked(), using(options.get("client")):
+        with self._locked(options.get("client")):
             return self._answer(self._asked(goals), settings)
 
     def write_parts(
@@ -147,7 +152,7 @@ class Program:
         """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
         settings = settings_of(options)
         queries = self._asked(goals)
-        with self._working(queries) as engine, using(options.get("client")):
+        with self._working(queries, options.get("client")) as engine:
             found = engine.in_parts(list(map(self._question, queries)), settings, held=False)
             if settings.top is not None:
                 return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
@@ -157,19 +162,15 @@ class Program:
         self, goal: str, *, evidence: str | None = None, proofs: int = 3, **options: Unpack[Options]
     ) -> Explanation:
         """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
-        from pdatalog.explain.explainer import explain
-
         proofs = checked("proofs", proofs)
         query = _query(goal, evidence)
-        with self._working([query]) as engine, using(options.get("client")):
+        with self._working([query], options.get("client")) as engine:
             return explain(engine, query, proofs, settings_of(options))
 
     def formula(
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
     ) -> Any:
         """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
-        from pdatalog.learn.calculus import formula
-
         query = _query(goal, evidence)
         with self._working([query]) as engine:
             return formula(engine, self._ground_question(query), _exactly(budget), facts)
@@ -178,8 +179,6 @@ class Program:
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
     ) -> dict[str, float]:
         """The probability's derivative for each parameter and, with `facts`, for each other weight."""
-        from pdatalog.learn.calculus import gradient
-
         query = _query(goal, evidence)
         with self._working([query]) as engine:
             return gradient(engine, self._ground_question(query), _exactly(budget), facts)
@@ -192,8 +191,6 @@ class Program:
         budget: float | None = None,
     ) -> dict[str, float]:
         """Set the parameters, or just these, to make the examples most likely. Returns the learned values."""
-        from pdatalog.learn.fit import learn
-
         from_file = isinstance(examples, (str, os.PathLike))
         goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
         queries = list(map(_query, goals))
@@ -244,17 +241,17 @@ class Program:
         return Reader([source_of(text, name)], self._definition.files)
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with self._lock, within_limits():
+    def _locked(self, client: Any = None) -> Iterator[None]:
+        with self._lock, within_limits(), nullcontext() if client is None else using(client):
             yield
 
     @contextmanager
-    def _working(self, queries: Sequence[Query]) -> Iterator[Engine]:
+    def _working(self, queries: Sequence[Query], client: Any = None) -> Iterator[Engine]:
         """An engine over the data as these queries read it."""
-        with self._locked():
+        with self._locked(client):
             contents = self._contents = self._contents or self._loader.sound_contents(self._definition)
             changes = contents.reading.changes(queries)
-            engine = next((engine for own, engine in self._engines if own == changes), None)
+            engine = next((engine for known, engine in self._engines if known == changes), None)
             if engine is None:
                 data, self._data_warnings = contents.checked(queries)
                 engine = open_engine(contents.analysis, data)

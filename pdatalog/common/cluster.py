@@ -19,13 +19,18 @@ lazy import subprocess
 lazy import traceback
 lazy from importlib import metadata
 
+lazy from distributed import KilledWorker
+
 from pdatalog.common.errors import ClusterError, Error, UsageError, optional_module, within_limits
 from pdatalog.common.tasks import PROCESSORS, Broadcast, as_task, sending_to
 
-# How long a scheduler may be silent, and how long a cluster may be without workers.
+# Seconds that a scheduler may be silent, and that a cluster may be without workers; Dask would wait for ever.
 _PATIENCE, _PATIENCE_FOR_WORKERS = 5.0, 15.0
+# Enough to keep the workers busy, while few results wait in memory.
 _TASKS_AHEAD_PER_THREAD = 4
+# A worker is not told when a program is dropped, so it forgets the least recently used.
 _MOST_SHIPMENTS_KEPT = 8
+# Shipments for one task. Jobs that evict each other's data must not loop for ever.
 _MOST_TRIES = 5
 
 
@@ -33,7 +38,6 @@ _MOST_TRIES = 5
 def connect(address: str) -> Iterator[Any]:
     """A Dask client of the scheduler at this address or, for `local`, of a process per processor on loopback."""
     distributed = optional_module("distributed", "cluster", "a cluster")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     closing = ExitStack()
     try:
         try:
@@ -94,12 +98,10 @@ class _Cluster:
     def run[Result](
         self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]
     ) -> Iterator[Result]:
-        from distributed import KilledWorker
-
-        lasting = {position: each for position, each in enumerate(shared) if isinstance(each, Broadcast)}
-        job = Broadcast((function, [None if position in lasting else each for position, each in enumerate(shared)]))
-        keys = job.key, {position: each.key for position, each in lasting.items()}
-        shipments, unstarted, pending = [*lasting.values(), job], iter(tasks), deque[tuple[Any, Any]]()
+        broadcasts = {position: each for position, each in enumerate(shared) if isinstance(each, Broadcast)}
+        job = Broadcast((function, [None if position in broadcasts else each for position, each in enumerate(shared)]))
+        keys = job.key, {position: each.key for position, each in broadcasts.items()}
+        shipments, unstarted, pending = [*broadcasts.values(), job], iter(tasks), deque[tuple[Any, Any]]()
 
         def start(task: Any) -> tuple[Any, Any]:
             return task, self._client.submit(_work, _pickled((keys, task)), pure=False)
@@ -251,12 +253,12 @@ def _unpacked(key: str) -> Any:
 
 def _work(order: bytes) -> bytes | None:
     """The pickled result or error, or None if this worker lacks a shipment."""
-    (job, lasting), task = pickle.loads(order)
+    (job, broadcasts), task = pickle.loads(order)
     try:
         with within_limits():
             try:
                 function, shared = _unpacked(job)
-                shared = [_unpacked(lasting[at]) if at in lasting else each for at, each in enumerate(shared)]
+                shared = [_unpacked(broadcasts[at]) if at in broadcasts else each for at, each in enumerate(shared)]
             except KeyError:
                 return None
             return _pickled(as_task(function, *shared, task))

@@ -1,16 +1,18 @@
 """Errors and warnings, and the places in a text that they point to."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
+lazy import difflib
 
 from pdatalog.common.memory import address_space_left, memory_limit
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Characters quoted on each side of a fault, since a line may be a whole file long.
 _QUOTED_CONTEXT = 70
+# Bytes of address space. With less left, a failed import or thread is taken for a lack of memory.
 _ROOM_FOR_A_LIBRARY = 200e6
 
 

@@ -12,8 +12,9 @@ lazy from pdatalog.common.jit import jit
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
 _WORTH_LOADING_NUMBA = 300_000
 _WORTH_LOADING_A_KERNEL = 3_000
-# A call this large is never alone, so waiting for the total would only waste time.
+# Elements. A call this large is never alone, so waiting for the total would only waste time.
 _LARGE_CALL = 40_000
+# Bytes of address space to have left before compiling, since LLVM aborts when it runs out.
 _ROOM_FOR_NUMBA, _ROOM_FOR_A_KERNEL = 400e6, 50e6
 
 

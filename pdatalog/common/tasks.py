@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol
+lazy from concurrent.futures import ThreadPoolExecutor
 
 PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -62,10 +63,7 @@ def in_threads[Task, Result](function: Callable[[Task], Result], tasks: list[Tas
     if len(tasks) < 2 or PROCESSORS < 2 or _in_a_task.get():
         yield from map(function, tasks)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     pool = ThreadPoolExecutor(PROCESSORS, "pdatalog")
-
     try:
         futures = (pool.submit(as_task, function, task) for task in tasks)
         yield from (future.result() for future in started_ahead(futures, 3 * PROCESSORS))

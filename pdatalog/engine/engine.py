@@ -10,18 +10,18 @@ import numpy as np
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.data.database import Database
 from pdatalog.engine.evaluator import Candidates, Evaluator
-from pdatalog.engine.partition import Partitioner
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader, widened
 from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivations import UNDERIVED
 from pdatalog.ground.grounder import Tracing
-from pdatalog.infer.outline import outline
 from pdatalog.infer.reduce.cycles import refuse_negative_cycles
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.results.answers import Answers, ranked
+lazy from pdatalog.engine.partition import Partitioner
+lazy from pdatalog.infer.outline import outline
 
 
 class _Context(NamedTuple):
@@ -63,7 +63,8 @@ class Engine:
             for position, question in enumerate(questions):
                 atoms = [question.atom, *([question.asked] if question.asked else [])]
                 reads_prob = any(atom.predicate in rule_set.reads_prob for atom in atoms)
-                if parts := self._partitioner.parts(question, settings, self._plain_evaluator(), held):
+                is_open = len(question.variables) > 1
+                if is_open and (parts := self._partitioner.parts(question, settings, self._plain_evaluator(), held)):
                     answers[position] = parts
                 else:
                     together[question.evidence, reads_prob].append(position)

@@ -1,6 +1,7 @@
 """An open query in parts, each for some values of its first argument, and each evaluated on its own."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from pdatalog.common import limits
 from pdatalog.common.arrays import Array, factorised
 from pdatalog.common.errors import BudgetError
 from pdatalog.common.graphs import connected_components
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.memory import memory_limit
 from pdatalog.common.tasks import Broadcast, parallel_map
 from pdatalog.common.values import Value
@@ -20,7 +21,6 @@ from pdatalog.engine.domains import domain
 from pdatalog.engine.evaluator import Evaluator
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader
-from pdatalog.engine.pruning import Reach, reach_of
 from pdatalog.ground.closures import Walk, as_walk
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.settings import Settings
@@ -31,12 +31,19 @@ from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import auxiliary_atom
 from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, Variable, substitute
 from pdatalog.results.answers import Answers
+lazy from pdatalog.engine.pruning import Reach, reach_of
 
 # A part derives about this many rows, unless the work that every part repeats asks for more.
 _ROWS_PER_PART = 400_000
+# Memory allowed for each row of a part, since several parts are grounded and solved at once.
 _BYTES_SPARED_PER_ROW = 8000
+# The share of a part's rows that may be work that every part repeats.
 _REPEATED_SHARE = 0.25
-_FEWEST_PARTS, _FEWEST_VALUES, _VALUES_PER_PROBE = 4, 256, 6
+# Fewer parts would save too little, and with fewer values a probe is too large a share of the whole.
+_FEWEST_PARTS, _FEWEST_VALUES = 4, 256
+# Several, because values differ in their work.
+_VALUES_PER_PROBE = 6
+# Sources of a closure whose reach is measured; each stands for those up to the next.
 _SOURCES_PER_ESTIMATE = 512
 
 
@@ -81,12 +88,21 @@ class Partitioner:
         if settings.floor and (pruning := self._pruning(plan, rule_set)):
             plan = plan._replace(values=pruning.nodes, pruning=pruning)
             cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
-        elif len(values) >= _FEWEST_PARTS * (size := _probed_size(plan, evaluator)):
+        elif len(values) >= _FEWEST_PARTS * (size := self._values_per_part(plan, evaluator)):
             cuts = np.linspace(0, len(values), 1 - (-len(values) // size)).astype(int).tolist()
         else:
             return None
         tasks = [range(*pair) for pair in pairwise(cuts)]
         return _watched(parallel_map(_answer, tasks, self._shared, plan, settings, CoreCache()), len(tasks), held)
+
+    def _values_per_part(self, plan: _Plan, evaluator: Evaluator) -> int:
+        """In a used evaluator, earlier questions' rows would pass for shared work, or hide a probe's."""
+        if not evaluator.questions_asked:
+            return _probed_size(plan, evaluator)
+        if evaluator.grounder.is_complete(plan.question.atom.predicate) and not plan.question.rules:
+            return len(plan.values) + 1
+        with closing(_evaluator(self._analysis, self._data, None, [])) as fresh:
+            return _probed_size(plan, fresh)
 
     def _can_split(self, predicate: Predicate, rule_set: RuleSet) -> bool:
         analysis = self._analysis
@@ -138,7 +154,7 @@ def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
     size, rows = len(pruning.nodes), max(_rows_per_part(), facts / _REPEATED_SHARE / 2)
     sources = np.arange(0, size, 1 + size // _SOURCES_PER_ESTIMATE, dtype=np.int32)
     samples = np.array_split(sources, 1 + len(sources) * size // limits.TUPLES)
-    reached = [np.bincount(own.searchsorted(pruning.reach.within(own, floor)[0])) for own in samples if len(own)]
+    reached = [np.bincount(some.searchsorted(pruning.reach.within(some, floor)[0])) for some in samples if len(some)]
     work = np.concatenate(reached).repeat(np.diff(sources, append=size))
     return [*np.unique((work.cumsum() - work) // rows, return_index=True)[1].tolist(), size]
 
@@ -146,8 +162,8 @@ def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
 def _probed_size(plan: _Plan, evaluator: Evaluator) -> int:
     """Grounding a few values, and then a few more, tells the work of each from the work that all share."""
     probes, rows = _spaced(len(plan.values), 2 * _VALUES_PER_PROBE), []
-    for own in (probes[::2], probes[1::2]):
-        atoms = [_bound(plan, plan.values[number]) for number in own.tolist()]
+    for probe in (probes[::2], probes[1::2]):
+        atoms = [_bound(plan, plan.values[number]) for number in probe.tolist()]
         evaluator.ground([plan.question._replace(atom=atom) for atom in atoms])
         rows.append(evaluator.grounder.row_count())
     each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
@@ -196,7 +212,7 @@ def _answer(
 def _watched(parts: Iterator[Answers], count: int, held: bool) -> Iterator[Answers]:
     total = 0
     for number, part in enumerate(parts, 1):
-        progress.info("answering: part %d of %d", number, count)
+        report_progress("answering", number, count, "part")
         total += len(part)
         foreseen = total * count // number if number >= _FEWEST_PARTS else 0
         if held and max(total, foreseen / 2) > limits.TUPLES:

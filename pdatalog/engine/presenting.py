@@ -1,4 +1,4 @@
-"""From what a session has found to the answers that a user asked for."""
+"""From an evaluator's candidates to the answers that a user asked for."""
 
 import numpy as np
 

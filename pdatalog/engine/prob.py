@@ -51,11 +51,13 @@ class ProbReader:
         settings = self.settings if random else Settings()
         probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)
         values = rounded(probability)[:, None].repeat(2, axis=1)
-        if len(own := method.nonzero()[0]):
+        if len(inexact := method.nonzero()[0]):
             self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
-            names = [(predicate, row) for row in rows[own].tolist()]
-            codes = evaluator.grounder.spans.encode(names, rounded(lower[own]), rounded(upper[own]), Kind.SMOOTH)
-            values[own, 1] = np.where(upper[own] > 0, FIRST_HANDLE + codes, 0)
+            names = [(predicate, row) for row in rows[inexact].tolist()]
+            codes = evaluator.grounder.spans.encode(
+                names, rounded(lower[inexact]), rounded(upper[inexact]), Kind.SMOOTH
+            )
+            values[inexact, 1] = np.where(upper[inexact] > 0, FIRST_HANDLE + codes, 0)
         return values
 
 
@@ -120,19 +122,19 @@ def _refuse_unbound(question: Question, rule_set: RuleSet) -> None:
 
 
 def _enclosed(
-    own: Candidates, sure: Candidates, maybe: Candidates, method: int, calculator: SpanCalculator, place: Place
+    estimated: Candidates, sure: Candidates, maybe: Candidates, method: int, calculator: SpanCalculator, place: Place
 ) -> Candidates:
     """Each answer with the bounds of the rows that can stand for it. What only may be an answer has the estimate 0."""
-    keys, possible = list(own.bindings.columns), maybe.bindings
+    keys, possible = list(estimated.bindings.columns), maybe.bindings
     instances = Relation(len(keys))
     numbers, certain = (instances.insert(each.bindings.operands(keys), each.bindings.size) for each in (maybe, sure))
     lows = np.bincount(certain, sure.result.lower, instances.size)[numbers]
     for column in possible.columns.values():
         # A number that is merely imprecise still names its answer; one that may jump, such as a count, does not.
         lows[calculator.kinds(column) > Kind.SMOOTH] = 0
-    lower, upper = own.result.probability.copy(), np.zeros(own.bindings.size)
+    lower, upper = estimated.result.probability.copy(), np.zeros(estimated.bindings.size)
     unmatched = np.ones(possible.size, bool)
-    for answers, rows in _matches(own.bindings, possible, calculator, place) if own.bindings.size else ():
+    for answers, rows in _matches(estimated.bindings, possible, calculator, place) if estimated.bindings.size else ():
         np.minimum.at(lower, answers, lows[rows])
         np.add.at(upper, answers, maybe.result.upper[rows])
         unmatched[rows] = False
@@ -141,9 +143,9 @@ def _enclosed(
     others = Relation(len(keys))
     shown = [_middles(possible.columns[key][unmatched], calculator) for key in keys]
     upper = np.append(upper, np.bincount(others.insert(shown, int(unmatched.sum())), maybe.result.upper[unmatched]))
-    columns = {key: np.append(own.bindings.columns[key], others.column(i)) for i, key in enumerate(keys)}
-    probability, lower = (np.append(each, np.zeros(others.size)) for each in (own.result.probability, lower))
-    method = max(method, *(each.result.method.max(initial=0) for each in (own, sure, maybe)))
+    columns = {key: np.append(estimated.bindings.columns[key], others.column(i)) for i, key in enumerate(keys)}
+    probability, lower = (np.append(each, np.zeros(others.size)) for each in (estimated.result.probability, lower))
+    method = max(method, *(each.result.method.max(initial=0) for each in (estimated, sure, maybe)))
     result = Probabilities(probability, lower, upper.clip(probability, 1), np.full(len(upper), method, np.int8))
     return Candidates(Batch(len(upper), columns), result)
 
@@ -153,8 +155,8 @@ def _matches(answers: Batch, rows: Batch, calculator: SpanCalculator, place: Pla
     loose = [key for key in answers.columns if calculator.kinds(rows.columns[key]).any()]
     exact = [key for key in answers.columns if key not in loose]
     groups = Relation(len(exact))
-    own, wanted = (groups.insert(each.operands(exact), each.size) for each in (rows, answers))
-    order, sizes = own.argsort(), np.bincount(own, minlength=groups.size)
+    offered, wanted = (groups.insert(each.operands(exact), each.size) for each in (rows, answers))
+    order, sizes = offered.argsort(), np.bincount(offered, minlength=groups.size)
     for lefts, places in expansions((sizes.cumsum() - sizes)[wanted], sizes[wanted], place):
         rights, fits = order[places], np.ones(len(lefts), bool)
         for key in loose:

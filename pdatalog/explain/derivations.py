@@ -14,8 +14,8 @@ from pdatalog.ground.program import GroundProgram
 # The rule that derives each atom of a proof.
 type Proof = dict[int, int]
 
-_MOST_READERS_COMPARED = 4
-_MOST_LEVELS_COMPARED = 4
+# Readers are compared in pairs, each with the rules above it. Past these numbers an atom simply counts as shared.
+_MOST_READERS_COMPARED, _MOST_LEVELS_COMPARED = 4, 4
 
 
 class Trees:
@@ -82,10 +82,10 @@ def shareable(program: GroundProgram, goal: int, is_main: Array) -> Array:
 
     shared = aside & (np.diff(starts) > 1)
     for atom in shared.nonzero()[0].tolist():
-        own = readers[starts[atom] : starts[atom + 1]]
-        if len(set(own)) == len(own) and len({heads[rule] for rule in own}) == 1:
+        reading = readers[starts[atom] : starts[atom + 1]]
+        if len(set(reading)) == len(reading) and len({heads[rule] for rule in reading}) == 1:
             shared[atom] = False
-        elif len(own) <= _MOST_READERS_COMPARED:
-            pairs = combinations(map(implied, own), 2)
+        elif len(reading) <= _MOST_READERS_COMPARED:
+            pairs = combinations(map(implied, reading), 2)
             shared[atom] = not all(any(clash(a, b) for a in ones for b in others) for ones, others in pairs)
     return shared

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from pdatalog.common.errors import Cell, Place, printable
 from pdatalog.results.answers import Answer
 
+# Levels. The text of a deep proof would otherwise grow with the square of its depth.
 _DEEPEST_INDENT = 40
+# In characters and lines, since Graphviz refuses too large a box.
 _WIDEST_LABEL, _MOST_ROWS_OF_A_LABEL = 160, 1000
 
 

@@ -63,7 +63,7 @@ class ProofSearch:
         self._heads, self._choices = program.heads.tolist(), program.choice[program.heads].tolist()
         self._alone, self._lines = list(map(in_units, assumptions.alone.tolist())), lines
         adding = np.where(assumptions.entangled & (assumptions.alone < np.inf), assumptions.prior, assumptions.alone)
-        costs = [in_units(cost) + LINE * own for cost, own in zip(adding.tolist(), lines)]
+        costs = [in_units(cost) + LINE * length for cost, length in zip(adding.tolist(), lines)]
 
         # The recursive or longest goal of a body comes last, so that proofs which differ only above it meet there.
         whole = Trees(program, np.ones(len(program.reads), bool))
@@ -107,7 +107,7 @@ class ProofSearch:
                 return
             bound, _, _, partial, option = heapq.heappop(self._heap)
             self._move_to(partial)
-            if any(own <= self._assumed for own in known):
+            if any(assumptions <= self._assumed for assumptions in known):
                 continue
             if partial.goals is None:
                 yield bound, self._rules.copy()

@@ -26,8 +26,8 @@ from pdatalog.language.syntax import (
 )
 from pdatalog.results.answers import Answers
 
-_DEEPEST = 3
-_MOST_CLAUSES = 6
+# Rules followed downward, and clauses shown for one atom: the reasons multiply at each level.
+_DEEPEST, _MOST_CLAUSES = 3, 6
 
 
 class WhyNot:
@@ -102,11 +102,11 @@ def _body_for(clause: Clause, head: Head, atom: Atom) -> list[Goal] | None:
         return None
     values: dict[Expression, Expression] = {}
     goals = conjuncts(clause.body)
-    for own, wanted in zip(head.atom.arguments, atom.arguments):
-        if not isinstance(wanted, Constant) or isinstance(own, Aggregate):
+    for term, wanted in zip(head.atom.arguments, atom.arguments):
+        if not isinstance(wanted, Constant) or isinstance(term, Aggregate):
             continue
-        if not isinstance(own, (Variable, Constant)):
-            goals.append(Builtin("=", (own, wanted), head.atom.place))
-        elif (values.setdefault(own, Constant(wanted.value)) if isinstance(own, Variable) else own) != wanted:
+        if not isinstance(term, (Variable, Constant)):
+            goals.append(Builtin("=", (term, wanted), head.atom.place))
+        elif (values.setdefault(term, Constant(wanted.value)) if isinstance(term, Variable) else term) != wanted:
             return None
     return [substitute(goal, lambda term: values.get(term, term)) for goal in goals]

@@ -14,15 +14,19 @@ from pdatalog.common.arrays import Array
 
 # A round of climbing leaves each limit this share of its slack, since at a limit an example may be impossible.
 _SHARE_LEFT = 1e-3
+# As probabilities: the nearest that a climb comes to a limit, and how far rounding may carry a weight past one.
 _LEAST_SLACK, _ROUNDING = 1e-12, 3e-16
+# Distances: far enough to leave a plateau or a saddle, and too short to leap to a limit.
 _FIRST_STEP, _SHAKE = 0.15, 0.15
-# In the logarithm of the likelihood of one example.
+# Gains and slopes too small to tell from rounding, in the logarithm of the likelihood of one example.
 _SETTLED, _SAME_PEAK, _NO_SLOPE = 1e-13, 1e-9, 1e-10
 # What shorter decimals may cost in the logarithm of the whole likelihood.
 _NEGLIGIBLE = 1e-9
+# A likelihood may have no maximum, so each loop has an end.
 _MOST_STEPS, _MOST_ROUNDS, _MOST_SHAKES = 300, 30, 20
 # SLSQP has converged, finds nothing higher along its last direction, or was stopped for going nowhere.
 _AT_REST = (0, 8, 99)
+# Points tried without a gain before a round is stopped; each costs an inference.
 _MOST_IDLE_TRIES = 15
 
 

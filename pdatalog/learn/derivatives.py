@@ -71,14 +71,14 @@ def _apply(operation: Operation, operands: list[Dual]) -> Dual:
         constant = (left.constant | ~partials[0]) & (right.constant | ~partials[1])
     rates = {}
     for parameter in left.rates | right.rates:
-        own = [each.rates.get(parameter, np.zeros((2, 1))) for each in operands]
+        inner = [each.rates.get(parameter, np.zeros((2, 1))) for each in operands]
         terms = [
             np.where(each.constant, 0, partial * rate)
-            for each, partial, rate in zip(operands, partials, own)
+            for each, partial, rate in zip(operands, partials, inner)
             if parameter in each.rates
         ]
         rate = sum(terms[1:], terms[0])
         if name in ("abs", "min", "max"):
-            rate = np.where(left.value == (0 if name == "abs" else right.value), function(*own), rate)
+            rate = np.where(left.value == (0 if name == "abs" else right.value), function(*inner), rate)
         rates[parameter] = np.where(constant, 0, rate)
     return Dual(value, rates, constant)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import DataError, Place, Source
-from pdatalog.common.values import spell
+from pdatalog.common.spelling import spell_atom
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import text_of
 from pdatalog.language.sources import read_source
@@ -59,8 +59,4 @@ def _observations(statement: object, example: Place) -> Iterator[tuple[str, bool
             place = getattr(facts or statement, "place", example)
             raise DataError("an example holds only evidence", place, "write `evidence(smokes(ann), true).`")
         for row in zip(*[column.tolist() for column in facts.columns]):
-            yield (
-                f"{facts.predicate.name}({','.join(spell(facts.values[code]) for code in row)})",
-                subject[1],
-                facts.place,
-            )
+            yield spell_atom(facts.predicate.name, [facts.values[code] for code in row]), subject[1], facts.place

@@ -38,12 +38,12 @@ class Feasible:
 
         questions = list({question.atom: question for question in self._questions(grounded, examples)}.values())
         whole = Provenance(engine, questions, examples.settings, as_written=False) if questions else examples
-        traces = dict.fromkeys([whole, examples])
-        own = self._moving(families_in(whole))
-        others = [family for provenance in traces for family in families_in(provenance, _disjunction_total)]
-        self._families = own + self._moving(written + others + (families_in(examples) if questions else []))
+        provenances = dict.fromkeys([whole, examples])
+        in_whole = self._moving(families_in(whole))
+        others = [family for provenance in provenances for family in families_in(provenance, _disjunction_total)]
+        self._families = in_whole + self._moving(written + others + (families_in(examples) if questions else []))
 
-        program, rules = whole.problem.program, rules_of(own)
+        program, rules = whole.problem.program, rules_of(in_whole)
         choice, fixed = program.choice[program.heads], program.fires.copy()
         fixed[rules] = 0
         members = (choice[rules] >= 0).nonzero()[0]

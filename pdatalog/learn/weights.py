@@ -1,6 +1,7 @@
 """The weights of a ground program as functions of the parameters."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -69,12 +70,14 @@ class Family(NamedTuple):
         return Dual(np.broadcast_to(value, size), rates, np.broadcast_to(constant, size))
 
     def take(self, rows: Array) -> Family:
-        return self._replace(columns={key: own[rows] for key, own in self.columns.items()}, rules=self.rules[rows])
+        return self._replace(
+            columns={key: column[rows] for key, column in self.columns.items()}, rules=self.rules[rows]
+        )
 
     def formulas(self) -> Iterator[tuple[int, Any]]:
         """Each ground rule, and its weight as a sympy expression in the parameters alone."""
         for row, rule in enumerate(self.rules.tolist()):
-            yield rule, _formula(self.weight, {key: rational(own[row]) for key, own in self.columns.items()})
+            yield rule, _formula(self.weight, {key: rational(column[row]) for key, column in self.columns.items()})
 
 
 def free_values(analysis: CheckedProgram) -> dict[str, float]:
@@ -98,20 +101,30 @@ def families_in(
     found = []
     for (source, bindings), rules, rows in provenance.weighted():
         if isinstance(source, Rule) and bindings and (weight := weight_of(source)) and _has_parameter(weight):
-            own = bindings.take(rows)
+            taken = bindings.take(rows)
             columns = {
-                key: provenance.calculator.numbers(key, own, source.place).astype(float) for key in variables(weight)
+                key: provenance.calculator.numbers(key, taken, source.place).astype(float) for key in variables(weight)
             }
             found.append(Family(source, expanded(weight, provenance.analysis), columns, rules))
     return found
 
 
 def followed(provenance: Provenance, questions: Sequence[Question]) -> list[Family]:
-    """Prunes the trace. Raises if the questions depend on a parameter other than through weights."""
+    """Prunes the provenance. Raises if the questions depend on a parameter other than through weights."""
     given = [atom.predicate for question in questions for atom, _ in question.evidence]
     _refuse_other_uses(provenance.analysis, [question.atom.predicate for question in questions], given)
     provenance.prune(rules_of(families_in(provenance)))
     return families_in(provenance)
+
+
+def fact_names(provenance: Provenance, families: list[Family]) -> dict[int, str]:
+    """A name for each event whose weight is a number. Events of one atom are numbered."""
+    rules = np.setdiff1d(concatenate([rules for _, rules, _ in provenance.weighted()]), rules_of(families))
+    names, seen = {}, Counter(provenance.analysis.parameters.keys())
+    for rule in rules[provenance.problem.program.fails[rules] > 0].tolist():
+        seen[head := provenance.head(provenance.instance(rule))] += 1
+        names[rule] = head if seen[head] == 1 else f"{head}#{seen[head]}"
+    return names
 
 
 def rules_of(families: Sequence[Family]) -> Array:
@@ -123,11 +136,11 @@ def weights_at(families: Sequence[Family], values: Mapping[str, float], names: S
     size, rows = sum(len(family.rules) for family in families), dict(zip(names, count()))
     weights, slopes, done = np.zeros(size), np.zeros((len(names), size)), 0
     for family in families:
-        own, dual = slice(done, done := done + len(family.rules)), family.at(values)
-        weights[own] = dual.value
+        span, dual = slice(done, done := done + len(family.rules)), family.at(values)
+        weights[span] = dual.value
         for name in dual.rates.keys() & rows.keys():
             rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
-            slopes[rows[name], own] = (rising - falling) / 2
+            slopes[rows[name], span] = (rising - falling) / 2
     return weights, slopes
 
 
@@ -149,7 +162,7 @@ def _has_parameter(*nodes: Any) -> bool:
 
 def _rules_below(analysis: CheckedProgram, roots: list[Predicate]) -> list[Rule]:
     below = analysis.models.below(roots, analysis.rule_set)
-    return [rule for predicate, own in analysis.rule_set.rules.items() if predicate in below for rule in own]
+    return [rule for predicate, rules in analysis.rule_set.rules.items() if predicate in below for rule in rules]
 
 
 def _refuse_other_uses(analysis: CheckedProgram, roots: list[Predicate], given: list[Predicate]) -> None:

@@ -13,7 +13,7 @@ PATHS = """
 path(X,Y) :- edge(X,Y).
 path(X,Y) :- path(X,Z) & edge(Z,Y).
 """
-# Reachability in a complete graph of 30 nodes is beyond every exact route.
+# Reachability in a complete graph of 30 nodes is beyond every exact method.
 TANGLE = "n(X) :- between(1,30,X). 0.03 e(X,Y) :- n(X), n(Y). r(1). r(Y) :- r(X), e(X,Y)."
 
 

@@ -66,6 +66,9 @@ def two_workers(tmp_path_factory):
         yield processes, client
 
 
+USUAL_CHUNK, USUAL_CALL = solver._QUERIES_PER_CHUNK, sampling._WORK_PER_CALL
+
+
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
     monkeypatch.setattr(partition, "_ROWS_PER_PART", 6000)
@@ -107,7 +110,9 @@ def matrices(count):
 def test_the_answers_are_the_local_ones(two_workers, sent, monkeypatch, text, goals, options, function):
     if "tolerance" in options:
         # The workers cut their own chunks, at the usual size.
-        monkeypatch.undo(), monkeypatch.setattr(partition, "_ROWS_PER_PART", 20_000), sent.append(function)
+        monkeypatch.setattr(solver, "_QUERIES_PER_CHUNK", USUAL_CHUNK)
+        monkeypatch.setattr(sampling, "_WORK_PER_CALL", USUAL_CALL)
+        monkeypatch.setattr(partition, "_ROWS_PER_PART", 20_000)
     local, remote = (pdatalog.Program(text).run(goals, **options, client=client) for client in (None, two_workers[1]))
     assert function in sent
     for ours, theirs in zip(local, remote, strict=True):

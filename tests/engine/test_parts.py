@@ -62,6 +62,19 @@ def test_parts_give_the_whole(eager, rules, seed, floor):
     assert found[1] == pytest.approx(found[0], abs=1e-9)
 
 
+@pytest.mark.parametrize("earlier", ["q(X)", "p(X, Y)", "p(X, Y) & X != Y"])
+def test_earlier_queries_do_not_change_the_parts(monkeypatch, tmp_path, earlier):
+    monkeypatch.setattr(partition, "_ROWS_PER_PART", 2000)
+    text = "p(X, Y) :- a(X) & b(Y). q(Z) :- a(X) & a(Y) & Z = 1000 * X + Y."
+    text += "".join(f"a({i}). " for i in range(300)) + "".join(f"b({i}). " for i in range(80))
+    used, counts = pdatalog.Program(text), []
+    used.query(earlier)
+    for name, program in {"fresh": pdatalog.Program(text), "used": used}.items():
+        program.write_parts(tmp_path / name, ["p(A, B)"])
+        counts.append(len(list((tmp_path / name).iterdir())))
+    assert counts[0] == counts[1] > 3
+
+
 def test_the_likely_pairs_of_a_large_tree():
     size = 30_000
     program = pdatalog.load("implication", params={"down": 0.1, "up": 0.2})

@@ -1,42 +1,28 @@
-"""An answer as a formula in the parameters, and its derivatives."""
+"""A probability as a formula in the parameters."""
 
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import sympy
 
-from pdatalog.common.arrays import concatenate
-from pdatalog.common.errors import ProgramError
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.provenance import Provenance
 from pdatalog.infer.diagrams import Diagram, build_diagram
-from pdatalog.infer.gradient import slopes
 from pdatalog.infer.problem import TooHard
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import solve
 from pdatalog.language.questions import Question
-from pdatalog.learn.weights import Family, followed, free_values, rational, rules_of
+from pdatalog.learn.weights import fact_names, followed, rational
 
+# A longer polynomial is slow to work with, and nobody can read it.
 _MOST_TERMS = 20_000
 # Python refuses to print or read an integer from this size on.
 _TOO_LONG = 10**sys.int_info.default_max_str_digits
 # The terms of a formula can be 1e450 times its value, which can be 1e-308.
 _DIGITS_OF_A_DECIMAL = 1000
-_ROUNDING = 1e-12
-
-
-def _facts(provenance: Provenance, families: list[Family]) -> dict[int, str]:
-    """A name for each event whose weight is a number. Events of one atom are numbered."""
-    rules = np.setdiff1d(concatenate([rules for _, rules, _ in provenance.weighted()]), rules_of(families))
-    names, seen = {}, Counter(provenance.analysis.parameters.keys())
-    for rule in rules[provenance.problem.program.fails[rules] > 0].tolist():
-        seen[head := provenance.head(provenance.instance(rule))] += 1
-        names[rule] = head if seen[head] == 1 else f"{head}#{seen[head]}"
-    return names
 
 
 def formula(engine: Engine, question: Question, settings: Settings, facts: bool) -> Any:
@@ -45,7 +31,7 @@ def formula(engine: Engine, question: Question, settings: Settings, facts: bool)
     problem, program = provenance.problem, provenance.problem.program
     symbolic = dict(pair for family in families for pair in family.formulas())
     if facts:
-        symbolic |= {rule: sympy.Symbol(name) for rule, name in _facts(provenance, families).items()}
+        symbolic |= {rule: sympy.Symbol(name) for rule, name in fact_names(provenance, families).items()}
     choice = program.choice[program.heads]
     uncertain = (program.fails > 0) | (choice >= 0)
     uncertain[list(symbolic)] = True
@@ -88,34 +74,3 @@ def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadlin
                 raise TooHard(f"a formula of more than {_MOST_TERMS:,} terms, or more time")
     evidence, joint = (values[root].as_expr().xreplace({one: sympy.S.One}) for root in diagram.roots[:2])
     return joint if evidence == 1 and not fractions else sympy.cancel(joint / evidence)
-
-
-def gradient(engine: Engine, question: Question, settings: Settings, facts: bool) -> dict[str, float]:
-    provenance = Provenance(engine, [question], settings, as_written=False)
-    families, values = followed(provenance, [question]), free_values(provenance.analysis)
-    named = _facts(provenance, families) if facts else {}
-    rules = np.union1d(rules_of(families), np.array(list(named), np.intp))
-    by_rule = np.zeros(provenance.problem.program.rule_count)
-    with provenance.explaining():
-        by_rule[rules] = slopes(provenance.problem, rules, settings.seconds)
-    rates, sizes, corners = {name: np.zeros(2) for name in values}, dict.fromkeys(values, 0.0), {}
-    for family in families:
-        for name, own in family.at(values).rates.items():
-            if not np.isfinite(own).all():
-                raise _no_derivative(name, values[name], family, "this weight's slope is infinite or undefined")
-            rates[name] += own @ by_rule[family.rules]
-            sizes[name] += abs(own[0]) @ abs(by_rule[family.rules])
-            if own.sum(axis=0).any():
-                corners[name] = family
-    for name, family in corners.items():
-        rising, falling = rates[name]
-        if abs(rising + falling) > _ROUNDING * sizes[name]:
-            reason = f"the answer's slope is {0 - falling:.6g} below it and {rising:.6g} above it"
-            raise _no_derivative(name, values[name], family, reason)
-    found = {name: float(own[0]) for name, own in rates.items()}
-    return found | {name: float(by_rule[rule]) + 0.0 for rule, name in named.items()}
-
-
-def _no_derivative(name: str, value: float, family: Family, reason: str) -> ProgramError:
-    hint = f"ask at another value of `{name}`, or for the formula"
-    return ProgramError(f"there is no derivative at {name} = {value:g}: {reason}", family.rule.place, hint)
