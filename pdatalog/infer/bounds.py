@@ -1,22 +1,48 @@
 """Intervals that always hold: from the best proofs below, and from message passing above."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pdatalog.common.arrays import Array, run_starts
 from pdatalog.common.kernels import Kernel
 from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
-from pdatalog.infer.problem import OUTWARDS, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.method import Attempt, Batch, Plan, Solver
+from pdatalog.infer.problem import OUTWARDS, ImpossibleEvidence, Marginals, Problem
 from pdatalog.infer.reduce.cycles import structure_of
+from pdatalog.infer.reduce.separation import relevant
+from pdatalog.infer.settings import RELATIVE_ERROR, Budget, Settings
 
-_MOST_SWEEPS = 60
-_SETTLED = 1e-7
+# The bounds hold after every sweep over a cycle, so sweeps stop at this number, or when no probability moves this far.
+_MOST_SWEEPS, _SETTLED = 60, 1e-7
+# A relative margin for the rounding of the weights.
 _ROUNDING = 1e-9
 # An upper bound of 0 means impossible, so it must not come from underflow.
 _SMALLEST = 1e-305
+# Beyond the best proofs' own rules; the number doubles, so it may start small.
 _FIRST_EXTRA_RULES = 4
+# For exact lower bounds, which gain less with each doubling.
+_SHARE_OF_THE_BUDGET = 0.1
+
+
+def bounds(batch: Batch, solver: Solver) -> Plan:
+    return Attempt("bounds", lambda: _bounded(batch.first(), solver))
+
+
+def vacuous(batch: Batch, _: Solver) -> Plan:
+    """The bounds that need no work, for a caller that has other means."""
+    zeros = np.zeros(len(batch.problem.queries))
+    return Attempt("no answer", lambda: Marginals.estimated(zeros, zeros, zeros + 1, BOUNDS))
+
+
+def promising(problem: Problem, settings: Settings) -> Array:
+    """The queries that may pass the floor and be among the top."""
+    floor, top = settings.floor, settings.top
+    if len(problem.observed) or not (floor or top):
+        return np.arange(len(problem.queries))
+    lower, upper, _ = propagated(problem)
+    if top and top <= len(problem.queries):
+        floor = max(floor, np.partition(lower[problem.queries], -top)[-top])
+    return (upper[problem.queries] >= floor).nonzero()[0]
 
 
 def propagated(problem: Problem) -> tuple[Array, Array, bool]:
@@ -35,8 +61,7 @@ def propagated(problem: Problem) -> tuple[Array, Array, bool]:
     return lower * (1 - _ROUNDING), np.minimum(upper * (1 + _ROUNDING), 1), bool(monotone.all())
 
 
-def bound(problem: Problem, tolerance: float, exactly: Callable[[Problem], Marginals]) -> Marginals:
-    """`exactly` solves a smaller problem, or raises TooHard."""
+def _bounded(problem: Problem, solver: Solver) -> Marginals:
     lowers, uppers, monotone = propagated(problem)
     lower, upper = lowers[problem.queries], uppers[problem.queries]
     if len(observed := problem.observed):
@@ -49,11 +74,12 @@ def bound(problem: Problem, tolerance: float, exactly: Callable[[Problem], Margi
             return Marginals.estimated(0 * lower + 0.5, 0 * lower, 0 * lower + 1, BOUNDS)
         lower, upper = (1 - (1 - lower + OUTWARDS) / least).clip(0, 1), (upper / least).clip(0, 1)
     elif monotone:
-        lower = _from_best_proofs(problem, lowers, upper - tolerance, exactly)
+        nested = solver.nested(Budget(solver.budget.remaining * _SHARE_OF_THE_BUDGET))
+        lower = _from_best_proofs(problem, lowers, upper - solver.settings.tolerance, nested)
     return Marginals.estimated((lower + upper) / 2, lower, upper, BOUNDS)
 
 
-def _from_best_proofs(problem: Problem, best: Array, goal: Array, exactly: Callable[[Problem], Marginals]) -> Array:
+def _from_best_proofs(problem: Problem, best: Array, goal: Array, solver: Solver) -> Array:
     """The exact answers of the rules of the best proofs and ever more of the next best, while that is cheap."""
     program, lower = problem.program, best[problem.queries]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -64,11 +90,10 @@ def _from_best_proofs(problem: Problem, best: Array, goal: Array, exactly: Calla
     while (lower < goal).any() and needed + extra < program.rule_count:
         kept = np.zeros(program.rule_count, bool)
         kept[ranking[: needed + extra]] = True
-        try:
-            found = exactly(problem._replace(program=program.keeping(kept)))
-        except TooHard:
+        found = solver.marginals(relevant(problem._replace(program=program.keeping(kept))))
+        lower, extra = np.maximum(lower, found.lower * (1 - RELATIVE_ERROR)), 2 * extra
+        if found.method.any():
             break
-        lower, extra = np.maximum(lower, found.lower * (1 - 1e-6)), 2 * extra
     return lower
 
 
@@ -106,12 +131,12 @@ def _propagate(
                     low = high = 1.0
                     for at in range(body_starts[rule], body_starts[rule + 1]):
                         read = literals[at] >> 1
-                        own_low, own_high = lower[read], upper[read]
+                        read_low, read_high = lower[read], upper[read]
                         if literals[at] & 1:
-                            own_low, own_high = 1 - own_high, 1 - own_low
+                            read_low, read_high = 1 - read_high, 1 - read_low
                         multiplies = correlated or at == body_starts[rule]
-                        low = low * own_low if multiplies else max(low + own_low - 1 - OUTWARDS, 0.0)
-                        high = min(high, own_high)
+                        low = low * read_low if multiplies else max(low + read_low - 1 - OUTWARDS, 0.0)
+                        high = min(high, read_high)
                     least = max(least, low * fires[rule])
                     if high and fires[rule]:
                         most += max((1 - most if correlated else 1.0) * high * fires[rule], _SMALLEST)

@@ -1,4 +1,4 @@
-"""The distributions of a program's choices, in the forms that the routes need."""
+"""The distributions of a program's choices, in the forms that the methods need."""
 
 import numpy as np
 

@@ -1,31 +1,40 @@
 """Binary decision diagrams, for programs that are too wide to eliminate but regular."""
 
 import os
-import tempfile
 import time
 from collections import deque
-from pathlib import Path
 from typing import Any, NamedTuple
+lazy import tempfile
+lazy from concurrent.futures import ThreadPoolExecutor
+lazy from pathlib import Path
 
 import numpy as np
+lazy from oxidd.bdd import BDDManager
+lazy from oxidd.util import DDMemoryError
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.graphs import grouped
 from pdatalog.common.log import progress
 from pdatalog.common.memory import address_space_left
 from pdatalog.infer.choices import as_coins
+from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
 from pdatalog.infer.reduce.cycles import structure_of
 
 # The library recurses once for each variable, and overflows its stack somewhere beyond this.
 MOST_EVENTS = 1500
+# A diagram is either small or hopeless, so more time would mostly be lost.
+_SHARE_OF_THE_BUDGET = 1 / 30
+# The room for nodes is reserved at the start, so it follows the time allowed, within bounds on its memory.
 _NODES_PER_SECOND = 1_000_000
 _FEWEST_NODES, _MOST_NODES = 20_000, 2_000_000
-_SHORTEST_TRY = 0.05
+# However late it is, a small diagram is built.
+_SHORTEST_TRY_SECONDS = 0.05
+# The address space of the library's thread, and of a node with its share of the cache.
 _STACK_BYTES, _BYTES_PER_NODE = 1 << 27, 300
 # With too small a cache an operation repeats its own work exponentially often.
-_CACHE_PER_NODE = 8
-_SMALLEST_CACHE = 1 << 20
+_CACHE_ENTRIES_PER_NODE = 8
+_FEWEST_CACHE_ENTRIES = 1 << 20
 
 
 class Diagram(NamedTuple):
@@ -38,9 +47,21 @@ class Diagram(NamedTuple):
     roots: list[int]
 
 
-def count_by_diagrams(problem: Problem, seconds: float) -> Marginals:
-    """In logarithms, since evidence can be rare."""
+def diagrams(batch: Batch, solver: Solver) -> Plan:
+    problem, seconds = batch.first(), solver.budget.remaining * _SHARE_OF_THE_BUDGET
     fires, fails = as_coins(problem.program)
+    description = f"a short try of a decision diagram over {_count_events(fails > 0):,} events"
+    return Attempt(description, lambda: _weighted_count(problem, fires, fails, seconds))
+
+
+def _count_events(uncertain: Array) -> int:
+    if (events := int(np.count_nonzero(uncertain))) > MOST_EVENTS:
+        raise TooHard(f"a decision diagram over {events:,} events")
+    return events
+
+
+def _weighted_count(problem: Problem, fires: Array, fails: Array, seconds: float) -> Marginals:
+    """In logarithms, since evidence can be rare."""
     diagram = build_diagram(problem, fails > 0, seconds)
     logs = np.full(diagram.size, -np.inf)
     logs[diagram.true] = 0
@@ -55,20 +76,14 @@ def count_by_diagrams(problem: Problem, seconds: float) -> Marginals:
 
 def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram:
     """The mask selects the rules that have an event. An alternative's is that it is taken if no earlier one is."""
-    if (events := np.count_nonzero(uncertain)) > MOST_EVENTS:
-        raise TooHard(f"a decision diagram over {events:,} events")
-    from concurrent.futures import ThreadPoolExecutor
-
-    from oxidd.bdd import BDDManager
-    from oxidd.util import DDMemoryError
-
+    _count_events(uncertain)
     # oxidd aborts the process if it cannot allocate, and by default reserves a gigabyte for its thread's stack.
     os.environ.setdefault("OXIDD_STACK_SIZE", str(_STACK_BYTES))
     room = (address_space_left() - 2 * _STACK_BYTES) / _BYTES_PER_NODE
     if (nodes := int(min(_MOST_NODES, max(_FEWEST_NODES, seconds * _NODES_PER_SECOND), room))) < _FEWEST_NODES:
         raise TooHard("a decision diagram, for which there is no memory")
-    manager = BDDManager(nodes, max(_CACHE_PER_NODE * nodes, _SMALLEST_CACHE), 1)
-    seconds = max(seconds, _SHORTEST_TRY)
+    manager = BDDManager(nodes, max(_CACHE_ENTRIES_PER_NODE * nodes, _FEWEST_CACHE_ENTRIES), 1)
+    seconds = max(seconds, _SHORTEST_TRY_SECONDS)
     builder = _Builder(problem, uncertain, manager, time.monotonic() + seconds)
     # One operation can take long and cannot be stopped, so it runs in a thread that can be left behind.
     pool = ThreadPoolExecutor(1)
@@ -114,8 +129,8 @@ class _Builder:
                     waiting += [other for other in woken if other not in queued]
                     queued.update(woken)
         evidence = self._manager.true()
-        for atom in problem.observed.tolist():
-            evidence &= self._literal(2 * atom + (not problem.evidence[atom]))
+        for literal in problem.observations.tolist():
+            evidence &= self._literal(literal)
         literals = [2 * atom + negated for atom in problem.queries.tolist() for negated in (0, 1)]
         return [evidence, *(evidence & self._literal(literal) for literal in literals)]
 
@@ -168,7 +183,7 @@ def _exported(manager: Any, roots: list[Any], event_rules: dict[int, int]) -> Di
     order = support.argsort(kind="stable")
     bounds = support[order].searchsorted(np.arange(len(fields[".ids"]) + 1))
     layers = [
-        (event_rules[int(variable)], nodes[own], high[own], low[own])
-        for variable, own in zip(fields[".ids"], np.split(order, bounds)[1:])
+        (event_rules[int(variable)], nodes[layer], high[layer], low[layer])
+        for variable, layer in zip(fields[".ids"], np.split(order, bounds)[1:])
     ]
     return Diagram(len(nodes) + 1, nodes[support == -1], layers[::-1], list(map(int, fields[".rootids"])))

@@ -15,8 +15,7 @@ from pdatalog.infer.choices import Choices
 from pdatalog.infer.problem import Marginals, Problem, TooHard
 from pdatalog.infer.reduce.separation import relevant
 from pdatalog.infer.settings import Accuracy, Budget, Settings
-from pdatalog.infer.solver import marginals
-from pdatalog.infer.strategy import Strategy
+from pdatalog.infer.strategy import ORDERS, Strategy
 
 # Dividing by a weight below this magnifies an absolute error too much.
 _MODERATE = 1e-4
@@ -64,9 +63,10 @@ def events_of(problem: Problem, rules: Array) -> Events:
     queries[:count][choice < 0] = new_atoms[: len(coins)]
     rests = np.full(count, -1)
     rests[choice >= 0] = count + position
-    alternatives = Choices(program, program.fires[:, None])
+    alternatives = Choices(program, program.fires[:, None], program.fails[:, None])
     others = np.where(np.isin(alternatives.atoms, queries), 0, alternatives.weights[:, 0])
-    fixed = np.bincount(program.choice[alternatives.atoms], others)[choices] if len(choices) else np.zeros(0)
+    numbers = program.choice[alternatives.atoms[alternatives.starts[:-1]]].searchsorted(choices)
+    fixed, taken = np.add.reduceat([others, alternatives.weights[:, 0]], alternatives.starts[:-1], axis=1)[:, numbers]
 
     lengths, fires, fails = program.lengths.copy(), program.fires.copy(), program.fails.copy()
     lengths[coins], fires[coins], fails[coins] = lengths[coins] + 1, 1, 0
@@ -74,11 +74,10 @@ def events_of(problem: Problem, rules: Array) -> Events:
     larger = program.changed(body_starts=offsets(lengths), literals=literals, fires=fires, fails=fails).extended(
         np.ones(len(new_atoms), int), [], np.ones(len(new_atoms)), np.append(np.full(len(coins), -1), choices)
     )
-    events = Events(problem.over(larger)._replace(queries=queries), rests, fixed)
-    own = larger.rule_starts[queries]
-    larger.fires[own], larger.fails[own] = events.chances(program.fires[rules])
-    larger.fails[own[:count]] = program.fails[rules]
-    return events
+    event_rules = larger.rule_starts[queries]
+    larger.fires[event_rules] = np.append(program.fires[rules], alternatives.none[numbers, 0])
+    larger.fails[event_rules] = np.append(program.fails[rules], taken)
+    return Events(problem.over(larger)._replace(queries=queries), rests, fixed)
 
 
 def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
@@ -88,8 +87,8 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
     """
     events, query, budget = events_of(problem, rules), int(problem.queries[0]), Budget(seconds)
     explicit, atoms = events.problem, events.problem.queries
-    program, own = explicit.program, explicit.program.rule_starts[atoms]
-    chances = np.array([program.fires[own], program.fails[own]])
+    program, event_rules = explicit.program, explicit.program.rule_starts[atoms]
+    chances = np.array([program.fires[event_rules], program.fails[event_rules]])
     answer = _solved(problem, problem.queries, budget, True)
     true, false = float(answer.true[0]), float(answer.false[0])
     worth = np.zeros(chances.shape)
@@ -123,8 +122,8 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
 
 
 def _solved(problem: Problem, queries: Array, budget: Budget, relatively: bool) -> Marginals:
-    strategy = Strategy(Settings("exact"), budget, Accuracy(true=relatively, false=relatively), marginals)
-    return marginals(relevant(problem._replace(queries=queries)), strategy)
+    strategy = Strategy(ORDERS["exact"], Settings("exact"), budget, Accuracy(true=relatively, false=relatively))
+    return strategy.marginals(relevant(problem._replace(queries=queries)))
 
 
 def _given(problem: Problem, atom: int, truth: bool) -> Problem:

@@ -26,6 +26,12 @@ class Problem(NamedTuple):
     def observed(self) -> Array:
         return (self.evidence != UNOBSERVED).nonzero()[0].astype(np.int32)
 
+    @property
+    def observations(self) -> Array:
+        """The literals that the evidence says are true."""
+        observed = self.observed
+        return 2 * observed + (self.evidence[observed] == 0)
+
     def over(self, larger: GroundProgram) -> Problem:
         """The same problem in a program with more atoms."""
         unobserved = np.full(larger.atom_count - len(self.evidence), UNOBSERVED, np.int8)
@@ -84,7 +90,7 @@ class NegativeCycle(Exception):
 
 
 class TooHard(Exception):
-    """A route cannot answer within its allowance. The argument says what it would need, and names the limit."""
+    """A method cannot answer within its allowance. The argument says what it would need, and names the limit."""
 
 
 class OutOfTime(TooHard):

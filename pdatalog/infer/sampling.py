@@ -12,21 +12,30 @@ from pdatalog.common.log import progress
 from pdatalog.common.probabilities import SAMPLE
 from pdatalog.common.tasks import has_cluster, in_threads, parallel_map
 from pdatalog.infer.choices import as_coins
+from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import Marginals, OutOfTime, Problem
 from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.settings import told_apart
 
+# The chance that an interval misses, as the docs promise.
 RISK = 0.001
 # The normal quantile for that risk is 3.29; the bound on the tail in `intervals` costs the rest.
 _STANDARD_ERRORS = 3.33
 # Rule visits per call at the worst, which keeps Ctrl-C quick.
 _WORK_PER_CALL = 8_000_000
+# A round draws at most this many times the worlds so far, as few worlds tell little about how many will fit.
 _GROWTH = 8
 # So many visits of a rule or atom take less time in Python than compiling would.
 _VISITS_INTERPRETED = 60_000
 
 
-def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
+def sampling(batch: Batch, solver: Solver) -> Plan:
+    settings = solver.settings
+    tolerance = settings.tolerance / batch.scale
+    return Attempt("sampling", lambda: _sample(batch.first(), tolerance, settings.seed, settings.seconds))
+
+
+def _sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
     """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values."""
     sampler = _Sampler(problem, seed)
     needed = _worlds_for(tolerance) if len(problem.queries) else 1
@@ -55,7 +64,10 @@ def sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Mar
 
 
 def intervals(counts: Array, worlds: int) -> tuple[Array, Array]:
-    """Clopper and Pearson's, a shade wider: they miss with a chance below `RISK`, also near 0 and 1."""
+    """Clopper and Pearson's, a shade wider: they miss with a chance below `RISK`, also near 0 and 1.
+
+    scipy has the exact ones, but takes longer to import than a small program takes to run.
+    """
     distinct, positions = np.unique(counts, return_inverse=True)
     # The lower end is the upper end for the worlds where the atom is false.
     hits = np.concatenate([distinct, worlds - distinct])
@@ -95,11 +107,10 @@ class _Sampler:
         openers = grouped(rule_strata[first_rules], first_rules, int(strata.max(initial=0)) + 1)
         fires = as_coins(program)[0] if program.choice.max(initial=-1) >= 0 else program.fires
         thresholds = np.ldexp(fires.clip(0, 1), 63).astype(np.uint64)
-        observations = (2 * problem.observed + (problem.evidence[problem.observed] == 0)).astype(np.int32)
         rules = (program.heads, program.body_starts, program.literals, thresholds, program.choice.astype(np.int32))
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
         self._words_interpreted = _VISITS_INTERPRETED // (program.rule_count + program.atom_count + 1)
-        self._problem, self._arguments = problem, (*rules, *watchers, *openers, observations, key)
+        self._problem, self._arguments = problem, (*rules, *watchers, *openers, problem.observations, key)
 
     def prepare(self, words: int) -> None:
         """Compile now, if it will be needed, so that it does not count as sampling."""

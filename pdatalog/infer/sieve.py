@@ -9,6 +9,7 @@ lazy from decimal import MIN_EMIN, Context, Decimal, localcontext
 import numpy as np
 
 from pdatalog.infer.choices import Choices
+from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
 from pdatalog.infer.reduce.cycles import structure_of
 
@@ -16,8 +17,14 @@ from pdatalog.infer.reduce.cycles import structure_of
 type Conjunction = frozenset[int]
 type Expression = set[Conjunction]
 
+# Each conjunction doubles the number of terms.
 MOST_CONJUNCTIONS = 16
+# Absorption may still shrink a longer expression, but takes quadratic time.
 _MOST_CONJUNCTIONS_ON_THE_WAY = 200
+
+
+def sieve(batch: Batch, _: Solver) -> Plan:
+    return Attempt("the sieve formula", lambda: Sieve(batch.first()).marginals())
 
 
 class Sieve:
@@ -29,8 +36,7 @@ class Sieve:
         for members in structure_of(program).groups():
             while any([self._update(atom) for atom in members.tolist()]) and len(members) > 1:  # noqa: C419
                 pass
-        literals = 2 * problem.observed + (problem.evidence[problem.observed] == 0)
-        self.evidence = self._all(map(self._literal, literals.tolist()))
+        self.evidence = self._all(map(self._literal, problem.observations.tolist()))
 
     def expression(self, atom: int) -> list[Conjunction]:
         """That of the atom together with the evidence."""
@@ -95,9 +101,9 @@ class Sieve:
     def _update(self, atom: int) -> bool:
         program, found = self._problem.program, list[Conjunction]()
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
-            own = frozenset([2 * rule] if program.fails[rule] else [])
+            event = frozenset([2 * rule] if program.fails[rule] else [])
             body = program.body(rule)
-            found += self._all([{own}, *map(self._literal, body)])
+            found += self._all([{event}, *map(self._literal, body)])
         before, self._holds[atom] = self._holds[atom], self._minimal(found)
         return before != self._holds[atom]
 

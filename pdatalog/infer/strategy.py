@@ -1,41 +1,69 @@
-"""Sends each core down the cheapest route that answers it."""
+"""The order of the methods, and the loop that tries them in turn."""
 
-import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby, takewhile
+from operator import itemgetter
+from typing import NamedTuple
+lazy import hashlib
 
 import numpy as np
 
 from pdatalog.common.probabilities import BOUNDS
-from pdatalog.infer import bounds
-from pdatalog.infer.diagrams import count_by_diagrams
-from pdatalog.infer.elimination.plan import Elimination, Imprecise
+from pdatalog.common.tasks import has_cluster, parallel_map
+from pdatalog.infer.apart import apart
+from pdatalog.infer.bounds import bounds, promising, vacuous
+from pdatalog.infer.diagrams import diagrams
+from pdatalog.infer.elimination.plan import Imprecise, elimination
+from pdatalog.infer.method import Batch, Method, Plan
 from pdatalog.infer.problem import Marginals, Problem, TooHard
 from pdatalog.infer.reduce.cores import Cores
-from pdatalog.infer.reduce.cycles import structure_of
-from pdatalog.infer.reduce.separation import by_label, copy_cones, relevant, separated
-from pdatalog.infer.sampling import sample
-from pdatalog.infer.settings import Accuracy, Budget, Settings
+from pdatalog.infer.reduce.direct import find_direct
+from pdatalog.infer.reduce.reduction import Reduction
+from pdatalog.infer.reduce.rewrites import pruned, simplified
+from pdatalog.infer.reduce.separation import relevant
+from pdatalog.infer.sampling import sampling
+from pdatalog.infer.settings import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Budget, Settings
+from pdatalog.infer.sieve import sieve
 
-# Simplifies a part of a core afresh, and solves what is left by the given routes.
-type Resolve = Callable[[Problem, Strategy], Marginals]
 
-# The method of inner routes, which leave what they cannot answer exactly to their caller.
-_GIVE_UP = "give up"
-_CELLS_PER_BATCH = 4e6
+class Order(NamedTuple):
+    """The methods to try: first the exact ones, and then those that estimate what is left."""
+
+    exact: tuple[Method, ...]
+    estimates: tuple[Method, ...] = ()
+    # If set, the methods get the whole problem after this one rewrite, and not its cores.
+    rewrite: Callable[[Problem], tuple[Problem, object]] | None = None
+
+
+EXACT = (elimination, apart, diagrams)
+ORDERS = {
+    "exact": Order(EXACT),
+    "auto": Order(EXACT, (sampling,)),
+    "bounds": Order(EXACT, (bounds,)),
+    "sample": Order((), (sampling,), simplified),
+    "sieve": Order((sieve,), (), pruned),
+}
+NESTED = Order((elimination, diagrams), (vacuous,))
+
+# Enough to hide numpy's cost for each call; larger batches only take more memory.
+_BYTES_PER_BATCH = 32e6
+# More rules than this are not planned as one batch until one column has shown what it costs.
 _RULES_PER_FIRST_BATCH = 40_000
-# A plan this slow is worth a short try of the other routes first.
+# A plan this slow is worth a short try of the other exact methods first.
 _SLOW_SECONDS = 0.3
-_SHARE_FOR_DIAGRAMS = 1 / 30
-# Once this many attempts on cores of about one size have failed and taken this long, such cores are not attempted.
-_FAILURES_TO_GIVE_UP = 3
-_WASTED_SECONDS = 1.5
-_COPIED_RULES_PER_SECOND = 2e6
-_RULES_WORTH_REMEMBERING = 40
-_CONES_PROBED = 8
+# However unlikely the event that a core hangs on, it is sampled to within the tolerance over this factor.
 _LEAST_SCALE = 0.25
-_MOST_REMEMBERED = 4000
+# A core with fewer rules is solved sooner than it is sent.
+_RULES_WORTH_A_WORKER = 100
+# Enough to keep the workers busy, while the tasks are still batches.
+_TASKS_PER_SHAPE = 16
+# Cores with fewer rules are cheap to solve again, and the number of the others bounds the cache's memory.
+_RULES_WORTH_REMEMBERING, _MOST_CORES_REMEMBERED = 40, 4000
+# Once this many attempts on cores within this ratio of a size have failed and taken this long, no more are made.
+_MOST_FAILURES, _SIMILAR_SIZE_RATIO, _WASTED_SECONDS = 3, 1.5, 1.5
 
 
 @dataclass
@@ -44,134 +72,142 @@ class CoreCache:
 
     # The answers to cores, and the scale that any samples were drawn for, by a digest of the core.
     solved: dict[bytes, tuple[float, Marginals]] = field(default_factory=dict)
-    # The rules, the seconds lost and the reason of each core that was too hard.
+    # The rules, the seconds lost and the reason of each core that no exact method answered.
     failures: list[tuple[int, float, TooHard]] = field(default_factory=list)
     seconds_spent: float = 0
 
+    def foreseen_failure(self, rules: int) -> TooHard | None:
+        ratio = _SIMILAR_SIZE_RATIO
+        alike = [failure for failure in self.failures if rules / ratio <= failure[0] <= rules * ratio]
+        is_hopeless = len(alike) >= _MOST_FAILURES and sum(seconds for _, seconds, _ in alike) > _WASTED_SECONDS
+        return alike[0][2] if is_hopeless else None
 
+
+@dataclass
 class Strategy:
-    """Without `resolve` no core is split."""
+    order: Order
+    settings: Settings
+    budget: Budget
+    accuracy: Accuracy
+    cache: CoreCache = field(default_factory=CoreCache)
+    # Set when the answers are not wanted any more.
+    cancelled: bool = False
 
-    def __init__(
-        self,
-        settings: Settings,
-        budget: Budget,
-        accuracy: Accuracy,
-        resolve: Resolve | None,
-        core_cache: CoreCache | None = None,
-    ) -> None:
-        self.settings, self._budget, self._accuracy, self._resolve = settings, budget, accuracy, resolve
-        # Set when the answers are not wanted any more.
-        self.cancelled = False
-        core_cache = core_cache or CoreCache()
-        self._solved, self._failures = core_cache.solved, core_cache.failures
+    def nested(self, budget: Budget) -> Strategy:
+        return Strategy(NESTED, self.settings._replace(method="exact", floor=0, top=None), budget, self.accuracy)
 
-    def solve(self, cores: Cores) -> Marginals:
-        """A row for each query, and a column for each distinct core."""
-        count, rules = cores.fires.shape[1], cores.problem.program.rule_count
-        scale = max(float(cores.scales[0].max()), _LEAST_SCALE)
-        key = hashlib.sha256(cores.shape + cores.fires.tobytes() + cores.fails.tobytes()).digest()
-        if (known := self._solved.get(key)) and (known[0] == scale or not known[1].method.any()):
-            return known[1]
-        parts, done, batch = [], 0, count if count * rules < _RULES_PER_FIRST_BATCH else 1
-        while done < count:
-            found, batch = self._solve_some(cores, range(done, min(done + batch, count)), scale)
-            if found:
-                parts.append(found)
-                done += found.true.shape[1]
-        result = Marginals(*[np.hstack(column) for column in zip(*parts)])
-        if rules >= _RULES_WORTH_REMEMBERING and len(self._solved) < _MOST_REMEMBERED:
-            self._solved[key] = scale, result
-        return result
-
-    def sample(self, problem: Problem, scale: float = 1) -> Marginals:
-        """The answers will be multiplied by `scale`, and their errors with them."""
-        _, tolerance, seed, seconds, *_ = self.settings
-        return sample(problem, tolerance / scale, seed, seconds)
-
-    def _solve_some(self, cores: Cores, columns: range, scale: float) -> tuple[Marginals | None, int]:
-        """The answers of these columns, or None if they are too many; and how many to try next."""
-        problem, started = cores.single(columns[0]), time.monotonic()
-        rules = problem.program.rule_count
-        alike = [failure for failure in self._failures if 1 / 1.5 <= failure[0] / rules <= 1.5] if rules else []
-        if len(alike) >= _FAILURES_TO_GIVE_UP and sum(seconds for _, seconds, _ in alike) > _WASTED_SECONDS:
-            return _as_column(self._estimate(problem, alike[0][2], scale)), 1
-        try:
-            return self._eliminate(cores, columns, problem)
-        except TooHard as fault:
-            if len(columns) > 1:
-                return None, 1
-            found = self._otherwise(problem, self._budget)
-            reason = fault.reason if isinstance(fault, Imprecise) else type(fault)(*fault.args)
-            if found is None or (len(found.method) and found.method.all()):
-                self._failures.append((rules, time.monotonic() - started, reason))
-                found = self._estimate(problem, fault, scale)
-            elif len(rest := found.method.nonzero()[0]):
-                unanswered = relevant(problem._replace(queries=problem.queries[rest]))
-                found.put(rest, self._estimate(unanswered, reason, scale))
-            return _as_column(found), 1
-
-    def _eliminate(self, cores: Cores, columns: range, first: Problem) -> tuple[Marginals | None, int]:
-        span = slice(columns.start, columns.stop)
-        plan = Elimination(cores.problem, cores.fires[:, span], cores.fails[:, span], self._budget, self._accuracy)
-        batch = max(1, int(_CELLS_PER_BATCH // max(plan.cells, 1)))
-        if len(columns) > batch:
-            return None, batch
-        if _SLOW_SECONDS < plan.seconds <= self._budget.remaining and len(columns) == 1:
-            found = self._otherwise(first, Budget(plan.seconds))
-            if found and not found.method.any():
-                return _as_column(found), 1
-        return plan.run(), batch
-
-    def _otherwise(self, problem: Problem, budget: Budget) -> Marginals | None:
-        """Exact answers by splitting the queries, or by a short try of diagrams."""
-        try:
-            return self._apart(problem, budget) or count_by_diagrams(problem, budget.remaining * _SHARE_FOR_DIAGRAMS)
-        except TooHard:
-            return None
-
-    def _apart(self, problem: Problem, budget: Budget) -> Marginals | None:
-        """Answers that are too wide together are often narrow apart, each with the evidence."""
-        program, observed = problem.program, problem.observed
-        order, groups = by_label(structure_of(program).component[problem.queries])
-        count = len(groups) - 1
-        if self._resolve is None or count < 2:
-            return None
-        probes = problem.queries[order[groups[:-1][:: -(-count // _CONES_PROBED)]]]
-        cones = [copy_cones(program, np.append(observed, atom), np.array([0, len(observed) + 1])) for atom in probes]
-        rules = np.mean([cone.program.rule_count for cone in cones])
-        if rules > 0.8 * program.rule_count or count * rules > _COPIED_RULES_PER_SECOND * budget.remaining:
-            return None
-        inner = Strategy(Settings(_GIVE_UP), budget, self._accuracy, None)
-        answers = Marginals.zeros(len(order))
-        step = max(1, int(1e6 // (rules + 1)))
-        for first in range(0, count, step):
-            own = groups[first : first + step + 1]
-            positions = order[own[0] : own[-1]]
-            places = (own[1:] - own[0]).repeat(len(observed))
-            seeds = np.insert(problem.queries[positions], places, np.tile(observed, len(own) - 1))
-            asked = np.insert(np.ones(len(positions), bool), places, False)
-            starts = own - own[0] + len(observed) * np.arange(len(own))
-            answers.put(positions, self._resolve(separated(problem, seeds, starts, asked)[0], inner))
+    def marginals(self, problem: Problem) -> Marginals:
+        if self.order.rewrite:
+            found = self._in_batches(Batch.of(relevant(self.order.rewrite(problem)[0])), self.order)
+            return Marginals(*[column[:, 0] for column in found])
+        problem, structure = simplified(problem)
+        direct, kept = find_direct(problem, structure), np.arange(len(problem.queries))
+        if len(direct.needs) and len(kept := promising(problem, self.settings)) < len(problem.queries):
+            direct = find_direct(problem._replace(queries=problem.queries[kept]), structure)
+        reduction = Reduction(direct)
+        found = reduction.marginals(self._solve_all(reduction.cores))
+        if self.settings.method == "bounds":
+            slack = np.minimum(ABSOLUTE_ERROR, RELATIVE_ERROR * found.upper)
+            found = Marginals.estimated(found.true, found.lower - slack, found.upper + slack, BOUNDS)
+        if len(kept) == len(problem.queries):
+            return found
+        answers = Marginals.zeros(len(problem.queries))
+        answers.put(kept, found)
         return answers
 
-    def _estimate(self, problem: Problem, fault: TooHard, scale: float) -> Marginals:
-        method, resolve = self.settings.method, self._resolve
-        if not len(problem.queries):
-            # Evidence that no query shares an event with only has to be possible, which one world shows.
-            return self.sample(problem)
-        if method == "exact":
-            raise fault.reason if isinstance(fault, Imprecise) else fault
-        if method == _GIVE_UP:
-            unknown = np.zeros(len(problem.queries))
-            return Marginals.estimated(unknown, unknown.copy(), unknown + 1, BOUNDS)
-        if isinstance(fault, Imprecise):
-            return Marginals(*[column[:, 0] for column in fault.marginals])
-        if method == "bounds" and resolve:
-            exact = Strategy(Settings("exact"), Budget(self._budget.remaining / 10), self._accuracy, None)
-            return bounds.bound(problem, self.settings.tolerance, lambda part: resolve(relevant(part), exact))
-        return self.sample(problem, scale)
+    def _solve_all(self, all_cores: list[Cores]) -> Iterator[Marginals]:
+        solved = self._on_workers(all_cores) if has_cluster() else {}
+        for number, cores in enumerate(takewhile(lambda _: not self.cancelled, all_cores)):
+            yield solved.pop(number) if number in solved else self._solve(cores)
+
+    def _on_workers(self, all_cores: list[Cores]) -> dict[int, Marginals]:
+        """The large cores. On one machine they take turns instead, as each may use all its processors and memory."""
+        numbers, tasks = [], []
+        for number, cores in enumerate(all_cores):
+            if cores.problem.program.rule_count >= _RULES_WORTH_A_WORKER:
+                count = cores.fires.shape[1]
+                for columns in np.array_split(np.arange(count), min(count, _TASKS_PER_SHAPE)):
+                    numbers.append(number)
+                    tasks.append(cores._replace(fires=cores.fires[:, columns], fails=cores.fails[:, columns]))
+        found = groupby(zip(numbers, parallel_map(Strategy._solve, tasks, self)), key=itemgetter(0))
+        return {number: _side_by_side([answers for _, answers in parts]) for number, parts in found}
+
+    def _solve(self, cores: Cores) -> Marginals:
+        """A row for each query, and a column for each distinct core."""
+        scale, solved = max(float(cores.scales[0].max()), _LEAST_SCALE), self.cache.solved
+        key = hashlib.sha256(cores.shape + cores.fires.tobytes() + cores.fails.tobytes()).digest()
+        if (known := solved.get(key)) and (known[0] == scale or not known[1].method.any()):
+            return known[1]
+        # Evidence that no query shares an event with only has to be possible, which one world shows.
+        order = self.order if len(cores.problem.queries) else self.order._replace(estimates=(sampling,))
+        found = self._in_batches(Batch(cores.problem, cores.fires, cores.fails, scale), order)
+        if cores.problem.program.rule_count >= _RULES_WORTH_REMEMBERING and len(solved) < _MOST_CORES_REMEMBERED:
+            solved[key] = scale, found
+        return found
+
+    def _in_batches(self, whole: Batch, order: Order) -> Marginals:
+        parts, done = [], 0
+        size = whole.size if whole.size * whole.problem.program.rule_count < _RULES_PER_FIRST_BATCH else 1
+        while done < whole.size:
+            batch = whole.columns(done, size)
+            found, size = self._in_turn(batch, order)
+            if found:
+                parts.append(found)
+                done += batch.size
+        return _side_by_side(parts)
+
+    def _in_turn(self, batch: Batch, order: Order) -> tuple[Marginals | None, int]:
+        """Each method gets the rows that are still open.
+
+        Returns the answers, or None if the batch must be cut; and how many columns to try next.
+        """
+        started, rules = time.monotonic(), batch.problem.program.rule_count
+        refusal = self.cache.foreseen_failure(rules)
+        exact, estimates = [] if refusal else list(order.exact), list(order.estimates)
+        answers, rows = None, np.arange(len(batch.problem.queries))
+        while waiting := exact or estimates:
+            is_exact, method = waiting is exact, waiting.pop(0)
+            try:
+                plan = method(batch, self)
+                if batch.size > (size := max(1, int(_BYTES_PER_BATCH // plan.cost.bytes))):
+                    return None, size
+                found = self._sooner(plan, batch, exact) or plan.evaluate()
+            except TooHard as fault:
+                if batch.size > 1:
+                    return None, 1
+                # The first exact method tells best what exactness would need.
+                refusal = refusal if is_exact and refusal else fault
+            else:
+                is_open = found.method.any(axis=1) & is_exact
+                if answers:
+                    answers.put(rows, found)
+                if not is_open.any():
+                    return answers or found, 1 if answers else size
+                # An exact plan leaves open only what it has offered to the other exact methods itself.
+                exact.clear()
+                if not is_open.all():
+                    answers, rows, problem = answers or found, rows[is_open], batch.first()
+                    batch = Batch.of(relevant(problem._replace(queries=problem.queries[is_open])), batch.scale)
+            if refusal and is_exact and not exact and not answers:
+                self.cache.failures.append((rules, time.monotonic() - started, _reason(refusal)))
+                if isinstance(refusal, Imprecise) and estimates and len(rows):
+                    return refusal.marginals, 1
+        raise _reason(refusal or TooHard("another method for some of its answers"))
+
+    def _sooner(self, plan: Plan, batch: Batch, others: list[Method]) -> Marginals | None:
+        """The answers of other exact methods, if they have them all in the time that a slow plan would take."""
+        if others and batch.size == 1 and _SLOW_SECONDS < plan.cost.seconds <= self.budget.remaining:
+            hurried = Strategy(Order(tuple(others)), self.settings, Budget(plan.cost.seconds), self.accuracy)
+            with suppress(TooHard):
+                return hurried._in_batches(batch, hurried.order)
+        return None
 
 
-def _as_column(marginals: Marginals) -> Marginals:
-    return Marginals(*[column[:, None] for column in marginals])
+def _reason(refusal: TooHard) -> TooHard:
+    """Without the traceback, which keeps tables alive."""
+    reason = refusal.reason if isinstance(refusal, Imprecise) else refusal
+    return type(reason)(*reason.args)
+
+
+def _side_by_side(parts: list[Marginals]) -> Marginals:
+    return Marginals(*map(np.hstack, zip(*parts)))

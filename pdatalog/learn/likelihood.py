@@ -6,14 +6,18 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.tasks import PROCESSORS, in_parallel
 from pdatalog.infer.elimination.plan import Elimination
 from pdatalog.infer.gradient import events_of, per_weight
+from pdatalog.infer.method import Batch
 from pdatalog.infer.problem import ImpossibleEvidence, Problem
 from pdatalog.infer.reduce.rewrites import simplified
 from pdatalog.infer.reduce.separation import relevant
 from pdatalog.infer.settings import Accuracy, Budget
 
+# The optimiser needs no more, and only sums over the examples matter.
 _ACCURACY = Accuracy(absolute=1e-7, true=False)
-_CELLS_PER_BATCH = 1e7
-_CELLS_WORTH_A_THREAD = 1e6
+# Bounds the memory of each thread's tables.
+_BYTES_PER_BATCH = 8e7
+# On smaller tables, threads would mostly wait for the interpreter's lock.
+_BYTES_WORTH_A_THREAD = 8e6
 
 
 class ImpossibleExample(Exception):
@@ -57,9 +61,9 @@ class Likelihood:
         """The logarithm of the likelihood, up to a constant, and its slope for each weight that is not 0 or 1."""
         chances, size = self._events.chances(weights), len(self._counts)
         if self._batch is None:
-            cells = self._plan(range(size - 1, size), chances, None).cells
-            shares = PROCESSORS if cells * size > _CELLS_WORTH_A_THREAD else 1
-            self._batch = max(1, min(int(_CELLS_PER_BATCH // cells), -(-size // shares)))
+            memory = self._plan(range(size - 1, size), chances, None).cost.bytes
+            shares = PROCESSORS if memory * size > _BYTES_WORTH_A_THREAD else 1
+            self._batch = max(1, min(int(_BYTES_PER_BATCH // memory), -(-size // shares)))
         spans = [range(first, min(first + self._batch, size)) for first in range(0, size, self._batch)]
         parts = in_parallel(lambda span: self._solve(span, chances), spans)
         logs, true, false = (np.hstack(columns) @ self._counts for columns in zip(*parts))
@@ -72,12 +76,12 @@ class Likelihood:
         fires[events], fails[events] = chances[0][:, None], chances[1][:, None]
         fires[permissions], fails[permissions] = self._allowed[:, span], 1 - self._allowed[:, span]
         problem = self._problem._replace(queries=queries[: len(events)])
-        return Elimination(problem, fires, fails, Budget(self._seconds), _ACCURACY, earlier)
+        return Elimination(Batch(problem, fires, fails), Budget(self._seconds), _ACCURACY, earlier)
 
     def _solve(self, span: range, chances: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         try:
             plan = self._plans[span.start] = self._plan(span, chances, self._plans.get(span.start))
-            marginals = plan.run()
+            marginals = plan.evaluate()
         except ImpossibleEvidence:
             if len(span) > 1:
                 self._solve(span[: len(span) // 2], chances)

@@ -18,10 +18,13 @@ from pdatalog.infer.elimination.network import build_network
 from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.elimination.schedule import Schedule
 from pdatalog.infer.elimination.tables import LEVEL
-from pdatalog.infer.problem import ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.method import Batch, Cost, Plan, Solver
+from pdatalog.infer.problem import ImpossibleEvidence, Marginals, TooHard
 from pdatalog.infer.settings import RELATIVE_ERROR, Accuracy, Budget
 
+# Decimal places; doubles end soon after.
 _DIGITS_OF_THE_SMALLEST = 306
+# With a larger absolute error, a run does not even show that the evidence is possible.
 _TRUSTED_ERROR = 1e-3
 # More digits in the passes do nothing for the doubles that go into them.
 _ROUNDING_OF_WEIGHTS = 1e-11
@@ -29,6 +32,7 @@ _ROUNDING_OF_WEIGHTS = 1e-11
 _DIGITS_PER_LEVEL = 0.2
 _MARGIN_ON_DRIFT = 12
 _MARGIN_ON_THE_ESTIMATE = 3
+# A run this short is held to the worst case, since more digits cost little.
 _SECONDS_CHEAP_TO_REPEAT = 0.1
 # Decimals beat the loading of compiled code on less work than this.
 _SECONDS_WORTH_PAIRS = 0.02
@@ -50,21 +54,15 @@ class Imprecise(TooHard):
         self.reason, self.marginals = reason, marginals
 
 
+def elimination(batch: Batch, solver: Solver) -> Plan:
+    return Elimination(batch, solver.budget, solver.accuracy)
+
+
 class Elimination:
-    """A plan for problems that differ only in their weights, which have a column each.
+    """It takes over the schedule of an `earlier` plan if their networks have the same shape."""
 
-    It takes over the schedule of an `earlier` one if their networks have the same shape.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        fires: Array,
-        fails: Array,
-        budget: Budget,
-        accuracy: Accuracy,
-        earlier: Elimination | None = None,
-    ) -> None:
+    def __init__(self, batch: Batch, budget: Budget, accuracy: Accuracy, earlier: Elimination | None = None) -> None:
+        problem, fires, fails, _ = batch
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
         self._network = network = build_network(problem, fires, fails)
@@ -75,9 +73,12 @@ class Elimination:
         )
         self._scales: list[Array] = []
         self._cyclic = LEVEL in self._network.sizes
-        self.seconds = self._schedule.seconds(self._batch)
-        self.cells = self._schedule.peak_cells()
+        self.cost = Cost(self._schedule.seconds(self._batch), 8 * max(self._schedule.peak_cells(), 1))
         self._weights = fires, fails
+
+    @property
+    def description(self) -> str:
+        return f"elimination, about {self.cost.seconds:.2g} s and {self._schedule.peak_cells():,.0f} cells"
 
     @cached_property
     def _rarest(self) -> float:
@@ -85,10 +86,9 @@ class Elimination:
         rarer = np.vstack([np.minimum(*self._weights), Choices(self._problem.program, *self._weights).none])
         return -np.log10(np.where(rarer, rarer, 1)).sum(axis=0).min()
 
-    def run(self) -> Marginals:
-        """A row for each query, and a column for each problem."""
+    def evaluate(self) -> Marginals:
         fallback = None
-        for precision in _precisions(self._cyclic and self.seconds > _SECONDS_WORTH_PAIRS):
+        for precision in _precisions(self._cyclic and self.cost.seconds > _SECONDS_WORTH_PAIRS):
             compiled = precision.slowdown == 1
             try:
                 self._budget.require(
@@ -108,7 +108,7 @@ class Elimination:
         raise AssertionError("the precisions never end")
 
     def log_evidence(self) -> Array:
-        """After a run: the logarithm of each problem's probability of the evidence."""
+        """Once evaluated: the logarithm of each problem's probability of the evidence."""
         return math.log(10) * sum((_log10(abs(scale)) for scale in self._scales), np.zeros(self._batch))
 
     def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
@@ -131,7 +131,7 @@ class Elimination:
         worst = _log10(beliefs.cancellation)
         # The drift can be small by chance, but hardly at every one of many levels.
         likely = np.maximum(worst - self._network.sizes.count(LEVEL) * _DIGITS_PER_LEVEL, worst / 2 + math.log10(2))
-        if self.seconds * precision.slowdown < _SECONDS_CHEAP_TO_REPEAT:
+        if self.cost.seconds * precision.slowdown < _SECONDS_CHEAP_TO_REPEAT:
             likely = worst
         measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
         estimated, sure = (np.minimum(precision.digits - np.maximum(lost, 0), -measured) for lost in (likely, worst))

@@ -23,10 +23,6 @@ class Cores(NamedTuple):
     scales: Array
     atoms: Array
 
-    def single(self, column: int) -> Problem:
-        fires, fails = self.fires[:, column].copy(), self.fails[:, column].copy()
-        return self.problem._replace(program=self.problem.program.changed(fires=fires, fails=fails))
-
 
 def cores_of(problem: Problem) -> tuple[Problem, list[Cores]]:
     """The problem with its parts laid end to end, and those parts, small ones first."""
@@ -64,19 +60,19 @@ def _by_shape(whole: Problem, asked: Array, atoms: Array, rules: Array, literals
     shapes = Numbering[bytes]()
     order, starts = by_label(shapes(map(bytes, np.hstack(fields, dtype=np.int32))))
     for shape, parts in zip(shapes.items, np.split(order, starts[1:-1])):
-        counts, lengths, own_literals, choice, kind, evidence, is_asked = (field[parts[0]] for field in fields)
+        counts, lengths, bodies, choice, kind, evidence, is_asked = (field[parts[0]] for field in fields)
         fires, fails = program.fires[rules[parts]], program.fails[rules[parts]]
         scales = np.stack([np.ones(len(parts)), np.zeros(len(parts))])
         sources = (lengths == 0).nonzero()[0]
-        if len(sources) == 1 and (evidence == UNOBSERVED).all() and not (own_literals & 1).any():
+        if len(sources) == 1 and (evidence == UNOBSERVED).all() and not (bodies & 1).any():
             # Everything needs this one event, so parts that differ only in its weight are the same part.
             scales = np.stack([fires[:, sources[0]], fails[:, sources[0]]])
             fires[:, sources[0]], fails[:, sources[0]] = 1, 0
         columns = Numbering[bytes]()(map(bytes, np.hstack([fires, fails])))
         distinct = np.unique(columns, return_index=True)[1]
-        own = GroundProgram(
-            offsets(counts), offsets(lengths), own_literals.astype(np.int32), fires[0], fails[0],
+        part = GroundProgram(
+            offsets(counts), offsets(lengths), bodies.astype(np.int32), fires[0], fails[0],
             choice.astype(np.int32), kind,
         )  # fmt: skip
-        problem = Problem(own, is_asked.nonzero()[0].astype(np.int32), evidence)
+        problem = Problem(part, is_asked.nonzero()[0].astype(np.int32), evidence)
         yield Cores(problem, shape, fires[distinct].T, fails[distinct].T, columns, scales, atoms[parts][:, is_asked])
