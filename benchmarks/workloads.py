@@ -297,6 +297,20 @@ def threehop(n, degree=5, seed=1):
     return _facts(rng, edges) + "hop(X,Y) :- edge(X,A), edge(A,B), edge(B,Y).\nquery(hop(_,_)).\n"
 
 
+def anytwo(n, seed=1):
+    """At least two of n events: too wide to eliminate, but its decision diagram is small."""
+    return (
+        _facts(random.Random(seed), [f"s({i})" for i in range(n)], 0.005, 0.05) + "t :- s(X), s(Y), X < Y.\nquery(t).\n"
+    )
+
+
+def ancestry(n, seed=1):
+    """What is reached in a random acyclic graph: too wide as a whole, but each node has few ancestors."""
+    rng = random.Random(seed)
+    edges = [f"edge(n{a},n{b})" for b in range(2, n) for a in sorted(rng.sample(range(b), 2))]
+    return _facts(rng, edges) + "reach(n0).\nreach(Y) :- reach(X), edge(X,Y).\nquery(reach(_)).\n"
+
+
 def generate(name):
     """The program of a name such as `crosslinks_300_30`."""
     family, *sizes = name.split("_")

@@ -10,7 +10,8 @@ from pdatalog.common.arrays import Array
 NEAR_ONE = 0.99
 # Powers of ten are exact in a double only this far.
 _MOST_PLACES = 22
-_SPLITTER = 2.0**27 + 1
+# Cuts a double into halves whose products are exact (Veltkamp).
+SPLITTER = 2.0**27 + 1
 
 
 def complement(weights: Array) -> Array:
@@ -60,6 +61,6 @@ def sum_error(left: Array, right: Array, total: Array) -> Array:
 
 def product_error(left: Array, right: Array, product: Array) -> Array:
     """What rounding took from `left * right` (Dekker)."""
-    left_high, right_high = (side * _SPLITTER - (side * _SPLITTER - side) for side in (left, right))
+    left_high, right_high = (side * SPLITTER - (side * SPLITTER - side) for side in (left, right))
     left_low, right_low = left - left_high, right - right_high
     return ((left_high * right_high - product) + left_high * right_low + left_low * right_high) + left_low * right_low

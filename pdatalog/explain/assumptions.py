@@ -71,12 +71,12 @@ class Assumptions:
 
     def _surprise(self, selected: Array) -> float:
         """The cost of the selected observations."""
-        problem, atoms = self._problem, self._problem.observed[selected]
-        if not len(atoms):
+        problem, literals = self._problem, self._problem.observations[selected]
+        if not len(literals):
             return 0.0
         unobserved = problem._replace(evidence=np.full_like(problem.evidence, UNOBSERVED))
         with suppress(TooHard):
-            question = _asking(unobserved, [(2 * atoms + (problem.evidence[atoms] == 0)).tolist()])
+            question = _asking(unobserved, [literals.tolist()])
             if chance := solve(question, self._settings).probability[0]:
                 return -math.log(chance)
         return math.inf
@@ -84,22 +84,22 @@ class Assumptions:
     def weigh(self, sets: Sequence[Set[int]], settings: Settings | None = None) -> list[tuple[float, bool]]:
         """The cost of each set, and whether it is exact. It is, or TooHard is raised, unless `settings` differ."""
         program, costs = self.program, []
-        tied = [{rule for rule in own if self._is_tied[rule]} for own in sets]
+        tied = [{rule for rule in assumed if self._is_tied[rule]} for assumed in sets]
         found = self._solved(tied, settings) if any(tied) else None
-        for number, own in enumerate(sets):
-            choices = [choice for choice in program.choice[program.heads[list(own)]].tolist() if choice >= 0]
+        for number, assumed in enumerate(sets):
+            choices = [choice for choice in program.choice[program.heads[list(assumed)]].tolist() if choice >= 0]
             chance = (found.probability[number] if found else 1.0) * (len(set(choices)) == len(choices))
-            cost = math.fsum(self.prior[list(own - tied[number])]) - math.log(chance) if chance else math.inf
+            cost = math.fsum(self.prior[list(assumed - tied[number])]) - math.log(chance) if chance else math.inf
             costs.append((cost, not (found and found.method[number])))
         return costs
 
     def _solved(self, sets: Sequence[Set[int]], settings: Settings | None = None) -> Probabilities:
         first = self._problem.program.rule_count
-        events = sorted({rule for own in sets for rule in own if rule < first})
+        events = sorted({rule for assumed in sets for rule in assumed if rule < first})
         explicit = events_of(self._problem, np.array(events, np.intp)).problem
         literals = dict(zip(events, (2 * explicit.queries).tolist()))
         literals |= enumerate((2 * self._denied + 1).tolist(), first)
-        question = _asking(explicit, [[literals[rule] for rule in own] for own in sets])
+        question = _asking(explicit, [[literals[rule] for rule in assumed] for assumed in sets])
         return solve(question, settings) if settings else solve(question, self._settings, self._core_cache)
 
 

@@ -21,9 +21,13 @@ from pdatalog.infer.settings import Settings
 _SECONDS, _STEPS, _WEIGHINGS = 0.1, 4000, 100
 # Enough to go straight to a proof, however large the program is.
 _STEPS_PER_RULE = 2
+# A certain proof can be exponentially long, and its length must not outweigh a probability.
 _MOST_LINES_COUNTED = 100_000
+# Each ban is one search over all rules, so both the searches and the rules that they visit are limited.
 _MOST_BANS, _MOST_RULES_FOR_BANS = 400, 2_000_000
+# Weighing may reorder the guesses, so more are weighed than wanted.
 _GUESSES_PER_PROOF = 3
+# The relative error of a rank.
 _ROUNDING = 1e-15
 
 
@@ -96,12 +100,14 @@ class Ranking:
     def _weigh(self, found: list[tuple[float, Proof]], settings: Settings | None = None) -> bool:
         """Makes the possible ones wait for their turn. True if one costs no more than its bound."""
         sets, is_tight = [self._assumed(proof) for _, proof in found], False
-        for (bound, proof), own, (cost, is_exact) in zip(found, sets, self._assumptions.weigh(sets, settings)):
+        for (bound, proof), assumed, (cost, is_exact) in zip(found, sets, self._assumptions.weigh(sets, settings)):
             rank = in_units(cost) + LINE * sum(self._lines[rule] for rule in proof.values())
             if rank - bound < LINE / 2 + _ROUNDING * rank:
                 rank, is_tight = bound, True
             if cost < math.inf or not is_exact:
-                heapq.heappush(self._waiting, Weighed(rank, next(self._numbers), math.exp(-cost), is_exact, own, proof))
+                heapq.heappush(
+                    self._waiting, Weighed(rank, next(self._numbers), math.exp(-cost), is_exact, assumed, proof)
+                )
         return is_tight
 
     def _accept(self) -> None:
@@ -121,7 +127,7 @@ class Ranking:
         """Every other proof lacks one of a proof's assumptions, so each is banned in turn. Yields for each search."""
         program, goal = self._assumptions.program, self._assumptions.goal
         trees = Trees(program, np.ones(len(program.reads), bool))
-        costs = [in_units(cost) + LINE * own for cost, own in zip(self._assumptions.alone.tolist(), self._lines)]
+        costs = [in_units(cost) + LINE * lines for cost, lines in zip(self._assumptions.alone.tolist(), self._lines)]
         heap, tried = [(0.0, 0, frozenset[int]())], set[frozenset[int]]()
         while heap:
             _, _, banned = heapq.heappop(heap)

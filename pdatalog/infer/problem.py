@@ -95,3 +95,11 @@ class TooHard(Exception):
 
 class OutOfTime(TooHard):
     """A larger budget would do."""
+
+
+class Imprecise(TooHard):
+    """The digits needed are over the budget; `marginals` has the intervals that the affordable ones give."""
+
+    def __init__(self, reason: TooHard, marginals: Marginals) -> None:
+        super().__init__(*reason.args)
+        self.reason, self.marginals = reason, marginals

@@ -8,7 +8,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.graphs import grouped
 from pdatalog.common.kernels import Kernel
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.probabilities import SAMPLE
 from pdatalog.common.tasks import has_cluster, in_threads, parallel_map
 from pdatalog.infer.choices import as_coins
@@ -54,7 +54,7 @@ def _sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Ma
         for task, (found, worlds) in zip(tasks, results):
             counts, accepted, words = counts + found, accepted + worlds, task.stop
             elapsed = time.monotonic() - started
-            progress.info("sampling: %d%%", min(100, 100 * accepted // needed))
+            report_progress("sampling", min(accepted, needed), needed)
             foreseen = elapsed * max(needed / (accepted + 3), 1)
             if accepted < needed and (elapsed > 2 * seconds or (elapsed > patience and foreseen > seconds)):
                 rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" * bool(len(problem.observed))

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.probabilities import EXACT, Probabilities
 from pdatalog.common.tasks import parallel_map
 from pdatalog.infer.problem import Marginals, Problem
@@ -45,7 +45,7 @@ def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = N
                 rows, found = rows[estimated], found.take(estimated)
                 lower[rows], upper[rows], method[rows] = found.lower, found.upper, found.method
             if len(tasks) > 1:
-                progress.info("inferring: %d%%", 100 * (number + 1) // len(tasks))
+                report_progress("inferring", number + 1, len(tasks))
     finally:
         strategy.cancelled = True
         core_cache.seconds_spent += time.monotonic() - started

@@ -16,9 +16,9 @@ from pdatalog.common.tasks import has_cluster, parallel_map
 from pdatalog.infer.apart import apart
 from pdatalog.infer.bounds import bounds, promising, vacuous
 from pdatalog.infer.diagrams import diagrams
-from pdatalog.infer.elimination.plan import Imprecise, elimination
+from pdatalog.infer.elimination import elimination
 from pdatalog.infer.method import Batch, Method, Plan
-from pdatalog.infer.problem import Marginals, Problem, TooHard
+from pdatalog.infer.problem import Imprecise, Marginals, Problem, TooHard
 from pdatalog.infer.reduce.cores import Cores
 from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction

@@ -1,25 +1,26 @@
-"""Every route against the enumeration of possible worlds."""
+"""Every method against the enumeration of possible worlds."""
 
 import random
+from contextlib import suppress
 
 import certain
 import oracle
 import pytest
 from hypothesis import given, settings, strategies as st
+from methods import Counted, only_small
 
 import pdatalog
 from pdatalog.common import kernels
 from pdatalog.ground import batches, relation, steps
 from pdatalog.infer import solver, strategy
-from pdatalog.infer.elimination import factors, network, schedule, wide
-from pdatalog.infer.problem import TooHard
+from pdatalog.infer.apart import apart
+from pdatalog.infer.bounds import bounds, vacuous
+from pdatalog.infer.diagrams import diagrams
+from pdatalog.infer.elimination import elimination, factors, network, schedule, tables, wide
+from pdatalog.infer.strategy import Order
 
 seeds = st.integers(0, 2**32)
 every_generator = pytest.mark.parametrize("generator", oracle.GENERATORS)
-
-
-def refuse(*_):
-    raise TooHard("another route")
 
 
 def drawn(seed, generator, weights=oracle.USUAL):
@@ -51,7 +52,7 @@ def test_constructs(generator, seed):
 @every_generator
 @settings(max_examples=3 * settings().max_examples)
 @given(seeds)
-def test_default_routes(generator, seed):
+def test_the_default_order(generator, seed):
     assert_exact(*drawn(seed, generator))
 
 
@@ -85,37 +86,97 @@ AS_IF_LARGE = {
         (wide, "_ORDERS_PER_CALL", 50_000),
         (wide, "_ORDERS_WORTH_A_THREAD", 20),
     ],
-    "diagrams": [(strategy, "Elimination", refuse)],
-    "answers apart": [(strategy, "_SLOW_SECONDS", -1), (strategy, "_COPIED_RULES_PER_SECOND", 1e9)],
+}
+# For each path, a function that small programs would not call otherwise.
+WITNESSES = {
+    "bulk grounding": (relation.Relation, "_probe"),
+    "compiled kernels, in chunks": (solver, "report_progress"),
+    "accumulators": (tables, "_combine"),
+    "sparse tables": (factors.Sparse, "__new__"),
+    "wide bags": (wide._Walk, "run"),
 }
 
 
-@every_generator
-@pytest.mark.parametrize("route", AS_IF_LARGE)
-@given(seeds)
-def test_paths_of_large_programs(route, generator, seed):
-    with pytest.MonkeyPatch.context() as patch:
-        for change in AS_IF_LARGE[route]:
-            patch.setattr(*change)
-        assert_exact(*drawn(seed, generator))
+def for_each_program(check, generators=oracle.GENERATORS):
+    for generator in generators:
+        for seed in range(settings().max_examples):
+            check(*drawn(seed, generator))
 
 
-@every_generator
-@given(seeds)
-def test_bounds_always_hold(generator, seed):
-    text, expected = drawn(seed, generator)
-    if expected is None:
-        return
-    with pytest.MonkeyPatch.context() as patch:
-        real = strategy.Elimination
-        patch.setattr(strategy, "count_by_diagrams", refuse)
-        patch.setattr(
-            strategy, "Elimination", lambda p, *rest: (refuse if p.program.rule_count > 5 else real)(p, *rest)
-        )
+@pytest.mark.parametrize("path", AS_IF_LARGE)
+def test_paths_of_large_programs(path, monkeypatch):
+    for change in AS_IF_LARGE[path]:
+        monkeypatch.setattr(*change)
+    real, calls = getattr(*WITNESSES[path]), []
+    monkeypatch.setattr(*WITNESSES[path], lambda *arguments: calls.append(None) or real(*arguments))
+    for_each_program(assert_exact)
+    assert len(calls) >= 10
+
+
+@pytest.mark.parametrize(("method", "fewest"), [(elimination, 40), (diagrams, 40), (apart, 10)])
+def test_each_exact_method_alone(method, fewest, monkeypatch):
+    counted, answered = Counted(method), []
+    monkeypatch.setitem(strategy.ORDERS, "exact", Order((counted,)))
+
+    def check(text, expected):
+        before = counted.answered
+        # Not every core can be split.
+        with suppress(*[pdatalog.BudgetError] * (method is apart)):
+            if expected is not None or method is not apart:
+                assert_exact(text, expected)
+            answered.append(counted.answered > before)
+
+    for_each_program(check)
+    assert sum(answered) >= fewest
+
+
+def test_a_slow_plan_gives_way_to_other_exact_methods(monkeypatch):
+    slow, other = Counted(elimination), Counted(diagrams)
+    monkeypatch.setitem(strategy.ORDERS, "exact", Order((slow, other)))
+    monkeypatch.setattr(strategy, "_SLOW_SECONDS", -1)
+    for_each_program(assert_exact, [oracle.propositional])
+    assert other.answered >= 10
+
+
+def test_open_rows_go_to_the_next_method(monkeypatch):
+    split, shares = Counted(apart), []
+
+    def second(batch, solver):
+        shares.append(split.answered)
+        return elimination(batch, solver)
+
+    monkeypatch.setitem(strategy.ORDERS, "exact", Order((split,), (second,)))
+    monkeypatch.setattr(strategy, "NESTED", Order((only_small,), (vacuous,)))
+    for_each_program(lambda text, expected: expected is None or assert_exact(text, expected))
+    assert split.answered >= 10
+    assert len(set(shares)) >= 5
+
+
+def test_bounds_hold_and_say_something(monkeypatch):
+    monkeypatch.setitem(strategy.ORDERS, "bounds", Order((), (bounds,)))
+    monkeypatch.setattr(strategy, "NESTED", Order((only_small,), (vacuous,)))
+    intervals = []
+
+    def check(text, expected):
+        if expected is None:
+            return
         answers = [answer for table in pdatalog.Program(text).run(method="bounds") for answer in table]
-    assert expected.keys() <= {answer.answer for answer in answers}
-    for answer in answers:
-        assert answer.lower <= expected.get(answer.answer, 0) <= answer.upper, f"{answer} in\n{text}"
+        assert expected.keys() <= {answer.answer for answer in answers}
+        for answer in answers:
+            assert answer.lower <= expected.get(answer.answer, 0) <= answer.upper, f"{answer} in\n{text}"
+        intervals.extend((answer.lower, answer.upper) for answer in answers if answer.upper - answer.lower > 1e-5)
+
+    for_each_program(check)
+    assert sum(lower > 0.01 and upper < 0.99 for lower, upper in intervals) >= 20
+
+
+def test_bounds_meet_where_the_best_proofs_are_all_that_matters(monkeypatch):
+    monkeypatch.setitem(strategy.ORDERS, "bounds", Order((), (bounds,)))
+    edges = [(a, b) for a in range(5) for b in range(5) if a != b]
+    text = "".join(f"{0.8 if b == a + 1 else 0.001}::e({a},{b}). " for a, b in edges)
+    program = pdatalog.Program(text + "r(0). r(Y) :- r(X), e(X,Y).")
+    [answer] = program.query("r(4)", method="bounds", tolerance=1e-4)
+    assert 0.8**4 < answer.lower <= program.probability("r(4)") <= answer.upper < 0.42
 
 
 @every_generator

@@ -10,14 +10,19 @@ import numpy as np
 import oracle
 import pytest
 from hypothesis import strategies as st
+from methods import only_small
 from workloads import generate
 
 import pdatalog
 from pdatalog.common import precision
 from pdatalog.infer import settings, sieve, strategy
-from pdatalog.infer.elimination import network, plan
+from pdatalog.infer.apart import apart
+from pdatalog.infer.bounds import bounds, vacuous
+from pdatalog.infer.diagrams import diagrams
+from pdatalog.infer.elimination import elimination, network, plan
 from pdatalog.infer.elimination.double_double import as_pairs
 from pdatalog.infer.problem import OutOfTime, TooHard
+from pdatalog.infer.strategy import Order
 
 WEIGHTS = ["1e-7", "3e-18", "2e-60", "0.5", "0.999999999", "0.999999999999997", "0.9999999999999999"]
 SHARES = [
@@ -26,10 +31,6 @@ SHARES = [
     ["0.999999999999999", "3e-16", "7e-16"],
     ["0.7", "0.2999999", "9.9999e-8"],
 ]
-
-
-def refuse(*_):
-    raise TooHard("another route")
 
 
 def drawn(seed, generator):
@@ -67,32 +68,37 @@ def only_doubles(_, real=plan._precisions):
     return iter([doubles, doubles._replace(slowdown=1e20)])
 
 
-def only_small(problem, *rest, real=strategy.Elimination):
-    return (refuse if problem.program.rule_count > 5 else real)(problem, *rest)
+def refuse(*_):
+    raise TooHard("another method")
 
 
-# Sampling would only look, for a whole budget, for one world that fits the evidence.
-NOTHING_ELSE = [(strategy, "count_by_diagrams", refuse), (strategy, "sample", refuse)]
-# A method, and the changes that send a small program down one of its routes.
-ROUTES = [
-    ("exact", []),
-    ("exact", [(strategy, "Elimination", refuse)]),
-    ("exact", [(plan, "_precisions", precisions_from_pairs)]),
-    ("exact", [(plan, "_precisions", precisions_from_pairs), (network, "_PARENTS_OF_A_TABLE", 0)]),
-    ("bounds", [(strategy, "Elimination", refuse), *NOTHING_ELSE]),
-    ("bounds", [(strategy, "Elimination", only_small), *NOTHING_ELSE]),
-    ("bounds", [(plan, "_precisions", only_doubles), *NOTHING_ELSE]),
-    ("sieve", [(sieve, "MOST_CONJUNCTIONS", 8)]),
+# A value of `method`, the order that it stands for, and further changes.
+WAYS = [
+    ("exact", Order(strategy.EXACT), []),
+    ("exact", Order((diagrams,)), []),
+    ("exact", Order(strategy.EXACT), [(plan, "_precisions", precisions_from_pairs)]),
+    (
+        "exact",
+        Order(strategy.EXACT),
+        [(plan, "_precisions", precisions_from_pairs), (network, "_PARENTS_OF_A_TABLE", 0)],
+    ),
+    ("bounds", Order((), (bounds,)), [(strategy, "NESTED", Order((), (vacuous,)))]),
+    ("bounds", Order((only_small, apart), (bounds,)), [(strategy, "NESTED", Order((only_small,), (vacuous,)))]),
+    ("bounds", Order((elimination,), (bounds,)), [(plan, "_precisions", only_doubles)]),
+    ("sieve", strategy.ORDERS["sieve"], [(sieve, "MOST_CONJUNCTIONS", 8)]),
 ]
 
 
 @pytest.mark.parametrize("generator", oracle.GENERATORS)
 @hypothesis.settings(max_examples=hypothesis.settings().max_examples // 3)
 @hypothesis.given(st.integers(0, 2**32))
-def test_every_route(generator, seed):
+def test_every_method(generator, seed):
     text, expected = drawn(seed, generator)
-    for method, changes in ROUTES if expected is not None else []:
+    for method, order, changes in WAYS if expected is not None else []:
         with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(strategy.ORDERS, method, order)
+            # Sampling would only look, for a whole budget, for one world that fits the evidence.
+            patch.setattr(strategy, "sampling", refuse)
             for change in changes:
                 patch.setattr(*change)
             try:
@@ -151,6 +157,15 @@ def test_the_negation_of_a_nearly_sure_estimate_is_possible(method):
 def test_complements_come_from_what_was_written(text, query, right, method):
     [answer] = pdatalog.Program(text).query(query, method=method)
     assert answer.probability == pytest.approx(right, rel=1e-11, abs=0)
+
+
+@pytest.mark.parametrize("unlikely", ["1e-20", "2.551e-15", "1.2355e-14", "7.77777e-13"])
+def test_the_gradient_of_a_disjunction_that_leaves_almost_nothing(unlikely):
+    chance = float(unlikely) / 2.5
+    text = f"@param q = {chance}. (1 - {unlikely})::a; q::b. {unlikely}::z. e :- not a, not b. e :- z."
+    z, rest = float(unlikely), float(unlikely) - chance
+    slope = z * (1 - z) / (z + rest * (1 - z)) ** 2
+    assert pdatalog.Program(text).gradient("z | e")["q"] == pytest.approx(slope, rel=1e-9)
 
 
 def test_weights_from_a_file(tmp_path):

@@ -1,9 +1,13 @@
 """Programs far beyond the oracle, against answers that other methods found."""
 
 import pytest
+from methods import Counted
 from workloads import generate
 
 import pdatalog
+from pdatalog.infer import strategy
+from pdatalog.infer.apart import apart
+from pdatalog.infer.diagrams import diagrams
 
 
 def assert_answers(text, expected):
@@ -45,3 +49,17 @@ def test_a_wide_but_regular_program_is_exact():
     facts = "".join(f"0.2::s({i}). " for i in range(30))
     program = pdatalog.Program(facts + "n(X) :- between(0,29,X). r(X) :- s(X). r(Z) :- r(X), r(Y), X < Y, n(Z).")
     assert program.probability("r(0)") == pytest.approx(1 - 0.8 * (0.8**29 + 29 * 0.2 * 0.8**28), abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("name", "goal", "method", "words"),
+    [("anytwo_60", "t", diagrams, "decision diagram over 60"), ("ancestry_300", "reach(X)", apart, "answers apart")],
+)
+def test_what_is_too_wide_to_eliminate_is_still_exact(name, goal, method, words, monkeypatch):
+    program, counted = pdatalog.Program(generate(name)), Counted(method)
+    assert "elimination would need" in (line := program.plan(goal)[1])
+    assert words in line
+    order = strategy.Order(tuple(counted if each is method else each for each in strategy.EXACT))
+    monkeypatch.setitem(strategy.ORDERS, "exact", order)
+    assert {answer.method for answer in program.query(goal, method="exact")} == {"exact"}
+    assert counted.answered

@@ -9,6 +9,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, ranges
 from pdatalog.infer.reduce.rewrites import log_of_failing
 
+# The cells of one factor, which bounds its memory; rules that would need more are split up.
 MOST_CELLS = 1 << 23
 # The value of an atom that the evidence or its rules leave no way to be true.
 IMPOSSIBLE = -1

@@ -9,11 +9,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.kernels import Kernel
+from pdatalog.common.precision import SPLITTER
 
+# Two doubles hold about 32 decimal digits, of which an operation may lose some.
 DIGITS = 30
 # Below this the second double of a pair would lose digits.
 _SMALLEST = 1e-275
-_SPLITTER = 2.0**27 + 1
 
 
 class Pairs(np.ndarray):
@@ -83,7 +84,7 @@ def _add_at(totals: Array, places: Array, terms: Array) -> Array:
 
 def _sum(terms: Array, axis: int | tuple[int, ...], keepdims: bool = False, **_: Any) -> Array:
     axes = normalize_axis_tuple(axis, terms.ndim)
-    shape = [1 if own in axes else size for own, size in enumerate(terms.shape)]
+    shape = [1 if position in axes else size for position, size in enumerate(terms.shape)]
     places = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), terms.shape)
     totals = _add_at(np.zeros(shape, complex), places.copy(), terms)
     return totals if keepdims else totals.squeeze(axes)
@@ -114,8 +115,8 @@ def _products(result: Array, left: Array, right: Array) -> bool:
     underflows = False
     for at in range(0, len(result), 2):
         first, second = left[at], right[at]
-        first_high = first * _SPLITTER - (first * _SPLITTER - first)
-        second_high = second * _SPLITTER - (second * _SPLITTER - second)
+        first_high = first * SPLITTER - (first * SPLITTER - first)
+        second_high = second * SPLITTER - (second * SPLITTER - second)
         first_low, second_low, product = first - first_high, second - second_high, first * second
         error = (first_high * second_high - product) + first_high * second_low + first_low * second_high
         error = error + first_low * second_low + (first * right[at + 1] + left[at + 1] * second)

@@ -15,6 +15,7 @@ from pdatalog.infer.elimination.tables import Scope, Table
 # Converts doubles to the number type of a run.
 type Cast = Callable[[Array], Array]
 
+# A table is sparse if it has more cells than this, and this many for each entry, as an entry costs more than a cell.
 _LARGEST_DENSE_BY_DEFAULT = 1 << 15
 _CELLS_PER_ENTRY = 4
 

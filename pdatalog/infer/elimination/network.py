@@ -21,6 +21,7 @@ from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvide
 # Beyond these, a body or a head is split up, so that it does not tie all its parents together.
 _PARENTS_OF_A_TABLE = 3
 _PARENTS_OF_A_BODY = 4
+# A rule's factor has a cell for each weak order of its levels, which grow faster than factorially.
 _MOST_LEVELS_OF_A_RULE = 6
 # The number of a rule that always fires.
 _SURE = -1
@@ -191,24 +192,32 @@ class _Builder:
         for number, body in rules:
             body, parents = self._shortened(body)
             by_parents[parents].append(_Rule(number, body))
-        parts = [(own, part) for own, group in by_parents.items() for part in self._safe_parts(group, own)]
+        parts = [
+            (part_parents, part)
+            for part_parents, group in by_parents.items()
+            for part in self._safe_parts(group, part_parents)
+        ]
         parents = tuple(sorted(set(chain(*by_parents))))
         small = len(parents) <= max([_PARENTS_OF_A_TABLE, *map(len, by_parents)]) and len(parts) == len(by_parents)
         observed = self._evidence[atom]
         allowed = slice(None) if observed == UNOBSERVED else 1 - observed
-        own_axis = variables.varying([self._new_boolean(atom)])
+        head_axis = variables.varying([self._new_boolean(atom)])
         if small and len(rules) * variables.cells(parents) <= MOST_CELLS // 8:
             everything = [rule for _, part in parts for rule in part]
-            add(factors.discrete(own_axis + parents, partial(self._any_table, everything, allowed)))
+            add(factors.discrete(head_axis + parents, partial(self._any_table, everything, allowed)))
         elif observed == 0:
-            for own, part in parts:
-                add(factors.discrete(own, partial(self._any_table, part, 1)))
+            for part_parents, part in parts:
+                add(factors.discrete(part_parents, partial(self._any_table, part, 1)))
         else:
             # False is an accumulator's first value.
             self.network.accumulators.add(accumulator := variables.new(2))
-            add(factors.discrete((accumulator, *own_axis), np.array([[0.0, 1], [1, 0]])[:, allowed, None], reads=True))
-            for own, part in parts:
-                add(factors.discrete((accumulator, *own), partial(self._any_table, part, slice(None, None, -1))))
+            add(factors.discrete((accumulator, *head_axis), np.array([[0.0, 1], [1, 0]])[:, allowed, None], reads=True))
+            for part_parents, part in parts:
+                add(
+                    factors.discrete(
+                        (accumulator, *part_parents), partial(self._any_table, part, slice(None, None, -1))
+                    )
+                )
 
     def _safe_parts(self, rules: list[_Rule], parents: Sequence[int]) -> list[list[_Rule]]:
         """Parts small enough that no table is too much work, and no product of failures underflows."""

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import count
 
+lazy import goatd
+
 from pdatalog.infer.elimination import weak_orders
 from pdatalog.infer.problem import TooHard
 
@@ -14,13 +16,18 @@ type Graph = dict[int, set[int]]
 # Each variable with the neighbours that it has when its turn comes.
 type Elimination = list[tuple[int, set[int]]]
 
+# A bag with more is hopeless anyway, and its count of cells could overflow.
 _MOST_LEVELS = 40
 # The greedy order can be this far off, in bits of a bag's size, but not farther.
 _HOPELESS_BITS = 64
+# These are summed sooner than a better order is found.
 _CELLS_NOT_WORTH_A_SEARCH = 1e6
-_CELLS_PER_SECOND = 1e8
-_SEARCH_SHARE = 0.2
-_LONGEST_SEARCH = 0.7
+# A rough speed of numpy on large tables.
+CELLS_PER_SECOND = 2e8
+# The search takes at most this share of the time that it could save, and not much more than these seconds.
+_SEARCH_SHARE = 0.4
+_LONGEST_SEARCH_SECONDS = 0.7
+# The attempts are random, so one or two say little.
 _FEWEST_ATTEMPTS = 8
 # FlowCutter searches a small graph exhaustively, for up to seconds, whatever its steps.
 _SOLVED_OPTIMALLY = 32
@@ -44,9 +51,9 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
         for attempt, candidate in enumerate(_candidates(_remainder(graph, greedy[:peeled]), best), 1):
             if (candidate_cost := _cost(candidate, sizes)) < cost:
                 best, cost = candidate, candidate_cost
-            allowed = min(_SEARCH_SHARE * min(cost, cells) / _CELLS_PER_SECOND, _LONGEST_SEARCH)
+            allowed = min(_SEARCH_SHARE * min(cost, cells) / CELLS_PER_SECOND, _LONGEST_SEARCH_SECONDS)
             spent = attempt * _ATTEMPT_SECONDS * (len(best) + 20)
-            if spent > 2 * _LONGEST_SEARCH or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
+            if spent > 2 * _LONGEST_SEARCH_SECONDS or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
                 break
     elimination = greedy[:peeled] + best
     return _rerooted(elimination, last) if last in graph else [variable for variable, _ in elimination]
@@ -145,8 +152,6 @@ def _distances(graph: Graph, start: int) -> dict[int, int]:
 
 
 def _decompose(graph: Graph, chance: random.Random) -> list[int]:
-    import goatd
-
     names = chance.sample(sorted(graph), len(graph))
     number = {name: index for index, name in enumerate(names)}
     numbered = goatd.Graph(len(names), [(number[a], number[b]) for a in names for b in graph[a] if a < b])

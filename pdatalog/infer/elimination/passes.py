@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.infer.elimination import double_double, weak_orders, wide
 from pdatalog.infer.elimination.factors import Cast
 from pdatalog.infer.elimination.network import Network
 from pdatalog.infer.elimination.schedule import Schedule, Step
 from pdatalog.infer.elimination.tables import Scope, Table, aligned, dense, product, sparse_sum, summed
 
+# Smaller steps are over before progress could be seen.
 _CELLS_WORTH_A_REPORT = 1_000_000
+# Long chains of small products would underflow, and rescaling them is cheap.
 _CELLS_ALWAYS_RESCALED = 64
 
 
@@ -63,9 +65,9 @@ class Passes:
                 adjoint = adjoint / scales[number] if number in scales else adjoint
                 wanted = [source in backward for source in step.inputs]
                 found = self._backward(step, self._inputs(step, keep=False), adjoint, wanted)
-                for source, own in zip(step.inputs, found):
-                    if own is not None and source in backward:
-                        adjoints[source] = own
+                for source, derivative in zip(step.inputs, found):
+                    if derivative is not None and source in backward:
+                        adjoints[source] = derivative
                 self._report("backward", number, step)
         marginals = {variable: double_double.rounded(chances) for variable, chances in self._marginals.items()}
         cancellation, drift, *factors = map(
@@ -75,7 +77,7 @@ class Passes:
 
     def _report(self, direction: str, number: int, step: Step) -> None:
         if len(step.scope.discrete) + len(step.scope.levels) > 6 and step.scope.cells > _CELLS_WORTH_A_REPORT:
-            progress.info("eliminating, %s: step %d of %d", direction, number - self._steps[0][0], len(self._steps))
+            report_progress(f"eliminating, {direction}", number - self._steps[0][0], len(self._steps), "step")
 
     def _inputs(self, step: Step, keep: bool) -> list[Table]:
         inputs = [self._tables[source] if keep else self._tables.pop(source) for source in step.inputs]
@@ -125,10 +127,10 @@ class Passes:
                 found.append(summed(values, scope, table.scope))
         if asked and variable is not None:
             alone = Scope((variable,), (), scope.shape[:1])
-            if (own := found[probe]) is None:
+            if (derivative := found[probe]) is None:
                 weights = sparse_sum(inputs[0], [outer], alone)
             else:
-                weights = summed(own * inputs[probe].values, inputs[probe].scope, alone)
+                weights = summed(derivative * inputs[probe].values, inputs[probe].scope, alone)
             self._marginals[variable] = _normalised(weights[:, 0])
         return found
 

@@ -18,8 +18,8 @@ from pdatalog.infer.elimination.network import build_network
 from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.elimination.schedule import Schedule
 from pdatalog.infer.elimination.tables import LEVEL
-from pdatalog.infer.method import Batch, Cost, Plan, Solver
-from pdatalog.infer.problem import ImpossibleEvidence, Marginals, TooHard
+from pdatalog.infer.method import Batch, Cost
+from pdatalog.infer.problem import ImpossibleEvidence, Imprecise, Marginals, TooHard
 from pdatalog.infer.settings import RELATIVE_ERROR, Accuracy, Budget
 
 # Decimal places; doubles end soon after.
@@ -44,18 +44,6 @@ class _Precision(NamedTuple):
     digits: float
     slowdown: float
     bytes: int
-
-
-class Imprecise(TooHard):
-    """The digits needed are over the budget; `marginals` has the intervals that the affordable ones give."""
-
-    def __init__(self, reason: TooHard, marginals: Marginals) -> None:
-        super().__init__(*reason.args)
-        self.reason, self.marginals = reason, marginals
-
-
-def elimination(batch: Batch, solver: Solver) -> Plan:
-    return Elimination(batch, solver.budget, solver.accuracy)
 
 
 class Elimination:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pdatalog.infer.elimination.network import Network
-from pdatalog.infer.elimination.order_search import bag_cells, find_order
+from pdatalog.infer.elimination.order_search import CELLS_PER_SECOND, bag_cells, find_order
 from pdatalog.infer.elimination.tables import LEVEL, Scope, scope_of
 from pdatalog.infer.problem import TooHard
 
 # With this many levels a bag's table is never built, if the run is long enough to pay for compiled code.
 _WIDE_LEVELS = 7
 _CELLS_WORTH_COMPILING = 6e6
+# In a smaller bag, grouping the tables costs more than it saves.
 _CELLS_WORTH_PACKING = 4096
-_CELLS_PER_SECOND = 2e8
+# Rough costs for the forecast: the compiled walk, numpy's calls, and a backward step in forward steps.
 _WIDE_CELLS_PER_SECOND = 6e8
 _SECONDS_PER_STEP = 2e-5
 _BACKWARD_COST = 2.5
@@ -40,7 +41,7 @@ class Schedule:
         # With its one query last, an acyclic network needs no backward pass.
         last = min(asked) if len(asked) == 1 and LEVEL not in sizes else None
         scopes = [factor.variables for factor in network.factors]
-        order = find_order(sizes, scopes, last, seconds * _CELLS_PER_SECOND)
+        order = find_order(sizes, scopes, last, seconds * CELLS_PER_SECOND)
         self.number = {variable: turn for turn, variable in enumerate(order)}
         self.sizes = [sizes[variable] for variable in order]
         self.accumulators = {self.number[variable] for variable in network.accumulators}
@@ -72,7 +73,7 @@ class Schedule:
         for table, step in enumerate(self.steps, self._first_result):
             cells = batch * (step.entries or step.scope.cells) * 1.5 ** len(step.accumulators)
             cells *= max(1, len(step.inputs) - 1)
-            rate = _WIDE_CELLS_PER_SECOND if compiled and self.is_wide(step) else _CELLS_PER_SECOND
+            rate = _WIDE_CELLS_PER_SECOND if compiled and self.is_wide(step) else CELLS_PER_SECOND
             total += (cells / rate + _SECONDS_PER_STEP) * (1 + _BACKWARD_COST * (table in self.backward))
         return total
 
@@ -126,13 +127,13 @@ class Schedule:
         groups: list[tuple[frozenset[int], list[int]]] = []
         limit = min(cells // 8, 200_000)
         for table in reversed(tables):
-            own = self._variables[table]
+            variables = self._variables[table]
             for index, (held, members) in enumerate(groups):
-                if bag_cells(held | own, self.sizes) <= limit or own == held:
-                    groups[index] = held | own, [table, *members]
+                if bag_cells(held | variables, self.sizes) <= limit or variables == held:
+                    groups[index] = held | variables, [table, *members]
                     break
             else:
-                groups.append((own, [table]))
+                groups.append((variables, [table]))
         return sorted([self._chain(members) for _, members in groups], key=self._cells.__getitem__)
 
     def _chain(self, tables: Sequence[int]) -> int:

@@ -57,11 +57,11 @@ def dense(table: Table) -> Table:
 
 def aligned(table: Table, scope: Scope) -> Array:
     """The table's values, ready to broadcast over a wider scope."""
-    own, values = table.scope, table.values
-    if own.levels and own.levels != scope.levels:
-        values = values.take(weak_orders.restriction(tuple([level in own.levels for level in scope.levels])), axis=-2)
-    if own.discrete != scope.discrete:
-        shape = [size if variable in own.discrete else 1 for variable, size in zip(scope.discrete, scope.shape)]
+    held, values = table.scope, table.values
+    if held.levels and held.levels != scope.levels:
+        values = values.take(weak_orders.restriction(tuple([level in held.levels for level in scope.levels])), axis=-2)
+    if held.discrete != scope.discrete:
+        shape = [size if variable in held.discrete else 1 for variable, size in zip(scope.discrete, scope.shape)]
         values = values.reshape(*shape, *values.shape[-2:])
     return values
 

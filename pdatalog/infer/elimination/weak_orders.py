@@ -12,6 +12,7 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 
+# With more levels, each cached array would have millions of entries.
 _MOST_CACHED_LEVELS = 7
 
 
@@ -53,8 +54,8 @@ def classes(levels: int) -> Array:
     if levels == 0:
         return np.zeros((0, 1), np.int8)
     widths, _, slots, _, _ = layer(levels)
-    earlier, own = classes(levels - 1).repeat(widths, axis=1), (slots + 1) >> 1
-    return np.vstack([earlier + ((earlier >= own) & (slots & 1 == 1)), own])
+    earlier, last = classes(levels - 1).repeat(widths, axis=1), (slots + 1) >> 1
+    return np.vstack([earlier + ((earlier >= last) & (slots & 1 == 1)), last])
 
 
 def restriction(kept: tuple[bool, ...]) -> Array:

@@ -12,6 +12,7 @@ from pdatalog.common.tasks import PROCESSORS, in_parallel
 from pdatalog.infer.elimination import weak_orders
 from pdatalog.infer.elimination.tables import Scope, Table
 
+# The size of the walk's fixed arrays; no budget allows a bag with more levels.
 _MOST_LEVELS = 12
 _SLOTS = 2 * _MOST_LEVELS + 4
 # Orders per call, which keeps Ctrl-C quick, and the fewest that are worth sharing out.
@@ -53,8 +54,8 @@ class _Walk:
         starts = []
         for table, block, first in zip(tables, blocks, self.bounds):
             shape = [size if v in table.scope.discrete else 1 for v, size in zip(scope.discrete, scope.shape)]
-            own = first + block.shape[-2] * np.arange(math.prod(shape) * batch).reshape(*shape, batch)
-            starts.append(np.broadcast_to(own, (*scope.shape, batch)).reshape(-1))
+            origins = first + block.shape[-2] * np.arange(math.prod(shape) * batch).reshape(*shape, batch)
+            starts.append(np.broadcast_to(origins, (*scope.shape, batch)).reshape(-1))
         self.starts = np.stack(starts, axis=1)
 
     def run(self, outer: Array, wanted: Sequence[bool], is_backward: bool = False) -> tuple[Array, Array]:
@@ -128,21 +129,27 @@ def _walk(
             order += completions[levels - 2 - depth, between + gap]
             continue
         for table in range(tables):
-            bits, own, position = occupied[depth, table], middle[depth, table], index[depth, table]
+            bits, inner_classes, position = occupied[depth, table], middle[depth, table], index[depth, table]
             low = bits & ((2 << at) - 1)
             shifted = low | ((bits - low) << gap)
             if has[depth, table]:
                 if slot[depth] == 0:
-                    own_slot = 0
+                    table_slot = 0
                 elif at > between:
-                    own_slot = 2 * own + 2
+                    table_slot = 2 * inner_classes + 2
                 else:
-                    own_slot = 2 * ones[low] + 1 - ((bits >> at) & (1 - gap))
+                    table_slot = 2 * ones[low] + 1 - ((bits >> at) & (1 - gap))
                     shifted |= 1 << (at + gap)
                 rest = remaining[depth, table]
-                position += (own_slot + 1 >> 1) * completions[rest, own] + (own_slot >> 1) * completions[rest, own + 1]
-                own += own_slot & 1
-            occupied[depth + 1, table], middle[depth + 1, table], index[depth + 1, table] = (shifted, own, position)
+                position += (table_slot + 1 >> 1) * completions[rest, inner_classes] + (table_slot >> 1) * completions[
+                    rest, inner_classes + 1
+                ]
+                inner_classes += table_slot & 1
+            occupied[depth + 1, table], middle[depth + 1, table], index[depth + 1, table] = (
+                shifted,
+                inner_classes,
+                position,
+            )
         between += gap
         if depth < levels - 2:
             depth += 1

@@ -9,6 +9,7 @@ from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvide
 from pdatalog.infer.reduce.cycles import Structure, drop_idle_rules, structure_of
 
 _OPEN, _FALSE, _TRUE, _LEAF = range(4)
+# In literals. Comparing two bodies takes the product of their lengths.
 _LONGEST_COMPARED_BODY = 16
 
 

@@ -13,6 +13,7 @@ from pdatalog.infer.problem import Problem
 # An atom with this few rules beneath it is cheaper to copy than to share.
 _SHALLOW_RULES = 12
 _SHALLOW_HEIGHT = 3
+# Entries reserved for a first try at copying; a small cone of a large program must not pay for all of it.
 _FIRST_ROOM = 1 << 17
 
 
