@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from functools import cache
 
 import certain
 import oracle
@@ -23,7 +24,8 @@ seeds = st.integers(0, 2**32)
 every_generator = pytest.mark.parametrize("generator", oracle.GENERATORS)
 
 
-def drawn(seed, generator, weights=oracle.USUAL):
+@cache
+def drawn(seed, generator, weights=tuple(oracle.USUAL)):
     rng = random.Random(seed)
     case = oracle.random_case(rng, generator, weights)
     return case.text(rng), oracle.solve(case)
@@ -59,7 +61,7 @@ def test_the_default_order(generator, seed):
 @every_generator
 @given(seeds)
 def test_precision_with_tiny_weights_and_rare_evidence(generator, seed):
-    assert_exact(*drawn(seed, generator, oracle.EXTREME))
+    assert_exact(*drawn(seed, generator, tuple(oracle.EXTREME)))
 
 
 # Thresholds that send small programs down the paths of large ones.

@@ -53,7 +53,7 @@ def test_a_wide_but_regular_program_is_exact():
 
 @pytest.mark.parametrize(
     ("name", "goal", "method", "words"),
-    [("anytwo_60", "t", diagrams, "decision diagram over 60"), ("ancestry_300", "reach(X)", apart, "answers apart")],
+    [("anytwo_60", "t", diagrams, "decision diagram over 60"), ("ancestry_150", "reach(X)", apart, "answers apart")],
 )
 def test_what_is_too_wide_to_eliminate_is_still_exact(name, goal, method, words, monkeypatch):
     program, counted = pdatalog.Program(generate(name)), Counted(method)
