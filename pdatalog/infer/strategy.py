@@ -118,7 +118,7 @@ class Strategy:
     def _solve_all(self, all_cores: list[Cores]) -> Iterator[Marginals]:
         solved = self._on_workers(all_cores) if has_cluster() else {}
         for number, cores in enumerate(takewhile(lambda _: not self.cancelled, all_cores)):
-            yield solved.pop(number) if number in solved else self._solve(cores)
+            yield solved.pop(number) if number in solved else self.solve(cores)
 
     def _on_workers(self, all_cores: list[Cores]) -> dict[int, Marginals]:
         """The large cores. On one machine they take turns instead, as each may use all its processors and memory."""
@@ -129,10 +129,10 @@ class Strategy:
                 for columns in np.array_split(np.arange(count), min(count, _TASKS_PER_SHAPE)):
                     numbers.append(number)
                     tasks.append(cores._replace(fires=cores.fires[:, columns], fails=cores.fails[:, columns]))
-        found = groupby(zip(numbers, parallel_map(Strategy._solve, tasks, self)), key=itemgetter(0))
+        found = groupby(zip(numbers, parallel_map(Strategy.solve, tasks, self)), key=itemgetter(0))
         return {number: _side_by_side([answers for _, answers in parts]) for number, parts in found}
 
-    def _solve(self, cores: Cores) -> Marginals:
+    def solve(self, cores: Cores) -> Marginals:
         """A row for each query, and a column for each distinct core."""
         scale, solved = max(float(cores.scales[0].max()), _LEAST_SCALE), self.cache.solved
         key = hashlib.sha256(cores.shape + cores.fires.tobytes() + cores.fails.tobytes()).digest()
