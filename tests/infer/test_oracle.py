@@ -69,6 +69,7 @@ AS_IF_LARGE = {
     "bulk grounding": [
         (relation, "_FEW_ROWS", -1),
         (relation, "_DICT_WORK", -1),
+        (relation, "_FIRST_DICT_WORK", -1),
         (batches, "BATCH_ROWS", 2),
         (steps, "BATCH_ROWS", 2),
         (steps, "_ROWS_WORTH_DEDUPLICATING", 0),
