@@ -111,7 +111,7 @@ def test_paths_of_large_programs(path, monkeypatch):
     for change in AS_IF_LARGE[path]:
         monkeypatch.setattr(*change)
     real, calls = getattr(*WITNESSES[path]), []
-    monkeypatch.setattr(*WITNESSES[path], lambda *arguments: calls.append(None) or real(*arguments))
+    monkeypatch.setattr(*WITNESSES[path], lambda *plain, **named: calls.append(None) or real(*plain, **named))
     for_each_program(assert_exact)
     assert len(calls) >= 10
 
