@@ -35,6 +35,7 @@ lazy from pdatalog.learn.fit import learn
 lazy from pdatalog.learn.formula import formula
 lazy from pdatalog.learn.gradient import gradient
 lazy from pdatalog.results.parquet import Written, write_parts
+lazy from pdatalog.results.programs import program_text
 
 # What is kept for repeated queries is bounded, so that a long-lived program does not grow for ever.
 _REMEMBERED_ROWS, _REMEMBERED_QUESTIONS, _REMEMBERED_ENGINES = 1_000_000, 1000, 3
@@ -214,6 +215,11 @@ class Program:
         """The program's text, with what it includes and with its parameters as they are set."""
         return [statement_text(statement, self._definition.parameters) for statement in self._definition.statements]
 
+    @property
+    def text(self) -> str:
+        """The statements with their comments, as `save` writes them."""
+        return program_text(self._definition.statements, self._definition.parameters)
+
     def predicates(self) -> list[PredicateInfo]:
         with self._locked():
             return predicates_of(self._definition.analysis, self._loader.read(self._definition))
@@ -223,11 +229,11 @@ class Program:
             return constants_of(self._definition.analysis, self._loader.read(self._definition))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `statements` to a file, whole or not at all."""
+        """Write `text` to a file, whole or not at all."""
         if self._definition.given:
             raise UsageError("the tables from `add_facts` are not text", hint="write them as files for `@input`")
         with replacing(Path(path)) as partial:
-            partial.write_text("".join(f"{statement}\n" for statement in self.statements), encoding="utf-8")
+            partial.write_text(self.text, encoding="utf-8")
 
     @property
     def warnings(self) -> list[Error]:

@@ -11,10 +11,10 @@ from numba.core.caching import FunctionCache
 from pdatalog.common.log import notices
 
 
-def jit[Result](function: Callable[..., Result]) -> Callable[..., Result]:
+def jit[Result](function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     if numba.config.DISABLE_JIT:
         return function
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # no folder to cache in
         compiled._cache = _ForgivingCache(function)
     return compiled

@@ -146,7 +146,7 @@ class Evaluator:
 
     def close(self) -> None:
         """Free its memory now, and not when Python next looks for cycles."""
-        vars(self.grounder).clear()
+        self.grounder.close()
 
     def ignore_evidence(self) -> None:
         self._evidence.ignore_program()

@@ -13,7 +13,7 @@ from pdatalog.ground.derivations import Assembly
 from pdatalog.ground.grounder import Grounder
 from pdatalog.infer.problem import UNOBSERVED
 from pdatalog.language.analysis import CheckedProgram
-from pdatalog.language.syntax import Atom, Predicate, open_atom, subject_of
+from pdatalog.language.syntax import Atom, Predicate, open_atom
 lazy from pdatalog.engine.contradictions import place_of_evidence, smallest_contradiction
 
 # More would make the message too long to read.
@@ -51,13 +51,9 @@ class GroundEvidence:
         self._observations = [each for each in (*self._of_program, *given) if each]
 
     def _program_evidence(self) -> Iterator[_Observation]:
-        sources = [(rule.head.predicate, rule.place) for rule in self._analysis.rules]
-        sources += [(facts.predicate, facts.place) for facts in self._analysis.facts if facts.place]
-        for listing, place in dict(reversed(sources)).items():
-            if subject := subject_of(listing):
-                atom, asked = open_atom(subject[0], place), open_atom(listing, place)
-                if observation := self._observe(atom, asked, subject[1]):
-                    yield observation
+        for listing, subject, truth, place, _ in reversed(self._analysis.evidence):
+            if observation := self._observe(open_atom(subject, place), open_atom(listing, place), truth):
+                yield observation
 
     def _observe(self, atom: Atom, asked: Atom | None, truth: bool) -> _Observation | None:
         """None if grounding alone shows that the evidence holds."""
