@@ -12,7 +12,7 @@ import numpy as np
 
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
-from pdatalog.api.options import settings_of
+from pdatalog.api.options import checked, settings_of
 from pdatalog.classify import arguments, saving, snapshots, splits
 from pdatalog.classify.conventions import Estimator
 from pdatalog.classify.experiment import Experiment, default_program, definition_of
@@ -106,7 +106,7 @@ class Classifier(Estimator):
         experiment.fit()
         experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
         self._experiment, self._saved_model = experiment, cache(partial(SavedModel.of, experiment, layout, written))
-        scores = experiment.verdicts
+        scores = experiment.scores
         self._describe(experiment.definition, scores.documents, scores.taxonomy.classes, layout, written)
         self.warnings_ = [*lint.warnings(experiment.definition.analysis), *experiment.warnings]
         return self
@@ -118,24 +118,24 @@ class Classifier(Estimator):
         experiment, rows = self._asked(X, **context)
         if X is None:
             labelled = {row[0] for row in experiment.labels}
-            rows = rows[[document not in labelled for document in experiment.verdicts.documents]]
-        return predictions(experiment.verdicts, experiment.bounds(), rows, top, sure, self._written)
+            rows = rows[[document not in labelled for document in experiment.scores.documents]]
+        return predictions(experiment.scores, experiment.bounds(), rows, top, sure, self._written)
 
     @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
         """A document that has a label keeps it."""
         experiment, rows = self._asked(X, **context)
-        found = predictions(experiment.verdicts, (), rows, 1, None, {}).column("class")
+        found = predictions(experiment.scores, (), rows, 1, None, {}).column("class")
         if X is None:
             labels = {row[0]: row[1] for row in reversed(experiment.labels)}
-            found[:] = [labels.get(document, guess) for document, guess in zip(experiment.verdicts.documents, found)]
+            found[:] = [labels.get(document, guess) for document, guess in zip(experiment.scores.documents, found)]
         return narrowed([None if guess == "" else self._written.get(guess, guess) for guess in found])
 
     @_working
     def predict_proba(self, X: Any = None, **context: Any) -> Array:
         """A column for each of `classes_`. A known label has the probability 1."""
         experiment, rows = self._asked(X, **context)
-        return probability_table(experiment.verdicts, rows, self._classes, with_labels=X is None)
+        return probability_table(experiment.scores, rows, self._classes, with_labels=X is None)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **context: Any) -> float:
         """The accuracy on the documents that have a label. Any of a document's several labels is right."""
@@ -154,7 +154,7 @@ class Classifier(Estimator):
         if X is not None and not arguments.is_corpus(X):
             if not isinstance(document, Integral) or not 0 <= int(document) < len(rows):
                 raise UsageError(f"the document must be a position in `X`, from 0 to {len(rows) - 1:,}")
-            document = experiment.verdicts.documents[rows[int(document)]]
+            document = experiment.scores.documents[rows[int(document)]]
         as_class = None if as_class is None else constant_of(as_class)
         predicate = experiment.model.predicate
         return explain_document(experiment.models.posterior(predicate), predicate, document, as_class)
@@ -225,9 +225,7 @@ class Classifier(Estimator):
             if links is not None or probabilities is not None or radius is not None:
                 raise UsageError("`links`, `probabilities` and `radius` belong to new documents", hint="pass `X` too")
             return self._fitted(), np.arange(len(self.documents_))
-        if radius is not None and (not isinstance(radius, Integral) or radius < 0):
-            raise UsageError(f"`radius` must be a whole number from 0, not {radius!r}")
+        radius = None if radius is None else checked("radius", radius)
         saved = self._stored()
-        return saved.applied_to(
-            arguments.new_documents(X, links, probabilities, saved, self._written, self.embed), radius
-        )
+        new = arguments.new_documents(X, links, probabilities, saved, self._written, self.embed)
+        return saved.applied_to(new, radius)

@@ -4,14 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pdatalog.api.loader import Loader
-from pdatalog.api.options import parameters_of, settings_of
+from pdatalog.api.options import checked, parameters_of, settings_of
 from pdatalog.classify import splits as splitting
 from pdatalog.classify.experiment import Experiment, corpus_in, default_program, definition_of
 from pdatalog.classify.measures import measure
@@ -20,7 +19,7 @@ from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.cluster import using
 from pdatalog.common.errors import DataError, UsageError, within_limits
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import summed
 from pdatalog.common.values import Number, Value, in_standard_order
 from pdatalog.corpus.corpus import Corpus
@@ -31,6 +30,7 @@ from pdatalog.results.reports import Report, report_of
 # A program, or one with its own parameters.
 type Entry = ProgramFile | tuple[ProgramFile, Mapping[str, Number]]
 
+# The share of labels trained on, and the splits averaged, since one split of a small corpus is noisy.
 _KNOWN, _SPLITS = 0.7, 5
 
 
@@ -78,31 +78,29 @@ def evaluate(
 ) -> Evaluation:
     """On the corpus's own split, or on seeded ones if it has none or `known` is given."""
     seed = settings_of({"seed": seed}).seed
-    if splits is not None and (not isinstance(splits, Integral) or splits < 1):
-        raise UsageError(f"`splits` must be a whole number from 1, not {splits!r}")
+    splits = None if splits is None else checked("splits", splits)
     with within_limits(), using(client):
-        tasks = tasks_for(corpus, programs, params or {}, embed, seed)
-        for unknown in set(learn).difference(
-            *[experiment.definition.analysis.parameters for experiment in tasks.values()]
-        ):
+        experiments = experiments_for(corpus, programs, params or {}, embed, seed)
+        declared = [experiment.definition.analysis.parameters for experiment in experiments.values()]
+        for unknown in set(learn).difference(*declared):
             raise UsageError(f"no program has the parameter `{unknown}` to learn")
-        first = next(iter(tasks.values()))
+        first = next(iter(experiments.values()))
         chosen, method = splits_for(first, known, splits, seed)
         summary, by_class = [], list[dict[str, Any]]()
-        for name, experiment in tasks.items():
+        for name, experiment in experiments.items():
             experiment.check_read(vector=embed)
-            own = [each for each in learn if each in experiment.definition.analysis.parameters]
+            learned = [each for each in learn if each in experiment.definition.analysis.parameters]
             results = []
             for number, split in enumerate(chosen, 1):
-                progress.info("evaluating %s: split %d of %d", name, number, len(chosen))
+                report_progress(f"evaluating {name}", number, len(chosen), "split")
                 trained = experiment.hiding(split.hidden)
-                results.append(score(experiment, tuned(trained, own) if own else trained, split.scored, ranks))
+                results.append(score(experiment, tuned(trained, learned) if learned else trained, split.scored, ranks))
             summary.append({"program": name, **_averaged(results)})
             by_class += ({"program": name, **row} for row in _per_class(results))
     return Evaluation(method, report_of(summary), report_of(by_class))
 
 
-def tasks_for(
+def experiments_for(
     source: str | os.PathLike[str] | Corpus,
     programs: Sequence[Entry] | Mapping[str, Entry] | None,
     params: Mapping[str, Number],
@@ -147,24 +145,24 @@ def splits_for(experiment: Experiment, known: float | None, number: int | None, 
 
 def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
     """`ranks` adds Frommholz's measures; by default a hierarchy gets them."""
-    verdicts = trained.verdicts
-    numbers = dict(zip(verdicts.documents, count()))
+    scores = trained.scores
+    numbers = dict(zip(scores.documents, count()))
     # A document that only its label mentions is missing once that is hidden, and gets no answer.
     missing = [each for each in scored if each not in numbers]
     numbers |= zip(missing, count(len(numbers)))
-    verdicts = verdicts._replace(rows=np.append(verdicts.rows, np.full(len(missing), -1)))
+    scores = scores._replace(rows=np.append(scores.rows, np.full(len(missing), -1)))
     rows = np.sort(np.array([numbers[each] for each in scored]))
     wanted = set(scored)
     labels = [(numbers[document], name) for document, name in whole.labels if document in wanted]
-    taxonomy = whole.taxonomy_with([*verdicts.taxonomy.classes, *{name for _, name in labels}])
+    taxonomy = whole.taxonomy_with([*scores.taxonomy.classes, *{name for _, name in labels}])
     classes = dict(zip(taxonomy.classes, count()))
     cells = np.array([(row, classes[name]) for row, name in set(labels)])
-    own, columns = rows.searchsorted(cells[:, 0]), cells[:, 1]
-    truths = summed(own, columns, None, (len(rows), taxonomy.size), np.float32)
-    places = np.array([classes[name] for name in verdicts.taxonomy.classes], int)
-    found, guesses = measure(verdicts, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
-    covered, right = guesses >= 0, mask_of(own[columns == guesses[own]], len(rows))
-    if trained.model and trained.model.predicate == trained.output:
+    owners, columns = rows.searchsorted(cells[:, 0]), cells[:, 1]
+    truths = summed(owners, columns, None, (len(rows), taxonomy.size), np.float32)
+    places = np.array([classes[name] for name in scores.taxonomy.classes], int)
+    found, guesses = measure(scores, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
+    covered, right = guesses >= 0, mask_of(owners[columns == guesses[owners]], len(rows))
+    if trained.outputs_model:
         has_features = trained.models.posterior(trained.output).dataset.covered()
         covered &= np.append(has_features, np.zeros(len(missing), bool))[rows]
     found |= {"coverage": covered.mean(), "accuracy_covered": right[covered].mean() if covered.any() else np.nan}

@@ -1,4 +1,4 @@
-"""A program over a corpus, and the relation that holds its verdicts."""
+"""A program over a corpus, and the relation that holds its scores."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -33,6 +33,7 @@ from pdatalog.models.matrix_compiler import MatrixCompiler
 from pdatalog.models.outputs import output_segment
 from pdatalog.models.taxonomy import Taxonomy
 
+# Blocks of rows: a single one is too little work to send to a cluster.
 _BLOCKS_PER_TASK = 8
 
 
@@ -41,13 +42,18 @@ class ScoreMatrix(NamedTuple):
 
     documents: list[Value]
     taxonomy: Taxonomy
-    grid: MatrixRelation
+    relation: MatrixRelation
     are_probabilities: bool
-    # Where the grid has each document, or -1, and where the taxonomy has each of its columns.
+    # Where the relation has each document, or -1, and where the taxonomy has each of its columns.
     rows: Array
     columns: Array
     # Whether the values are all worked out, so that sending them to a cluster would only cost time.
     are_ready: bool = False
+
+    @property
+    def absent(self) -> float:
+        """The value of a class that a document has no score for."""
+        return 0.0 if self.are_probabilities else -np.inf
 
     def in_tasks[Result](self, function: Callable[..., Result], blocks: list[Array], *shared: Any) -> Iterator[Result]:
         """`function(*shared, block)` for each block. Blocks are small, so a task has several."""
@@ -57,17 +63,16 @@ class ScoreMatrix(NamedTuple):
         return chain.from_iterable(parallel_map(_each, groups, function, shared))
 
     def values(self, rows: Array) -> Array:
-        """A class without a score has minus infinity."""
         places = self.rows[rows]
         wanted = np.unique(places[places >= 0])
-        block, omits_zeros = self.grid.block(wanted), self.grid.omits_zeros
+        block, omits_zeros = self.relation.block(wanted), self.relation.omits_zeros
         block = rearranged(block, np.where(places < 0, -1, wanted.searchsorted(places)))
         if isinstance(block, np.ndarray) and np.array_equal(self.columns, np.arange(self.taxonomy.size)):
             return block if self.are_probabilities or not omits_zeros else np.where(block == 0, -np.inf, block)
-        values = np.full((len(rows), self.taxonomy.size), 0.0 if self.are_probabilities else -np.inf)
-        own, columns, numbers = cells_of(block, omits_zeros)
+        values = np.full((len(rows), self.taxonomy.size), self.absent)
+        owners, columns, numbers = cells_of(block, omits_zeros)
         kept = self.columns[columns] >= 0
-        values[own[kept], self.columns[columns[kept]]] = numbers[kept]
+        values[owners[kept], self.columns[columns[kept]]] = numbers[kept]
         return values
 
 
@@ -110,6 +115,8 @@ class Experiment:
         analysis = definition.analysis
         data, self.warnings = self.loader.checked(definition)
         self.output, self._place = output_of(definition)
+        # Whether the output is a model itself, and not derived by rules.
+        self.outputs_model = self.output in analysis.models.by_predicate
         self.models = cast(ModelEngine, open_engine(analysis, data, seed, fitted))
         own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
         # Whether any labels come from elsewhere than the corpus.
@@ -147,7 +154,7 @@ class Experiment:
             self.models.posterior(predicate)
 
     def check_read(self, **given: object) -> None:
-        """Point out what was given for a relation of the corpus that no verdict depends on."""
+        """Point out what was given for a relation of the corpus that no score depends on."""
         analysis = self.definition.analysis
         read = {predicate.name for predicate in analysis.models.below([self.output], analysis.rule_set)}
         for name, value in given.items():
@@ -155,30 +162,28 @@ class Experiment:
                 notices.warning("this program does not read `%s`, so what was given for it plays no part", name)
 
     @cached_property
-    def verdicts(self) -> ScoreMatrix:
-        if self.model and self.model.predicate == self.output:
+    def scores(self) -> ScoreMatrix:
+        if self.outputs_model:
             posterior = self.models.posterior(self.output)
-            dataset, grid = posterior.dataset, posterior.grid(self.output.arity == 2)
+            dataset, relation = posterior.dataset, posterior.relation(self.output.arity == 2)
             axes = np.arange(dataset.size), np.arange(dataset.taxonomy.size)
             return ScoreMatrix(
-                list(dataset.documents), dataset.taxonomy, grid, self.output.arity == 2, *axes, posterior.is_whole
+                list(dataset.documents), dataset.taxonomy, relation, self.output.arity == 2, *axes, posterior.is_whole
             )
-        compiler, grid = self._compiler, self._output_grid(0)
+        compiler, relation = self._compiler, self._output_relation(0)
         if compiler.estimates:
-            notices.warning(
-                "these verdicts are estimates, as they rest on %d sampled probabilities", compiler.estimates
-            )
+            notices.warning("these scores are estimates, as they rest on %d sampled probabilities", compiler.estimates)
         documents = list(self.models.posterior(self.model.predicate).dataset.documents) if self.model else None
-        documents = documents or self.corpus.documents or compiler.constants.in_order(compiler.codes(grid.rows))
-        taxonomy = self.taxonomy_with(list(grid.columns))
-        return self._laid_out(grid, documents, taxonomy)
+        documents = documents or self.corpus.documents or compiler.constants.in_order(compiler.codes(relation.rows))
+        taxonomy = self.taxonomy_with(list(relation.columns))
+        return self._laid_out(relation, documents, taxonomy)
 
     def bounds(self) -> list[ScoreMatrix]:
-        """The verdicts at both ends of the intervals, if they rest on any estimate."""
-        documents, taxonomy, *_ = self.verdicts
-        if "_compiler" not in vars(self) or not self._compiler.estimates:
+        """The scores at both ends of the intervals, if they rest on any estimate."""
+        documents, taxonomy, *_ = self.scores
+        if self.outputs_model or not self._compiler.estimates:
             return []
-        return [self._laid_out(self._output_grid(corner), documents, taxonomy) for corner in (1, 2)]
+        return [self._laid_out(self._output_relation(corner), documents, taxonomy) for corner in (1, 2)]
 
     def taxonomy_with(self, classes: Collection[Value]) -> Taxonomy:
         """The model's hierarchy, or else the corpus's, and these classes."""
@@ -191,19 +196,19 @@ class Experiment:
     @cached_property
     def _compiler(self) -> MatrixCompiler:
         compiler = self.models.compiler(Settings(seed=self.seed))
-        if not (self.model and self.model.predicate == self.output):
+        if not self.outputs_model:
             compiler.evaluator.observe(())
         return compiler
 
-    def _output_grid(self, corner: int) -> MatrixRelation:
+    def _output_relation(self, corner: int) -> MatrixRelation:
         self._compiler.corner = corner
-        return self._compiler.grid(output_segment(self.definition.analysis, self.output, self._place), self._place)
+        return self._compiler.relation(output_segment(self.definition.analysis, self.output, self._place), self._place)
 
-    def _laid_out(self, grid: MatrixRelation, documents: list[Value], taxonomy: Taxonomy) -> ScoreMatrix:
+    def _laid_out(self, relation: MatrixRelation, documents: list[Value], taxonomy: Taxonomy) -> ScoreMatrix:
         compiler = self._compiler
-        rows = compiler.positions(compiler.codes(documents), grid.rows)
-        columns = compiler.positions(compiler.codes(grid.columns), taxonomy.classes)
-        return ScoreMatrix(documents, taxonomy, grid, self.output.arity == 2, rows, columns)
+        rows = compiler.positions(compiler.codes(documents), relation.rows)
+        columns = compiler.positions(compiler.codes(relation.columns), taxonomy.classes)
+        return ScoreMatrix(documents, taxonomy, relation, self.output.arity == 2, rows, columns)
 
 
 def output_of(definition: Definition) -> tuple[Predicate, Place]:

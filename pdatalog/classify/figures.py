@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.classify import figures
-from pdatalog.classify.evaluation import Entry, score, splits_for, tasks_for
+from pdatalog.classify.evaluation import Entry, experiments_for, score, splits_for
 from pdatalog.classify.experiment import Experiment, corpus_in
 from pdatalog.classify.splits import Split, labelled_in
 from pdatalog.common.arrays import Array, row_order
@@ -25,7 +24,9 @@ from pdatalog.data.facts import numbers_in
 from pdatalog.language.sources import shipped_programs
 from pdatalog.models.papers import bayes
 
+# Shares of the other labels that Figure 7 reveals, from none to all.
 SHARES = (0, 0.25, 0.5, 0.75, 1)
+# In links along a page: where the axis of Figure 9 ends.
 _FARTHEST_OFFSET = 15
 # So few documents are scored at a time that nearly all of their neighbours can be revealed.
 _SCORED_SHARE, _MOST_GROUPS = 0.05, 8
@@ -81,7 +82,7 @@ def coherence_by_offset(experiment: Experiment) -> dict[int, float]:
     return {sign * offset: coherent[offset] / pairs[offset] for offset in pairs for sign in (-1, 1)}
 
 
-_Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+type _Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 _PAPERS_SCHEMES = {"Text": "cdi_text", "Link": "cdi_relaxation_links", "Text+Link": "cdi_relaxation"}
 
 
@@ -99,9 +100,11 @@ def draw_figures(
     """Figures 3, 7 and 9 as PNG files. Figure 7 shows the paper's three schemes, and these programs."""
     canvas = optional_module("matplotlib.figure", "plots", "plotting").Figure
     corpus, shipped, drawn = corpus_in(corpus, embed), shipped_programs(), []
-    tasks = tasks_for(corpus, {name: shipped[program] for name, program in _PAPERS_SCHEMES.items()}, {}, None, seed)
-    tasks |= tasks_for(corpus, programs, params or {}, None, seed)
-    split = splits_for(tasks["Text"], known, None, seed)[0][0]
+    experiments = experiments_for(
+        corpus, {name: shipped[program] for name, program in _PAPERS_SCHEMES.items()}, {}, None, seed
+    )
+    experiments |= experiments_for(corpus, programs, params or {}, None, seed)
+    split = splits_for(experiments["Text"], known, None, seed)[0][0]
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as fault:
@@ -120,8 +123,8 @@ def draw_figures(
             figure.savefig(partial, format="png", dpi=110)
         drawn.append(Path(folder, name))
 
-    text = tasks["Text"].hiding(split.hidden)
-    curves: Any = {name: figures.errors_by_feature_set(text, name.lower()) for name in ("Bernoulli", "Binary")}
+    text = experiments["Text"].hiding(split.hidden)
+    curves: Any = {name: errors_by_feature_set(text, name.lower()) for name in ("Bernoulli", "Binary")}
     draw(
         "figure3.png",
         curves,
@@ -131,13 +134,13 @@ def draw_figures(
     )
     if corpus.tables["link"].size:
         lines = {}
-        for name, experiment in tasks.items():
+        for name, experiment in experiments.items():
             progress.info("revealing labels to %s", name)
-            lines[name] = [100 * share for share in figures.SHARES], figures.errors_by_revealed_share(experiment, split)
+            lines[name] = [100 * share for share in SHARES], errors_by_revealed_share(experiment, split)
         draw("figure7.png", lines, xlabel="other documents whose class is revealed, %", ylabel="error, %")
     else:
         notices.warning("Figure 7 needs links")
-    if coherence := figures.coherence_by_offset(tasks["Text"]):
+    if coherence := coherence_by_offset(experiments["Text"]):
         sides = [sorted(offset for offset in coherence if offset * sign > 0) for sign in (-1, 1)]
         points = [*sides[0], 0, *sides[1]]
         line = points, [coherence.get(offset, float("nan")) for offset in points]

@@ -1,4 +1,4 @@
-"""How good some verdicts are: the usual measures, and those of Frommholz (2001, section 4.2)."""
+"""How good a program's scores are: the usual measures, and those of Frommholz (2001, section 4.2)."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,9 +14,11 @@ from pdatalog.common.matrices import dense, mapped, row_sums, rows_scaled, trans
 from pdatalog.common.matrix_relation import Matrix, in_blocks
 from pdatalog.models.taxonomy import Taxonomy
 
+# Even steps of recall, over which the paper's AV measures average the precision.
 RECALL_POINTS = 100
 # The k of equation 6, which the paper leaves open.
 _NEAREST = 10
+# Bins of confidence, as many as is usual for the expected calibration error.
 _CALIBRATION_BINS = 15
 # A merged ranking has at most this many entries; beyond it, documents are taken at even steps.
 _LONGEST_RANKING = 50_000_000
@@ -65,14 +67,14 @@ def calibration_error(confidences: Array, correct: Array) -> float:
 
 
 def measure(
-    verdicts: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, ranks: bool
+    matrix: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, ranks: bool
 ) -> tuple[dict[str, float], Array]:
-    """The measures, and each document's best class. `places` says where the taxonomy has the verdicts' classes."""
+    """The measures, and each document's best class. `places` says where the taxonomy has the matrix's classes."""
     step = -(-len(rows) * taxonomy.size // _LONGEST_RANKING) if ranks else 0
     if step > 1:
         notices.warning("the AV measures are estimates, from one document in %d", step)
     blocks = in_blocks(np.arange(len(rows)), taxonomy.size)
-    parts = list(verdicts.in_tasks(_outcome, blocks, verdicts, rows, taxonomy, truths, places, step))
+    parts = list(matrix.in_tasks(_outcome, blocks, matrix, rows, taxonomy, truths, places, step))
     classes, values = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
     answered = np.flatnonzero(classes >= 0)
     correct = np.zeros(len(rows), bool)
@@ -83,7 +85,7 @@ def measure(
         found["top_level"] = np.count_nonzero(row_sums(tops[classes[answered]] * (truths @ tops)[answered])) / len(rows)
         offered, true = lineage[classes[answered]], mapped(truths @ lineage, np.sign)
         found["hierarchical_f1"] = 2 * (offered * true[answered]).nnz / (offered.nnz + true.nnz)
-    if verdicts.are_probabilities:
+    if matrix.are_probabilities:
         found["calibration_error"] = calibration_error(values, correct)
     counts = sum((part.counts for part in parts), Counter[str]())
     for name in parts[0].rankings:
@@ -94,15 +96,15 @@ def measure(
 
 
 def _outcome(
-    verdicts: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, step: int, block: Array
+    matrix: ScoreMatrix, rows: Array, taxonomy: Taxonomy, truths: Matrix, places: Array, step: int, block: Array
 ) -> Outcome:
-    values = verdicts.values(rows[block])
+    values = matrix.values(rows[block])
     if len(places) < taxonomy.size:
-        scores = np.full((len(block), taxonomy.size), 0.0 if verdicts.are_probabilities else -np.inf)
+        scores = np.full((len(block), taxonomy.size), matrix.absent)
         scores[:, places] = values
         values = scores
     classes, best = values.argmax(axis=1), values.max(axis=1)
-    outcome = Outcome(np.where(best > (0 if verdicts.are_probabilities else -np.inf), classes, -1), best, Counter(), {})
+    outcome = Outcome(np.where(best > matrix.absent, classes, -1), best, Counter(), {})
     if not step:
         return outcome
     # Sums that are equal on paper differ in their last digits.
@@ -114,9 +116,9 @@ def _outcome(
         "knn_": (nearest_top_level(scores, below_root), dense(true_tops) > 0),
     }
     taken, ordered = block % step == 0, {}
-    for name, (own, relevant) in kinds.items():
-        outcome.counts[f"{name}correct"], outcome.counts[f"{name}decisions"] = top_ranked(own, relevant)
-        if id(own) not in ordered:
-            ordered[id(own)] = np.sort(own[taken], axis=None)
-        outcome.rankings[name] = ordered[id(own)], own[relevant & taken[:, None]]
+    for name, (ranked, relevant) in kinds.items():
+        outcome.counts[f"{name}correct"], outcome.counts[f"{name}decisions"] = top_ranked(ranked, relevant)
+        if id(ranked) not in ordered:
+            ordered[id(ranked)] = np.sort(ranked[taken], axis=None)
+        outcome.rankings[name] = ordered[id(ranked)], ranked[relevant & taken[:, None]]
     return outcome

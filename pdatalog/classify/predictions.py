@@ -1,11 +1,11 @@
 """The best classes of some documents, as a table."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from pdatalog.api.options import checked
 from pdatalog.classify.experiment import ScoreMatrix
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
@@ -31,16 +31,15 @@ class Predictions(Report):
 
 
 def check_choice(top: int, sure: float | None) -> None:
-    if not isinstance(top, Integral) or top < 1:
-        raise UsageError(f"`top` must be a whole number from 1, not {top!r}")
-    if sure is not None and not (isinstance(sure, Real) and 0 < sure <= 1):
-        raise UsageError(f"`sure` must be a probability above 0, not {sure!r}", hint="write 0.8 for 80%")
+    checked("top_classes", top, "`top`")
+    if sure is not None:
+        checked("sure", sure)
     if sure is not None and top != 1:
         raise UsageError("`sure` gives one category for each document", hint="leave out `top`")
 
 
 def predictions(
-    verdicts: ScoreMatrix,
+    scores: ScoreMatrix,
     bounds: Sequence[ScoreMatrix],
     rows: Array,
     top: int,
@@ -48,17 +47,17 @@ def predictions(
     written: Mapping[Value, Any],
 ) -> Report:
     """A document that has no class to offer gets an empty one."""
-    if sure is not None and not verdicts.are_probabilities:
+    if sure is not None and not scores.are_probabilities:
         raise UsageError("`sure` needs probabilities, and this program gives scores")
-    blocks, parts = in_blocks(rows, verdicts.taxonomy.size), []
-    for part in verdicts.in_tasks(_chosen, blocks, (verdicts, *bounds), top, sure):
+    blocks, parts = in_blocks(rows, scores.taxonomy.size), []
+    for part in scores.in_tasks(_chosen, blocks, (scores, *bounds), top, sure):
         parts.append(part)
         report_progress("classifying", len(parts), len(blocks))
     documents, classes, *values = (concatenate([part[field] for part in parts]) for field in range(3 + len(bounds)))
     columns: dict[str, Binding | Array] = {
-        "doc": Binding(documents, verdicts.documents),
-        "class": Binding(classes, [*verdicts.taxonomy.classes, ""]),
-        "probability" if verdicts.are_probabilities else "score": values[0].astype(float),
+        "doc": Binding(documents, scores.documents),
+        "class": Binding(classes, [*scores.taxonomy.classes, ""]),
+        "probability" if scores.are_probabilities else "score": values[0].astype(float),
     }
     if bounds:
         columns |= {"lower": np.min(values, axis=0), "upper": np.max(values, axis=0)}
@@ -67,16 +66,16 @@ def predictions(
     return report
 
 
-def probability_table(verdicts: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:
+def probability_table(scores: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:
     """A column for each of these classes. `with_labels`, the rows are all documents, and a known label is certain."""
-    if not verdicts.are_probabilities:
+    if not scores.are_probabilities:
         raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
     numbers = {name: number for number, name in enumerate(classes)}
-    places = np.array([numbers.get(name, -1) for name in verdicts.taxonomy.classes], int)
+    places = np.array([numbers.get(name, -1) for name in scores.taxonomy.classes], int)
     table = np.zeros((len(rows), len(classes)))
     for block in in_blocks(np.arange(len(rows)), len(classes)):
-        table[block] = with_columns(verdicts.values(rows[block]), places, len(classes))
-    if with_labels and (known := verdicts.grid.known) is not None:
+        table[block] = with_columns(scores.values(rows[block]), places, len(classes))
+    if with_labels and (known := scores.relation.known) is not None:
         labelled = np.flatnonzero(np.diff(known.indptr))
         table[labelled] = known[labelled].toarray()
     return table
@@ -102,7 +101,7 @@ def _chosen(versions: Sequence[ScoreMatrix], top: int, sure: float | None, rows:
         return [rows, np.zeros(len(rows), int), *[np.zeros(len(rows))] * len(tables)]
     if sure is None:
         columns = best_classes(tables[0], top)
-        offered = np.take_along_axis(tables[0], columns, 1) > (0 if versions[0].are_probabilities else -np.inf)
+        offered = np.take_along_axis(tables[0], columns, 1) > versions[0].absent
     else:
         tables = [np.minimum(table @ taxonomy.ancestors, 1) for table in tables]
         is_sure = tables[0] >= sure * THRESHOLD_SLACK

@@ -65,7 +65,7 @@ class SavedModel(NamedTuple):
         if experiment.hides_by_rules:
             # Whatever the new documents' tables say about their classes is hidden too.
             experiment = experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], snapshot.fitted)
-        asked = [each in newcomers if newcomers else each not in old for each in experiment.verdicts.documents]
+        asked = [each in newcomers if newcomers else each not in old for each in experiment.scores.documents]
         return experiment, np.flatnonzero(asked)
 
 
@@ -78,8 +78,8 @@ def _snapshot_of(experiment: Experiment, layout: Layout, written: Mapping[Value,
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
     inputs = list(map(compacted, experiment.loader.files(definition)))
     hidden = list(experiment.hidden) if experiment.hides_by_rules else []
-    classes = experiment.verdicts.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
-    learned = program, experiment.models.fitted, inputs, tables, experiment.verdicts.documents, hidden
+    classes = experiment.scores.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
+    learned = program, experiment.models.fitted, inputs, tables, experiment.scores.documents, hidden
     typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
     return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed)
 
@@ -160,7 +160,7 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
 def _is_local(experiment: Experiment) -> bool:
     """Whether a document's prediction needs nothing of the other documents but what has been learned."""
     analysis = experiment.definition.analysis
-    if not experiment.model or experiment.model.predicate != experiment.output or experiment.hides_by_rules:
+    if not (experiment.model and experiment.outputs_model) or experiment.hides_by_rules:
         return False
     schema = experiment.models.fitted[experiment.output.name].frame
     rules = [

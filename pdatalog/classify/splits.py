@@ -1,13 +1,13 @@
 """Which labels are hidden, and which of those documents are scored."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
+from pdatalog.api.options import checked
 from pdatalog.classify.experiment import Experiment
-from pdatalog.common.errors import DataError, UsageError
+from pdatalog.common.errors import DataError
 from pdatalog.common.values import Value
 
 
@@ -22,8 +22,7 @@ def labelled_in(experiment: Experiment) -> list[Value]:
 
 def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
     """The first share of a seeded permutation keeps its labels."""
-    if not isinstance(known, Real) or not 0 < known <= 1:
-        raise UsageError(f"the known share must be above 0 and at most 1, not {known!r}", hint="write 0.3 for 30%")
+    known = checked("known", known, "the known share")
     order = np.random.default_rng(seed).permutation(len(labelled))
     hidden = [labelled[row] for row in np.sort(order[max(1, round(known * len(labelled))) :]).tolist()]
     return Split(hidden, hidden)

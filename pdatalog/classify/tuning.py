@@ -103,13 +103,13 @@ def minimum(loss: Callable[[dict[str, Number]], float], declared: dict[str, Numb
 
 
 def _surprise(trial: Experiment, whole: Experiment, held: set[object]) -> float:
-    verdicts = trial.verdicts
-    documents, classes = dict(zip(verdicts.documents, count())), dict(zip(verdicts.taxonomy.classes, count()))
+    scores = trial.scores
+    documents, classes = dict(zip(scores.documents, count())), dict(zip(scores.taxonomy.classes, count()))
     cells = sorted((documents[d], classes.get(c, -1)) for d, c in whole.labels if d in held and d in documents)
     rows, columns = np.array(cells, int).reshape(-1, 2).T
     total = 0.0
     for block in in_blocks(np.arange(len(rows)), len(classes)):
-        values = verdicts.values(rows[block])
+        values = scores.values(rows[block])
         # Negative scores are logarithms, and others are in proportion to chances.
         values = softmax(values) if (np.isfinite(values) & (values < 0)).any() else values.clip(0)
         chances = values[np.arange(len(block)), columns[block]] * inverse(values.sum(axis=1)) * (columns[block] >= 0)

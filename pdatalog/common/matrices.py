@@ -163,9 +163,9 @@ def _add_product(
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
             value, begin, end = values[at], right_starts[middles[at]], right_starts[middles[at] + 1]
-            own_columns, own_values = columns[begin:end], right_values[begin:end]
-            for position in range(len(own_columns)):
-                sums[own_columns[position]] += value * own_values[position]
+            row_columns, row_values = columns[begin:end], right_values[begin:end]
+            for position in range(len(row_columns)):
+                sums[row_columns[position]] += value * row_values[position]
         for column in range(len(sums)):
             total[row, column] += sums[column] * factor
             sums[column] = 0

@@ -11,6 +11,7 @@ from pdatalog.common.values import Value
 # A numpy array, or a sparse one in scipy's compressed rows.
 type Matrix = Any
 
+# 8 MB of doubles, so that several threads can each hold a few dense blocks.
 _CELLS_PER_BLOCK = 1 << 20
 
 
@@ -28,8 +29,8 @@ class MatrixRelation(NamedTuple):
 
     def cells(self, rows: Array) -> tuple[Array, Array, Array]:
         """The row, column and value of each fact in these rows."""
-        own, columns, values = cells_of(self.block(rows), self.omits_zeros)
-        return rows[own], columns, values
+        places, columns, values = cells_of(self.block(rows), self.omits_zeros)
+        return rows[places], columns, values
 
 
 def held(rows: Sequence[Value], columns: Sequence[Any], matrix: Matrix) -> MatrixRelation:

@@ -38,8 +38,8 @@ class Contents(NamedTuple):
     def tables(self, ids: list[Value]) -> dict[str, Facts]:
         if isinstance(self.rows, list):
             return {"document": table_of_rows("document", 2, list(zip(ids, self.rows)))}
-        own, columns, counts = cells_of(self.rows, omit_zeros=True)
-        terms = table_of("term", (own, ids), (columns, range(self.rows.shape[1])), amounts=counts.astype(float))
+        rows, columns, counts = cells_of(self.rows, omit_zeros=True)
+        terms = table_of("term", (rows, ids), (columns, range(self.rows.shape[1])), amounts=counts.astype(float))
         return {"term": terms}
 
     def laid_out_as(self, fitted: Layout) -> Contents:

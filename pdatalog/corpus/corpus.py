@@ -1,6 +1,5 @@
 """A corpus, and the relations that `@corpus` supplies from it."""
 
-import copy
 import os
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, partial
@@ -67,11 +66,9 @@ class Corpus:
 
     def hiding(self, documents: Collection[Value]) -> Corpus:
         """The same corpus, in which these documents have no label."""
-        other = copy.copy(self)
-        other._labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
-        other.tables = self.tables | {"label": other._labels}
-        for name in ("subcategories", "category_names", "_name_terms"):
-            vars(other).pop(name, None)
+        labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
+        other = Corpus(self.tables | {"label": labels}, self.embed, self.folder, self.vectors, self._is_settled)
+        other._documents = self._documents
         return other
 
     def embedded_by(self, embed: Embedder | None) -> Corpus:
@@ -127,12 +124,12 @@ class Corpus:
         edges = path_edges(set(distinct(self._labels, 1)), {*distinct(table, 0), *distinct(table, 1)})
         return appended(table, table_of_rows("subcategory", 2, edges))
 
-    def supply(self, own: Collection[Predicate], own_facts: Collection[Facts]) -> Database:
-        """`own` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
+    def supply(self, stated: Collection[Predicate], stated_facts: Collection[Facts]) -> Database:
+        """`stated` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
         documents = self._documents
         tables = [*documents.links, compacted(self._labels)]
         tables += [self.subcategories, self.tables["crosslink"]]
-        described = [facts for facts in own_facts if facts.predicate in (LABELS, Predicate("term", 3))]
+        described = [facts for facts in stated_facts if facts.predicate in (LABELS, Predicate("term", 3))]
         tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]
         matrices: dict[Predicate, Callable[[], MatrixRelation]] = {
             Predicate("term", 3): lambda: documents.terms,
@@ -143,13 +140,15 @@ class Corpus:
             ),
             Predicate("score", 3): lambda: documents.scores,
             Predicate("word_pair", 3): lambda: documents.word_pairs,
-            Predicate("stem", 2): partial(self._word_parts, words.stems, own_facts),
-            Predicate("subword", 3): partial(self._word_parts, words.pieces, own_facts),
+            Predicate("stem", 2): partial(self._word_parts, words.stems, stated_facts),
+            Predicate("subword", 3): partial(self._word_parts, words.pieces, stated_facts),
         }
         tables += [
-            _as_facts(name, grid()) for name, grid in matrices.items() if name in own and name not in CORPUS_EXTRAS
+            _as_facts(name, relation())
+            for name, relation in matrices.items()
+            if name in stated and name not in CORPUS_EXTRAS
         ]
-        return Database(tables, {name: cache(grid) for name, grid in matrices.items() if name not in own})
+        return Database(tables, {name: cache(relation) for name, relation in matrices.items() if name not in stated})
 
     @cached_property
     def category_names(self) -> dict[Value, str]:
@@ -164,10 +163,12 @@ class Corpus:
         return held(list(self.category_names), found.vocabulary, found.counts(np.arange(size), size))
 
     def _word_parts(
-        self, split: Callable[[list[Value]], MatrixRelation], own_facts: Collection[Facts]
+        self, split: Callable[[list[Value]], MatrixRelation], stated_facts: Collection[Facts]
     ) -> MatrixRelation:
-        own = [term for facts in own_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)]
-        return split(list(dict.fromkeys([*self._documents.terms.columns, *self._name_terms.columns, *own])))
+        terms = [
+            term for facts in stated_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)
+        ]
+        return split(list(dict.fromkeys([*self._documents.terms.columns, *self._name_terms.columns, *terms])))
 
 
 def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None) -> Corpus:
@@ -175,14 +176,14 @@ def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None
     return Corpus(read_folder(Path(folder)), embed, Path(folder))
 
 
-def _as_table(name: str, grid: MatrixRelation) -> Facts:
+def _as_table(name: str, relation: MatrixRelation) -> Facts:
     """Its rows are sorted, so they say nothing of the order in which the tokens came."""
-    rows, columns, amounts = grid.cells(np.arange(len(grid.rows)))
-    return table_of(name, (rows, grid.rows), (columns, grid.columns), amounts=amounts)
+    rows, columns, amounts = relation.cells(np.arange(len(relation.rows)))
+    return table_of(name, (rows, relation.rows), (columns, relation.columns), amounts=amounts)
 
 
-def _as_facts(predicate: Predicate, grid: MatrixRelation) -> Facts:
-    rows, columns, values = grid.cells(np.arange(len(grid.rows)))
+def _as_facts(predicate: Predicate, relation: MatrixRelation) -> Facts:
+    rows, columns, values = relation.cells(np.arange(len(relation.rows)))
     numbers, positions = np.unique(values, return_inverse=True)
     amounts = positions, list(map(canonical, numbers.tolist()))
-    return table_of(predicate.name, (rows, grid.rows), (columns, grid.columns), amounts)
+    return table_of(predicate.name, (rows, relation.rows), (columns, relation.columns), amounts)

@@ -75,12 +75,12 @@ class Documents:
         table = self._tables[name]
         if not table.size:
             return held(self.ids, tokens, matrix)
-        own = distinct(table, 1)
-        ranks, vocabulary = ranked([*own, *tokens])
-        cells = [(numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(own, ranks))), table.weights)]
+        counted = distinct(table, 1)
+        ranks, vocabulary = ranked([*counted, *tokens])
+        cells = [(numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(counted, ranks))), table.weights)]
         if matrix.size:
             owners, columns, counts = cells_of(matrix)
-            cells.append((owners, ranks[len(own) :][columns], counts))
+            cells.append((owners, ranks[len(counted) :][columns], counts))
         owners, columns, counts = (concatenate(parts) for parts in zip(*cells))
         matrix = summed(owners, columns, counts, (len(self.ids), len(vocabulary)))
         matrix.eliminate_zeros()

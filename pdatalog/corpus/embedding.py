@@ -9,10 +9,11 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import DataError, UsageError, optional_module
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 
 type Embedder = str | os.PathLike[str] | Callable[[list[str]], Any]
 
+# Enough to fill a model's batches, and few enough to show progress.
 _TEXTS_PER_CALL = 1024
 
 
@@ -22,11 +23,11 @@ def embedded(texts: Sequence[str], embedder: Embedder) -> Array:
     order = np.argsort(list(map(len, texts)), kind="stable")
     parts: list[Array] = []
     for start in range(0, len(texts), _TEXTS_PER_CALL):
-        progress.info("embedding: %d%%", 100 * start // len(texts))
-        own = [texts[row] for row in order[start : start + _TEXTS_PER_CALL]]
-        vectors = np.asarray(function(own))
+        report_progress("embedding", start, len(texts))
+        batch = [texts[row] for row in order[start : start + _TEXTS_PER_CALL]]
+        vectors = np.asarray(function(batch))
         is_matrix = vectors.ndim == 2 and vectors.dtype.kind in "biuf" and np.isfinite(vectors).all()
-        if not is_matrix or vectors.shape != (len(own), (parts or [vectors])[0].shape[1]):
+        if not is_matrix or vectors.shape != (len(batch), (parts or [vectors])[0].shape[1]):
             raise UsageError("`embed` must give a row of finite numbers for each text, always of one length")
         parts.append(vectors.astype(np.float32))
     return np.concatenate(parts)[order.argsort()] if parts else np.zeros((0, 0), np.float32)

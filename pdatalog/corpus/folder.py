@@ -15,6 +15,7 @@ from pdatalog.corpus.paths import path_edges
 from pdatalog.data import inputs
 from pdatalog.data.facts import distinct, is_among, table_of_rows, where
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
+lazy from pdatalog.corpus.pages import read_pages
 
 _NOWHERE = Place(Source("@corpus", "@corpus."), 0, 7)
 _DOC, _CLASS = Column("doc"), Column("class", may_be_empty=True)
@@ -35,14 +36,8 @@ TABLES = tuple(_LAYOUTS)
 DIGESTS = ("word_pair", "vector")
 # The tables whose first column is a document.
 BY_DOCUMENT = (*(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC), *DIGESTS)
-_SPLITS = {
-    "train": "train",
-    "valid": "valid",
-    "test": "test",
-    "training": "train",
-    "validation": "valid",
-    "val": "valid",
-}
+_SPLITS = {"train": ("train", "training"), "valid": ("valid", "validation", "val"), "test": ("test",)}
+_SPLIT_BY_SPELLING = {spelling: split for split, spellings in _SPLITS.items() for spelling in spellings}
 
 
 def empty_table(name: str) -> Facts:
@@ -54,8 +49,6 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
     each = in_parallel if any(folder.glob("*.parquet")) and not any(folder.glob("*.[ct]sv*")) else map
     tables = {name: table for name, table in zip(names, each(partial(_read_table, folder), names)) if table}
     if "document" in names and "document" not in tables and "term" not in tables:
-        from pdatalog.corpus.pages import read_pages
-
         tables = read_pages(folder) | tables
     if "document" in names and not tables:
         hint = "a corpus has document.tsv (doc, text) or term.tsv (doc, term, count), and label.tsv (doc, class)"
@@ -109,7 +102,7 @@ def _read_table(folder: Path, name: str) -> Facts | None:
 def _normalised(splits: Facts) -> Facts:
     values = list(splits.values)
     for code in set(splits.columns[1].tolist()):
-        if (word := _SPLITS.get(str(values[code]).lower())) is None:
+        if (word := _SPLIT_BY_SPELLING.get(str(values[code]).lower())) is None:
             place = (
                 splits.locate(int((splits.columns[1] == code).argmax()), "split") if splits.locate else Cell("split")
             )

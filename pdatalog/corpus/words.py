@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array, Numbering, concatenate, offsets, owners
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import summed
 from pdatalog.common.matrix_relation import Lazy, Matrix, MatrixRelation, held
 from pdatalog.common.tasks import parallel_map
 from pdatalog.common.values import Value, composed, from_cell, in_standard_order, plain
 
 _WORD = re.compile(r"[^\W_]+")
+# A task holds its words as Python strings, so this bounds their memory.
 _CHARACTERS_PER_TASK = 4_000_000
+# In characters: a stemmer for any language, and runs that compounds and misspellings still share.
 _STEM_LENGTH = 5
 _PIECE_LENGTH = 4
 
@@ -46,10 +48,10 @@ def tokenised(texts: Sequence[str]) -> Words:
     ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() // _CHARACTERS_PER_TASK
     cuts = [*np.unique(ends, return_index=True)[1].tolist(), len(texts)]
     lengths, codes, numbering = [], [], Numbering[str]()
-    for own_lengths, own_codes, words in parallel_map(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
-        lengths.append(own_lengths)
-        codes.append(numbering(words)[own_codes])
-        progress.info("counting words: %d%%", 100 * len(codes) // (len(cuts) - 1))
+    for task_lengths, task_codes, words in parallel_map(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
+        lengths.append(task_lengths)
+        codes.append(numbering(words)[task_codes])
+        report_progress("counting words", len(codes), len(cuts) - 1)
     ranks, vocabulary = ranked(list(map(from_cell, numbering.items)))
     return Words(offsets(concatenate(lengths)), ranks[concatenate(codes)], vocabulary)
 

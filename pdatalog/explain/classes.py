@@ -1,18 +1,24 @@
 """Explains the class that a model gives a document."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pdatalog.common.errors import UsageError, suggestion
+from pdatalog.common.spelling import spell_atom
 from pdatalog.common.values import Value, spell
 from pdatalog.engine.engine import Engine
 from pdatalog.explain.explanation import Explanation, Step
 from pdatalog.explain.reasons import Margin
 from pdatalog.language.syntax import Atom, Constant, Predicate
+from pdatalog.models.dataset import Dataset
 from pdatalog.models.fitting import ModelEngine
 from pdatalog.models.relaxation import Posterior
 from pdatalog.results.answers import Answer
 
+# Words or neighbours for each feature, so that an explanation fits a screen.
 _PARTS_SHOWN = 5
+# Names searched for a spelling suggestion, which is slow on a whole corpus.
 _NAMES_COMPARED = 5000
 
 
@@ -20,17 +26,17 @@ def explain_document(posterior: Posterior, model: Predicate, document: Value, na
     """Of this class, or else of its best one."""
     dataset, probabilistic = posterior.dataset, model.arity == 2
     documents, classes = dataset.documents, dataset.taxonomy.classes
-    for what, value, known in (("document", document, documents), ("class", name, classes)):
-        if value is not None and value not in known:
-            hint = suggestion(str(value), map(str, known[:_NAMES_COMPARED]))
-            raise UsageError(f"there is no {what} {value!r}", hint=hint)
+    if missing := _missing(dataset, document, name):
+        what, value, known = missing
+        hint = suggestion(str(value), map(str, known[:_NAMES_COMPARED]))
+        raise UsageError(f"there is no {what} {value!r}", hint=hint)
     rows = np.array([documents.index(document)])
     is_known = probabilistic and dataset.labels[rows].nnz
-    values = (dataset.labels[rows].toarray() if is_known else posterior.grid(probabilistic).block(rows))[0]
+    values = (dataset.labels[rows].toarray() if is_known else posterior.relation(probabilistic).block(rows))[0]
     chosen = int(values.argmax()) if name is None else classes.index(name)
     arguments = [document, classes[chosen], float(values[chosen])][: model.arity]
     chance = float(values[chosen]) if probabilistic else 1.0
-    answer = Answer(f"{spell(model.name)}({','.join(map(spell, arguments))})", {}, chance, chance, chance, "exact")
+    answer = Answer(spell_atom(model.name, arguments), {}, chance, chance, chance, "exact")
     return explain_class(posterior, answer, document, classes[chosen], probabilistic)
 
 
@@ -46,9 +52,8 @@ def explain_class(
 ) -> Explanation:
     dataset, explanation = posterior.dataset, Explanation(answer)
     classes = dataset.taxonomy.classes
-    if document not in dataset.documents or name not in classes:
-        missing = f"document {spell(document)}" if document not in dataset.documents else f"class {spell(name)}"
-        explanation.reasons = [Step(0, f"the model has no {missing}")]
+    if missing := _missing(dataset, document, name):
+        explanation.reasons = [Step(0, f"the model has no {missing[0]} {spell(missing[1])}")]
         return explanation
     rows = np.array([dataset.documents.index(document)])
     if probabilistic and len(known := dataset.labels[rows].indices):
@@ -63,3 +68,10 @@ def explain_class(
     title = f"Its lead over {spell(classes[margin.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
     explanation.decision = title, steps
     return explanation
+
+
+def _missing(dataset: Dataset, document: Value, name: Value | None) -> tuple[str, Value, Sequence[Value]] | None:
+    """What the model lacks, its name, and the names that there are."""
+    if document not in dataset.documents:
+        return "document", document, dataset.documents
+    return None if name is None or name in dataset.taxonomy.classes else ("class", name, dataset.taxonomy.classes)

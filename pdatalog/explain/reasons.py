@@ -65,9 +65,9 @@ class Margin:
             )
             for token, lead in zip(tokens.tolist(), self._leads(view, each).tolist()):
                 yield ", ".join(map(spell, feature.tokens[token])), lead
-        for reading in feature.readings:
-            _, neighbours, strengths = cells_of(reading.pairs(self._rows))
-            each = dense(rows_scaled(self._scorer.beliefs[neighbours], strengths) @ reading.tail) * scale
+        for part in feature.from_neighbours:
+            _, neighbours, strengths = cells_of(part.pairs(self._rows))
+            each = dense(rows_scaled(self._scorer.beliefs[neighbours], strengths) @ part.tail) * scale
             yield from self._documents(neighbours, self._leads(view, each), most)
 
     def _spread_leads(self, view: View) -> Array:
@@ -94,8 +94,8 @@ class Margin:
         return f"{spell(dataset.documents[row])}, {name}"
 
     def _leads(self, view: View, tokens: Matrix) -> Array:
-        def lead(own: Matrix) -> Array:
-            return self._lead(add_scores(np.zeros((own.shape[0], size), own.dtype), [(own, view, 1)]))
+        def lead(block: Matrix) -> Array:
+            return self._lead(add_scores(np.zeros((block.shape[0], size), block.dtype), [(block, view, 1)]))
 
         size = self._dataset.taxonomy.size
         found = [lead(tokens[rows]) for rows in in_blocks(np.arange(tokens.shape[0]), size)]

@@ -1,4 +1,4 @@
-"""A model's rules as the material to learn from."""
+"""A model's rules as the dataset to learn from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pdatalog.common import limits
-from pdatalog.common.arrays import Array, concatenate, mask_of
+from pdatalog.common.arrays import Array, concatenate, mask_of, owners
 from pdatalog.common.errors import DataError, Place, ProgramError
 from pdatalog.common.log import notices, progress
 from pdatalog.common.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
@@ -29,7 +29,7 @@ _LARGEST_COUNT = 1e15
 
 
 class Schema(NamedTuple):
-    """What the material of a fold, or of new documents, must share with what was learned."""
+    """What the dataset of a fold, or of new documents, must share with what was learned."""
 
     taxonomy: Taxonomy
     tokens: Mapping[str, Sequence[Token]]
@@ -39,15 +39,15 @@ class Schema(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """One rule. `grid` leads to its tokens, from the documents or, after any `steps` to neighbours, from classes."""
+    """One rule. `relation` leads to its tokens from the documents or, after `steps` to neighbours, from classes."""
 
     rule: FeatureRule
-    grid: MatrixRelation
+    relation: MatrixRelation
     tokens: Sequence[Token]
     steps: tuple[MatrixRelation, ...] = ()
 
 
-def frame_of(dataset: Dataset) -> Schema:
+def schema_of(dataset: Dataset) -> Schema:
     features = dataset.features
     tokens = {name: feature.tokens for name, feature in features.items()}
     signed = frozenset(name for name, feature in features.items() if feature.is_signed)
@@ -74,11 +74,11 @@ def taxonomy_of(compiler: MatrixCompiler, classes: Array, edges: tuple[Array, Ar
 
 
 class Compilation:
-    def __init__(self, model: Declaration, compiler: MatrixCompiler, frame: Schema | None) -> None:
-        self._model, self._compiler, self._frame = model, compiler, frame
+    def __init__(self, model: Declaration, compiler: MatrixCompiler, schema: Schema | None) -> None:
+        self._model, self._compiler, self._schema = model, compiler, schema
         self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
         self._labels = pairs_of(compiler, model.labels, model.place)
-        self._taxonomy = frame.taxonomy if frame else self._classes()
+        self._taxonomy = schema.taxonomy if schema else self._classes()
 
     def _classes(self) -> Taxonomy:
         model, compiler, classes = self._model, self._compiler, [self._labels[1]]
@@ -95,20 +95,22 @@ class Compilation:
         return taxonomy_of(compiler, np.concatenate(classes), edges, model.places.get("@hierarchy"))
 
     def dataset(self, uses_corpus: bool) -> Dataset:
-        model, compiler, frame = self._model, self._compiler, self._frame
-        parts = {name: self._parts(name) for name in model.features if frame is None or name in frame.tokens}
+        model, compiler, schema = self._model, self._compiler, self._schema
+        parts = {name: self._parts(name) for name in model.features if schema is None or name in schema.tokens}
         edges = pairs_of(compiler, model.edges.get("@spread"), model.place)
         listed = pairs_of(compiler, DOCUMENTS if uses_corpus else None, model.place)[0]
         labelled = self._labels[0]
         if not len(listed) or (len(labelled) and not mask_of(listed, len(compiler.constants))[labelled].any()):
-            firsts = [(*part.steps, part.grid)[0] for part in chain(*parts.values()) if not part.rule.describes_classes]
-            listed = concatenate([*edges, *(compiler.codes(grid.rows) for grid in firsts)])
+            firsts = [
+                (*part.steps, part.relation)[0] for part in chain(*parts.values()) if not part.rule.describes_classes
+            ]
+            listed = concatenate([*edges, *(compiler.codes(relation.rows) for relation in firsts)])
         documents = compiler.constants.in_order(np.concatenate([listed, labelled]))
-        scale = frame.scale if frame else scale_for(len(documents), self._taxonomy.size)
-        features = {name: self._feature(name, own, documents) for name, own in parts.items()}
-        if frame is None:
+        scale = schema.scale if schema else scale_for(len(documents), self._taxonomy.size)
+        features = {name: self._feature(name, pieces, documents) for name, pieces in parts.items()}
+        if schema is None:
             features = {name: feature for name, feature in features.items() if feature.is_used}
-        labels = self._relation(self._labels, documents, self._taxonomy.classes)
+        labels = self._adjacency(self._labels, documents, self._taxonomy.classes)
         return Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
 
     def refreshed(self, whole: Dataset, names: Sequence[str]) -> Dataset:
@@ -118,19 +120,19 @@ class Compilation:
         spread = whole.spread
         if spread and "@spread" in names:
             spread = self._spread(pairs_of(self._compiler, model.edges["@spread"], model.place), documents, whole.scale)
-        labels = self._relation(self._labels, documents, self._taxonomy.classes)
+        labels = self._adjacency(self._labels, documents, self._taxonomy.classes)
         return Dataset(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
 
-    def _relation(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
+    def _adjacency(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
         first, second = self._compiler.positions(pairs[0], rows), self._compiler.positions(pairs[1], columns)
         kept = (first >= 0) & (second >= 0)
         return summed(first[kept], second[kept], None, (len(rows), len(columns)), self._dtype)
 
     def _spread(self, edges: tuple[Array, Array], documents: Sequence[Value], scale: Scale) -> LabelPropagation | None:
-        if not (self._frame.spreads if self._frame else len(edges[0])):
+        if not (self._schema.spreads if self._schema else len(edges[0])):
             return None
-        spread = LabelPropagation(self._relation(edges, documents, documents), scale)
-        return None if spread.is_empty and not self._frame else spread
+        spread = LabelPropagation(self._adjacency(edges, documents, documents), scale)
+        return None if spread.is_empty and not self._schema else spread
 
     def _parts(self, name: str) -> list[_Part]:
         progress.info("counting the feature %s", name)
@@ -141,19 +143,19 @@ class Compilation:
         literal = path._replace(goals=path.goals + apart)
         if tail is None:
             try:
-                grid = compiler.grid(path, place)
+                relation = compiler.relation(path, place)
             except ProgramError:
                 # Arithmetic in one half may have its guard in the other.
-                grid = compiler.tabulated(compiler.tuples(literal, place))
-            yield _Part(rule, grid, Tokens(rule, path.ends, grid.columns, {}))
+                relation = compiler.tabulated(compiler.tuples(literal, place))
+            yield _Part(rule, relation, Tokens(rule, path.ends, relation.columns, {}))
             return
-        grid = compiler.tabulated(compiler.tuples(tail, place, self._taxonomy.classes))
+        relation = compiler.tabulated(compiler.tuples(tail, place, self._taxonomy.classes))
         if len(path.ends) == 1:
             try:
-                steps = tuple(compiler.grid(half, place) for half in compiler.halves(path))
+                steps = tuple(compiler.relation(half, place) for half in compiler.halves(path))
             except ProgramError:
                 steps = (compiler.tabulated(compiler.tuples(literal, place)),)
-            yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, {}), steps)
+            yield _Part(rule, relation, Tokens(rule, tail.ends, relation.columns, {}), steps)
             return
         starts, (neighbours, *tags), amounts = compiler.tuples(literal, place)
         distinct = Relation(len(tags))
@@ -167,49 +169,50 @@ class Compilation:
             step = compiler.tabulated(
                 Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
             )
-            yield _Part(rule, grid, Tokens(rule, tail.ends, grid.columns, tag), (step,))
+            yield _Part(rule, relation, Tokens(rule, tail.ends, relation.columns, tag), (step,))
 
     def _feature(self, name: str, parts: list[_Part], documents: Sequence[Value]) -> Feature:
-        frame, compiler, classes = self._frame, self._compiler, self._taxonomy.classes
+        schema, compiler, classes = self._schema, self._compiler, self._taxonomy.classes
         parts = [part for part in parts if len(part.tokens)]
-        tokens, places = vocabulary([part.tokens for part in parts], frame.tokens[name] if frame else None)
+        tokens, places = vocabulary([part.tokens for part in parts], schema.tokens[name] if schema else None)
         feature = Feature(name, self._model.features[name].variant, tokens)
-        for (rule, grid, _, steps), own in zip(parts, places):
+        for (rule, relation, _, steps), columns in zip(parts, places):
             rows = classes if steps or rule.describes_classes else documents
-            matrix = self._checked(with_columns(compiler.matrix(grid, rows), own, len(tokens)), rule, signs=not steps)
-            if not (steps or frame or matrix.size) and grid.block(np.arange(len(grid.rows))).size:
+            matrix = self._checked(
+                with_columns(compiler.matrix(relation, rows), columns, len(tokens)), rule, signs=not steps
+            )
+            if not (steps or schema or matrix.size) and relation.block(np.arange(len(relation.rows))).size:
                 notices.warning("a rule of the feature `%s` counts nothing for any %s", name, _subject(rule))
             if steps:
-                feature.readings += self._reading(steps, matrix, documents, rule)
+                feature.from_neighbours += self._neighbour_features(steps, matrix, documents, rule)
             elif rule.describes_classes:
                 feature.descriptions = _added(feature.descriptions, matrix)
             else:
                 feature.counts = _added(feature.counts, matrix)
-        if feature.counts is None and not feature.readings:
+        if feature.counts is None and not feature.from_neighbours:
             feature.counts = sparse.csr_array((len(documents), len(tokens)), dtype=self._dtype)
         signs = [each for each in (feature.counts, feature.descriptions) if each is not None]
-        feature.is_signed = name in frame.signed if frame else any(each.size and each.min() < 0 for each in signs)
-        if feature.is_signed and feature.readings:
+        feature.is_signed = name in schema.signed if schema else any(each.size and each.min() < 0 for each in signs)
+        if feature.is_signed and feature.from_neighbours:
             raise ProgramError(f"`{name}` reads its model, and cannot count less than 0", parts[0].rule.rule.place)
         # Coordinates are centred, which leaves no zeros; counts are sparse however they were made.
         is_dense = feature.is_signed and len(tokens) <= limits.COORDINATES
         layout = dense if is_dense else sparse.csr_array
-        feature.counts, feature.descriptions = (
-            m if m is None else layout(m) for m in (feature.counts, feature.descriptions)
-        )
+        feature.counts = None if feature.counts is None else layout(feature.counts)
+        feature.descriptions = None if feature.descriptions is None else layout(feature.descriptions)
         return feature
 
-    def _reading(
-        self, matrices: Sequence[MatrixRelation], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
+    def _neighbour_features(
+        self, relations: Sequence[MatrixRelation], tail: Matrix, documents: Sequence[Value], rule: FeatureRule
     ) -> list[NeighbourFeature]:
-        axes = [documents, *(grid.rows for grid in matrices[1:]), documents]
-        matrices = [self._compiler.matrix(grid, *pair) for grid, pair in zip(matrices, pairwise(axes))]
+        axes = [documents, *(relation.rows for relation in relations[1:]), documents]
+        matrices = [self._compiler.matrix(relation, *pair) for relation, pair in zip(relations, pairwise(axes))]
         steps = tuple(sparse.csr_array(self._checked(matrix, rule, signs=False)) for matrix in matrices)
         if len(steps) == 1:
-            reading = NeighbourFeature((_off_diagonal(steps[0]),), np.zeros(0), tail)
+            part = NeighbourFeature((_off_diagonal(steps[0]),), np.zeros(0), tail)
         else:
-            reading = NeighbourFeature(steps, row_sums(steps[0] * transposed(steps[1])), tail)
-        return [reading] if reading.of_neighbours(np.ones((len(documents), 1), self._dtype)).any() else []
+            part = NeighbourFeature(steps, row_sums(steps[0] * transposed(steps[1])), tail)
+        return [part] if part.of_neighbours(np.ones((len(documents), 1), self._dtype)).any() else []
 
     def _checked(self, matrix: Matrix, rule: FeatureRule, signs: bool) -> Matrix:
         values = matrix if isinstance(matrix, np.ndarray) else matrix.data
@@ -221,7 +224,7 @@ class Compilation:
 
 
 def _off_diagonal(matrix: Matrix) -> Matrix:
-    rows = np.arange(matrix.shape[0], dtype=np.int32).repeat(np.diff(matrix.indptr))
+    rows = owners(matrix.indptr)
     return without_zeros(mapped(matrix, lambda values: values * (rows != matrix.indices)))
 
 

@@ -16,11 +16,13 @@ from pdatalog.language.variants import FeatureVariant
 from pdatalog.models.taxonomy import Taxonomy
 
 # Up to this many classes have enough examples each for a weight per token and class.
-FEW_CLASSES = 40
+_FEW_CLASSES = 40
+# Pairs of document and class: every fold holds a belief about each, 80 MB at this size.
 _MOST_DENSE_CELLS = 20_000_000
 # A walk goes on with this chance. On a large graph, with labels near every document, it is cut short.
 _ONWARD = 0.9
 _STEPS, _STEPS_WHEN_LARGE = 8, 4
+# Documents from which rounds and walks are cut short, to save time.
 _LARGE = 100_000
 
 
@@ -31,7 +33,7 @@ class Scale(NamedTuple):
 
 
 def scale_for(documents: int, classes: int) -> Scale:
-    return Scale(classes <= FEW_CLASSES or documents * classes <= _MOST_DENSE_CELLS, documents >= _LARGE)
+    return Scale(classes <= _FEW_CLASSES or documents * classes <= _MOST_DENSE_CELLS, documents >= _LARGE)
 
 
 @dataclass(eq=False)
@@ -40,7 +42,7 @@ class NeighbourFeature:
 
     steps: tuple[Matrix, ...]
     # How much of each document's product of steps leads back to itself.
-    own: Array
+    self_loops: Array
     tail: Matrix
 
     @cached_property
@@ -53,13 +55,13 @@ class NeighbourFeature:
         total = values
         for step in reversed(self.steps):
             total = step @ total
-        if not self.own.any():
+        if not self.self_loops.any():
             return total
         # What rounding leaves of a document's own share must not count as a neighbour.
-        own = rows_scaled(values, self.own)
-        total -= own
-        own *= 8 * np.finfo(own.dtype).eps
-        total *= total > own
+        returned = rows_scaled(values, self.self_loops)
+        total -= returned
+        returned *= 8 * np.finfo(returned.dtype).eps
+        total *= total > returned
         return total
 
     def pairs(self, rows: Array) -> Matrix:
@@ -78,7 +80,7 @@ class Feature:
     counts: Matrix | None = None
     # A row for each class, which is like one more document filed there.
     descriptions: Matrix | None = None
-    readings: list[NeighbourFeature] = field(default_factory=list)
+    from_neighbours: list[NeighbourFeature] = field(default_factory=list)
     # Whether it holds coordinates, and not counts.
     is_signed: bool = False
     # What has been worked out from `counts` alone, which folds and rounds share.
@@ -87,15 +89,15 @@ class Feature:
     def given(self, beliefs: Matrix) -> Matrix:
         """The counts that are expected if the documents have these classes."""
         total = self.counts
-        for reading in self.readings:
-            counts = reading.of_neighbours(beliefs)
-            counts = counts if reading.keeps_classes else by_rows(counts @ reading.tail)
+        for part in self.from_neighbours:
+            counts = part.of_neighbours(beliefs)
+            counts = counts if part.keeps_classes else by_rows(counts @ part.tail)
             total = counts if total is None else total + counts
         return total
 
     @property
     def is_used(self) -> bool:
-        return bool(self.readings) or (self.counts is not None and self.counts.size > 0)
+        return bool(self.from_neighbours) or (self.counts is not None and self.counts.size > 0)
 
 
 class LabelPropagation:
@@ -120,9 +122,9 @@ class LabelPropagation:
         for _ in range(self._steps - len(wanted)):
             reached = self.step @ reached
             reached += restart
-        for own, step in reversed(wanted):
+        for nearby, step in reversed(wanted):
             reached = reached.copy() if reached is values else reached
-            reached[own] = step @ reached + restart[own]
+            reached[nearby] = step @ reached + restart[nearby]
         return reached if rows is None else reached[rows]
 
 
@@ -140,13 +142,17 @@ class Dataset:
     def size(self) -> int:
         return len(self.documents)
 
+    @property
+    def has_few_classes(self) -> bool:
+        return self.taxonomy.size <= _FEW_CLASSES
+
     @cached_property
     def labelled(self) -> Array:
         return np.flatnonzero(np.diff(self.labels.indptr))
 
     @property
     def reads_itself(self) -> bool:
-        return any(feature.readings for feature in self.features.values())
+        return any(feature.from_neighbours for feature in self.features.values())
 
     @cached_property
     def known(self) -> Matrix:
@@ -171,6 +177,6 @@ class Dataset:
         for feature in self.features.values():
             if feature.counts is not None and feature.variant.use != "seed":
                 found |= row_sums(mapped(feature.counts, np.abs)) > 0
-            for reading in feature.readings:
-                found |= reading.of_neighbours(everything)[:, 0] != 0
+            for part in feature.from_neighbours:
+                found |= part.of_neighbours(everything)[:, 0] != 0
         return found

@@ -19,7 +19,7 @@ from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.models import LABELS, Declaration
 from pdatalog.language.syntax import Facts, Predicate
-from pdatalog.models.compiling import Compilation, Schema, frame_of, pairs_of
+from pdatalog.models.compiling import Compilation, Schema, pairs_of, schema_of
 from pdatalog.models.dataset import Dataset
 from pdatalog.models.default import cross_fitting
 from pdatalog.models.matrix_compiler import MatrixCompiler
@@ -34,6 +34,7 @@ _EXACTLY = Settings("exact")
 class Fitted(NamedTuple):
     """All that a model has learned."""
 
+    # The saved format fixes this field's name.
     frame: Schema
     stages: list[Stage]
 
@@ -51,7 +52,6 @@ class ModelEngine(Engine):
             model: partial(self._matrix, model) for model in self._models
         }
         super().__init__(analysis, replace(data, matrices={**data.matrices, **matrices}))
-        self.models = self
 
     def posterior(self, predicate: Predicate) -> Posterior:
         if predicate not in self._posteriors:
@@ -75,7 +75,7 @@ class ModelEngine(Engine):
         if not any(getattr(goal, "predicate", None) in self._models for goal in compiler.halves(segment)[0].goals):
             return data
         compiler.evaluator.observe(())
-        product = compiler.grid(segment, place)
+        product = compiler.relation(segment, place)
         if compiler.estimates or not product.omits_zeros:
             return data
         return replace(data, matrices={**data.matrices, output: lambda: product}, replaced=data.replaced | {output})
@@ -111,14 +111,14 @@ class ModelEngine(Engine):
         return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
 
     def _matrix(self, predicate: Predicate) -> MatrixRelation:
-        return self.posterior(predicate).grid(self._models[predicate].is_probabilistic)
+        return self.posterior(predicate).relation(self._models[predicate].is_probabilistic)
 
     @contextmanager
-    def _compilation(self, model: Declaration, frame: Schema | None) -> Iterator[Compilation]:
+    def _compilation(self, model: Declaration, schema: Schema | None) -> Iterator[Compilation]:
         compiler = self.compiler()
         with closing(compiler.evaluator) as evaluator:
             evaluator.ignore_evidence()
-            yield Compilation(model, compiler, frame)
+            yield Compilation(model, compiler, schema)
 
     def _fit(self, model: Declaration) -> Posterior:
         name, variant = model.predicate.name, model.variant
@@ -132,7 +132,7 @@ class ModelEngine(Engine):
         else:
             stages = published.fit(dataset, variant, self._seed)
             posterior = relax(dataset, stages, variant)
-        self.fitted[name] = Fitted(frame_of(dataset), stages)
+        self.fitted[name] = Fitted(schema_of(dataset), stages)
         return posterior
 
     def _fold(self, model: Declaration, whole: Dataset, held: Array) -> Dataset:
@@ -146,5 +146,5 @@ class ModelEngine(Engine):
         if not stale:
             return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))
         hidden = self.hiding([whole.documents[row] for row in held.tolist()])
-        with hidden._compilation(model, frame_of(whole)) as compilation:
+        with hidden._compilation(model, schema_of(whole)) as compilation:
             return compilation.refreshed(whole, stale)

@@ -16,11 +16,11 @@ from pdatalog.engine.evaluator import Evaluator
 from pdatalog.engine.partition import Partitioner
 from pdatalog.engine.presenting import presented
 from pdatalog.ground.batches import Batch
-from pdatalog.ground.builtins import TESTS
 from pdatalog.ground.joins import Join, finish
 from pdatalog.ground.relation import Relation
 from pdatalog.infer.settings import Settings
-from pdatalog.language.arithmetic import RowFault, evaluate
+from pdatalog.language.arithmetic import evaluate, no_rescue
+from pdatalog.language.builtins import TESTS
 from pdatalog.language.chains import Segment
 from pdatalog.language.questions import everything_in
 from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Predicate, Prob, Variable, variables
@@ -48,7 +48,7 @@ class Tuples(NamedTuple):
 
 
 class MatrixCompiler:
-    """A grid's columns are the values of a segment's one end, or tuples of them if it has none or several."""
+    """A relation's columns are the values of a segment's one end, or tuples of them if it has none or several."""
 
     def __init__(self, evaluator: Evaluator, partitioner: Partitioner, settings: Settings) -> None:
         self.evaluator, self._partitioner, self._settings = evaluator, partitioner, settings
@@ -62,20 +62,20 @@ class MatrixCompiler:
 
     def positions(self, codes: Array, axis: Sequence[Value]) -> Array:
         """Where each of these codes stands in the axis, or -1."""
-        own = self.codes(axis)
+        listed = self.codes(axis)
         places = np.full(len(self.constants), -1, np.int32)
-        places[own] = np.arange(len(own))
+        places[listed] = np.arange(len(listed))
         return places.take(codes)
 
     def halves(self, segment: Segment) -> tuple[Segment, ...]:
         return segment.halves(self._grounder.rule_set.modes) or (segment,)
 
-    def grid(self, segment: Segment, place: Place) -> MatrixRelation:
+    def relation(self, segment: Segment, place: Place) -> MatrixRelation:
         """Two steps are one product, which is taken for the rows that are asked for."""
         first, *rest = self.halves(segment)
         if not rest:
             return self._single(segment, place)
-        left, far = self.grid(first, place), self.grid(rest[0], place)
+        left, far = self.relation(first, place), self.relation(rest[0], place)
         right = self.matrix(far, left.columns)
         full = dense(right) if right.size > _DENSE_SHARE * np.prod(right.shape) and left.omits_zeros else right
 
@@ -85,13 +85,13 @@ class MatrixCompiler:
 
         return MatrixRelation(left.rows, far.columns, block, left.omits_zeros)
 
-    def matrix(self, grid: MatrixRelation, rows: Sequence[Value], columns: Sequence[Value] | None = None) -> Matrix:
-        """The grid's values, laid out along other axes."""
-        places = self.positions(self.codes(rows), grid.rows)
-        matrix = rearranged(grid.block(np.arange(len(grid.rows))), places)
+    def matrix(self, relation: MatrixRelation, rows: Sequence[Value], columns: Sequence[Value] | None = None) -> Matrix:
+        """The relation's values, laid out along other axes."""
+        places = self.positions(self.codes(rows), relation.rows)
+        matrix = rearranged(relation.block(np.arange(len(relation.rows))), places)
         if columns is None:
             return matrix
-        return with_columns(matrix, self.positions(self.codes(grid.columns), columns), len(columns))
+        return with_columns(matrix, self.positions(self.codes(relation.columns), columns), len(columns))
 
     def tuples(self, segment: Segment, place: Place, starts: Sequence[Value] | None = None) -> Tuples:
         """Every binding, or those of these `starts`."""
@@ -105,8 +105,8 @@ class MatrixCompiler:
             if (count := count + batch.size) > limits.TUPLES:
                 hint = "check that the goals share the variables that they should"
                 raise BudgetError(f"this body holds in more than {limits.TUPLES:,} ways", place, hint)
-            for own, key in zip(parts, kept):
-                own.append(batch.columns[key])
+            for part, key in zip(parts, kept):
+                part.append(batch.columns[key])
             if segment.factors:
                 parts[-1].append(_product(segment.factors, lambda factor: calculator.numbers(factor, batch, place)))
 
@@ -126,18 +126,18 @@ class MatrixCompiler:
         else:
             distinct = Relation(len(tuples.ends))
             others = distinct.insert(tuples.ends, len(cells)) if len(cells) else cells
-            codes = [distinct.column(end) for end in range(len(tuples.ends))]  # type: ignore[assignment]
-            columns = Lazy(distinct.size, lambda position: tuple(values[own[position]] for own in codes))
+            ends = [distinct.column(end) for end in range(len(tuples.ends))]
+            columns = Lazy(distinct.size, lambda position: tuple(values[column[position]] for column in ends))
         return held(Coded(rows, values), columns, summed(cells, others, tuples.amounts, (len(rows), len(columns))))
 
     def _single(self, segment: Segment, place: Place) -> MatrixRelation:
         segment, aside = segment.apart()
-        grid = self._ready_made(segment, place) or self.tabulated(self.tuples(segment, place))
+        relation = self._ready_made(segment, place) or self.tabulated(self.tuples(segment, place))
         if not (aside.goals or aside.factors):
-            return grid
+            return relation
         found = self.tuples(aside, place, [0])
         factor = len(found.starts) if found.amounts is None else found.amounts.sum()
-        return grid._replace(block=lambda rows: without_zeros(grid.block(rows) * factor))
+        return relation._replace(block=lambda rows: without_zeros(relation.block(rows) * factor))
 
     def _ready_made(self, segment: Segment, place: Place) -> MatrixRelation | None:
         """One goal over a matrix or the values of `prob`, which are then only compared and counted, as doubles."""
@@ -158,19 +158,19 @@ class MatrixCompiler:
             return None
         if not set(variables(*tests, *segment.factors)) <= {value}:
             return None
-        grid = self._source(source, arguments[:2] == ends, self._floor(tests, value, place))
+        relation = self._source(source, arguments[:2] == ends, self._floor(tests, value, place))
         if segment.factors == (value,) and not tests:
-            return grid
+            return relation
 
         def block(rows: Array) -> Matrix:
-            own, columns, numbers = cells_of(grid.block(rows), grid.omits_zeros)
+            owners, columns, numbers = cells_of(relation.block(rows), relation.omits_zeros)
             for test in tests:
                 kept = TESTS[test.operator](*[self._numbers(side, numbers, place) for side in test.arguments])
-                own, columns, numbers = own[kept], columns[kept], numbers[kept]
+                owners, columns, numbers = owners[kept], columns[kept], numbers[kept]
             amounts = _product(segment.factors, lambda f: self._numbers(f, numbers, place)) if segment.factors else None
-            return without_zeros(summed(own, columns, amounts, (len(rows), len(grid.columns))))
+            return without_zeros(summed(owners, columns, amounts, (len(rows), len(relation.columns))))
 
-        return MatrixRelation(grid.rows, grid.columns, block)
+        return MatrixRelation(relation.rows, relation.columns, block)
 
     def _source(self, goal: Goal, forward: bool, floor: float) -> MatrixRelation:
         if isinstance(goal, Atom):
@@ -180,12 +180,11 @@ class MatrixCompiler:
         if key not in self._inferred:
             question, settings = everything_in(goal.goal.predicate, goal.place), self._settings._replace(floor=floor)
             parts = self._partitioner.parts(question, settings, self.evaluator)
-            self._inferred[key] = merged(
-                list(
-                    parts
-                    or [presented(question, self.evaluator.answer([question], settings)[0], self.constants, settings)]
-                )
-            )
+            if parts:
+                self._inferred[key] = merged(list(parts))
+            else:
+                (found,) = self.evaluator.answer([question], settings)
+                self._inferred[key] = merged([presented(question, found, self.constants, settings)])
             self.estimates += int(np.count_nonzero(self._inferred[key].result.method))
         answers = self._inferred[key]
         ends = [self.constants.encode(values)[codes] for codes, values in answers.bindings.values()]
@@ -201,15 +200,11 @@ class MatrixCompiler:
         return min(max(floors), 1) * THRESHOLD_SLACK
 
     def _numbers(self, expression: Expression, numbers: Array, place: Place) -> Array:
-        try:
+        with no_rescue():
             column = evaluate(expression, lambda _: numbers, self._grounder.calculator.parameters, place)
-        except RowFault as fault:
-            raise fault.error from None
         return np.broadcast_to(column.astype(float), len(numbers))
 
 
 def _product(factors: Sequence[Expression], numbers: Callable[[Expression], Array]) -> Array:
-    try:
+    with no_rescue():
         return np.prod([numbers(factor).astype(float) for factor in factors], axis=0)
-    except RowFault as fault:
-        raise fault.error from None

@@ -14,20 +14,23 @@ from pdatalog.models.dataset import Dataset
 from pdatalog.models.papers.configurations import over_best_configurations
 from pdatalog.models.views import Scorer, Stage
 
+# A change of probability that is only rounding.
 _SETTLED = 1e-9
+# Pairs of document and class: 1.6 GB for each dense matrix of beliefs.
 _MOST_BELIEFS = 200_000_000
 
 
 class Posterior:
     """What the last stage says of each document, labelled or not. Rows are worked out when they are asked for."""
 
-    def __init__(self, scorer: Scorer, stage: Stage, variant: ModelVariant) -> None:
+    def __init__(self, scorer: Scorer, stage: Stage, variant: ModelVariant, all_scores: Array | None = None) -> None:
         self.scorer, self.stage, self.dataset, self._variant = scorer, stage, scorer.dataset, variant
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether all rows are worked out together."""
-        return "all_scores" in vars(self) or self._sums_configurations or any(v.spreads for v in self.stage.views)
+        features = [feature for view in stage.views if (feature := self.dataset.features.get(view.feature))]
+        self._sums_configurations = variant.relax == "best" and any(feature.from_neighbours for feature in features)
+        # Whether all rows are worked out together.
+        self.is_whole = all_scores is not None or self._sums_configurations or any(view.spreads for view in stage.views)
+        if all_scores is not None:
+            self.all_scores = all_scores
 
     def scores(self, rows: Array) -> Array:
         return self.all_scores[rows] if self.is_whole else self.scorer.scores(self.stage, rows)
@@ -39,7 +42,7 @@ class Posterior:
         chances /= chances.sum(axis=1, keepdims=True)
         return chances
 
-    def grid(self, probabilistic: bool) -> MatrixRelation:
+    def relation(self, probabilistic: bool) -> MatrixRelation:
         documents, classes = self.dataset.documents, self.dataset.taxonomy.classes
         if probabilistic:
             return MatrixRelation(documents, classes, self.probabilities, omits_zeros=True, known=self.dataset.labels)
@@ -50,13 +53,6 @@ class Posterior:
         if self._sums_configurations:
             return over_best_configurations(self.scorer, self.stage, self._variant.configurations)
         return self.scorer.scores(self.stage)
-
-    @property
-    def _sums_configurations(self) -> bool:
-        reads = any(
-            feature.readings for view in self.stage.views if (feature := self.dataset.features.get(view.feature))
-        )
-        return reads and self._variant.relax == "best"
 
 
 def relax(dataset: Dataset, stages: Sequence[Stage], variant: ModelVariant) -> Posterior:

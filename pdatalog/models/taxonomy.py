@@ -11,9 +11,8 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, DataError, Place
 from pdatalog.common.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
 from pdatalog.common.matrix_relation import Matrix
+from pdatalog.common.spelling import spell_cycle
 from pdatalog.common.values import Value, spell
-
-_LONGEST_CYCLE_SHOWN = 12
 
 
 class Taxonomy:
@@ -84,7 +83,5 @@ class Taxonomy:
             above = self.parents.indices[self.parents.indptr[node] : self.parents.indptr[node + 1]]
             node = int(above[stuck[above]][0])
         names = [spell(self.classes[each]) for each in reversed(list(seen)[seen[node] :])]
-        if len(names) > _LONGEST_CYCLE_SHOWN:
-            names[_LONGEST_CYCLE_SHOWN // 2 : -_LONGEST_CYCLE_SHOWN // 2] = ["..."]
         hint = "remove one of these edges, or make it a cross-link"
-        return DataError(f"the subcategories form a cycle: {' -> '.join([*names, names[0]])}", place, hint)
+        return DataError(f"the subcategories form a cycle: {spell_cycle(names)}", place, hint)

@@ -17,7 +17,7 @@ type Token = tuple[Value, ...]
 
 
 class Tokens(Lazy[Token]):
-    """The rest of a feature's head, for each column of its grid."""
+    """The rest of a feature's head, for each column of its relation."""
 
     def __init__(self, rule: FeatureRule, ends: Sequence[Variable], columns: Sequence[Any], tag: Mapping[Any, Value]):
         terms = rule.rule.head.arguments[1:]
@@ -38,13 +38,13 @@ class Tokens(Lazy[Token]):
 
 
 def vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Sequence[Token], list[Array]]:
-    """The tokens of all parts, and each one's place there. Those of one grid are in order, and stay unread."""
+    """The tokens of all parts, and each one's place there. Those of one relation are in order, and stay unread."""
     first: Any = parts[0] if given is None and parts else given
-    from_a_grid = isinstance(first, Tokens) and not isinstance(first.columns, Coded) and first.is_single
-    if from_a_grid and all(part.columns is first.columns and part.shape == first.shape for part in parts):
+    from_a_matrix = isinstance(first, Tokens) and not isinstance(first.columns, Coded) and first.is_single
+    if from_a_matrix and all(part.columns is first.columns and part.shape == first.shape for part in parts):
         return first, [np.arange(len(first))] * len(parts)
-    own = list(map(list, parts))
+    listed = list(map(list, parts))
     if given is None:
-        given = sorted(set(chain(*own)), key=lambda token: [(isinstance(value, str), value) for value in token])
+        given = sorted(set(chain(*listed)), key=lambda token: [(isinstance(value, str), value) for value in token])
     numbers = dict(zip(given, count()))
-    return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in own]
+    return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in listed]

@@ -24,6 +24,7 @@ from pdatalog.models.dataset import Dataset
 BIAS, NEARNESS = "@prior", "@spread"
 # What a probability of 0 from outside is taken to be.
 _LEAST_GIVEN = 1e-4
+# Scores of a walk that are kept for later rounds; more would cost every fold too much memory.
 _CELLS_WORTH_KEEPING = 1 << 20
 
 
@@ -156,15 +157,15 @@ class Scorer:
         dataset = self.dataset
         if name not in self._memo:
             if name in (BIAS, NEARNESS):
-                own = np.ones((dataset.size, 1), dataset.labels.dtype) if name == BIAS else dataset.nearness
+                counts = np.ones((dataset.size, 1), dataset.labels.dtype) if name == BIAS else dataset.nearness
             else:
-                own = dataset.features[name].given(self.beliefs)
-            self._memo[name] = own
+                counts = dataset.features[name].given(self.beliefs)
+            self._memo[name] = counts
         return self._memo[name]
 
     def tokens(self, name: str, weighting: Weighting, rows: Array | None = None) -> Matrix:
         feature = self.dataset.features.get(name)
-        memo, key = feature.memo if feature and not feature.readings else self._memo, (name, id(weighting))
+        memo, key = feature.memo if feature and not feature.from_neighbours else self._memo, (name, id(weighting))
         if memo.get(key, [None])[0] is not weighting:
             if rows is not None:
                 return weighting(self.counts(name)[rows])

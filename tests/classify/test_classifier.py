@@ -221,7 +221,7 @@ def test_coverage_and_coherence(tmp_path):
         tmp_path, tables | {"split": [(doc, "test" if doc in "xy" else "train") for doc, _ in labels]}
     )
     assert pdatalog.evaluate(folder, ["cdi_bridges"]).programs.column("coverage").tolist() == [50]
-    experiment = evaluation.tasks_for(folder, ["cdi_text"], {}, None, 0)["cdi_text"]
+    experiment = evaluation.experiments_for(folder, ["cdi_text"], {}, None, 0)["cdi_text"]
     assert figures.coherence_by_offset(experiment) == {-1: 2 / 3, 1: 2 / 3, -2: 0.5, 2: 0.5, -3: 0, 3: 0}
 
 

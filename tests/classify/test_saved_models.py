@@ -51,7 +51,7 @@ def test_the_order_of_words_leaves_no_trace():
         ("taper", set()),
     ],
 )
-def test_only_what_a_verdict_reads_is_kept(tmp_path, program, kept):
+def test_only_what_a_prediction_reads_is_kept(tmp_path, program, kept):
     snapshot = saved(pdatalog.Classifier(program, embed=corpora.embed).fit(TEXTS, LABELS, links=LINKS), tmp_path)
     assert snapshot.corpus.keys() & {"term", "vector", "word_pair"} == kept
 
@@ -75,7 +75,7 @@ def test_it_predicts_as_with_the_whole_corpus(tmp_path, program):
     corpus = experiment.corpus.joined(new)
     whole = Experiment(
         snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=experiment.models.fitted
-    ).verdicts
+    ).scores
     found = list(pdatalog.Classifier.load(tmp_path / "model", embed=corpora.embed).classify(new, top=3))
     assert {row["doc"] for row in found} == {"n", "d004"}
     values = whole.values(np.arange(len(whole.documents)))

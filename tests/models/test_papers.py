@@ -17,7 +17,7 @@ SEEDS = strategies.integers(0, 10_000)
 FEW = settings(max_examples=max(4, settings().max_examples // 15))
 
 
-def verdicts(tables, folder, program, **params):
+def scores_of(tables, folder, program, **params):
     if "\n" in program:
         program = io.BytesIO(program.encode())
     found = defaultdict(dict)
@@ -73,7 +73,7 @@ VARIANTS = {
 @given(SEEDS)
 def test_chakrabarti(tmp_path, program, seed):
     tables = corpora.linked(seed, 27) | {"subcategory": corpora.TREE}
-    assert_same(verdicts(tables, tmp_path, program), VARIANTS[program](literal.Paper(tables)))
+    assert_same(scores_of(tables, tmp_path, program), VARIANTS[program](literal.Paper(tables)))
 
 
 @pytest.mark.parametrize("paths", [1, 4, 100])
@@ -81,7 +81,7 @@ def test_chakrabarti(tmp_path, program, seed):
 @given(SEEDS)
 def test_the_best_configurations(tmp_path, paths, seed):
     tables = corpora.linked(seed, 18, links=1)
-    found = verdicts(tables, tmp_path, "cdi_relaxation_best", paths=paths)
+    found = scores_of(tables, tmp_path, "cdi_relaxation_best", paths=paths)
     assert_same(found, literal.Paper(tables).relaxed("best", paths=paths))
 
 
@@ -112,7 +112,7 @@ def test_each_prefix_of_the_validation_curve(view):
 @given(SEEDS)
 def test_taper(tmp_path, more, seed):
     tables = corpora.catalogue(seed, 45) | {"subcategory": corpora.TREE + more}
-    paper, found = literal.Paper(tables), verdicts(tables, tmp_path, shipped("taper").replace("= fisher", "= 9"))
+    paper, found = literal.Paper(tables), scores_of(tables, tmp_path, shipped("taper").replace("= fisher", "= 9"))
     assert_same(found, {doc: paper.taper(doc, 9) for doc in paper.unknown})
 
 
@@ -141,7 +141,7 @@ def members(paper, name):
 @pytest.mark.parametrize(("program", "params"), [("frommholz", {"up": 0.6}), ("frommholz_terms", {"rarest": 12})])
 def test_the_hierarchical_score(tmp_path, program, params, adapt):
     tables = corpora.linked(5, 36, ("life", "cat", "dog", "flint")) | {"subcategory": EDGES, "crosslink": [CROSSLINK]}
-    paper, found = literal.Paper(tables), verdicts(tables, tmp_path, program, adapt=adapt, terms=3, **params)
+    paper, found = literal.Paper(tables), scores_of(tables, tmp_path, program, adapt=adapt, terms=3, **params)
     weights = local_implications(paper, program, adapt)
     implied = {(a, b): literal.implication(weights, a, b) for a in paper.classes for b in paper.classes}
     expected = {}
@@ -165,9 +165,9 @@ def test_outside_scores_edge_weights_and_the_threshold(tmp_path):
     tables = {"document": [("x", "")], "label": [("y", "a")], "subcategory": [("a", "b"), ("b", "c")]}
     tables["score"] = [("x", "a", 0.6)]
     # 0.1 * 0.1 is above 0.01 in floating point, and not on paper.
-    assert verdicts(tables, tmp_path, "frommholz")["x"] == pytest.approx({"a": 0.2, "b": 0.02})
+    assert scores_of(tables, tmp_path, "frommholz")["x"] == pytest.approx({"a": 0.2, "b": 0.02})
     tables["edge_weight"] = ["source\ttarget\tprobability", ("b", "c", 0.5)]
-    assert verdicts(tables, tmp_path, "frommholz")["x"] == pytest.approx({"a": 0.2, "b": 0.02, "c": 0.01})
+    assert scores_of(tables, tmp_path, "frommholz")["x"] == pytest.approx({"a": 0.2, "b": 0.02, "c": 0.01})
 
 
 def test_document_overlap(tmp_path):

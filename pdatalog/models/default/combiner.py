@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.matrices import row_sums, softmax
+from pdatalog.common.matrices import inverse, row_sums, softmax
 from pdatalog.models.views import View
 
-# How firmly weights are held to their priors, and class offsets to 0.
+# Precisions of the Gaussian priors that keep weights, offsets and sharpness sane when labels are few.
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 3.0, 1.0
 _SHARPNESS_PENALTY = 50.0
+# Newton steps, and the gain in nats for each example below which another is not worth its time.
 _MOST_STEPS = 20
 _SETTLED = 1e-3
 # With more classes, the likeliest rivals of the true one and a random few stand for all.
@@ -55,7 +56,7 @@ def spreads_of(parts: Sequence[Examples]) -> Array:
 
 def fit_weights(parts: Sequence[Examples], views: Sequence[View], spreads: Array, offsets: int) -> tuple[Array, Array]:
     """The views' weights, and an offset for each of the first `offsets` classes."""
-    scale = np.divide(1, spreads, out=np.zeros(len(views)), where=spreads > 0)
+    scale = inverse(spreads)
     priors = np.array([view.prior for view in views] + [0] * offsets, float)
     if parts:
         scores = np.concatenate([part.scores for part in parts], axis=1) * scale.astype(np.float32)[:, None, None]
@@ -97,6 +98,7 @@ def _truths_and_bias(parts: Sequence[Examples]) -> tuple[Array, Array]:
 
 
 def _minimise(scores: Array, truths: Array, bias: Array, priors: Array, penalties: Array, floors: Array) -> Array:
+    """scipy's L-BFGS-B is slower here, and importing it takes longer than fitting a small corpus."""
     views, count, candidates = scores.shape
     rows, flat = np.arange(count), scores.reshape(views, -1)
     observed = scores[:, rows, truths].sum(axis=1, dtype=float)
@@ -119,12 +121,12 @@ def _minimise(scores: Array, truths: Array, bias: Array, priors: Array, penaltie
         step[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
         for length in (1, 0.5, 0.2, 0.05, 0.01, 0.001):
             tried = np.maximum(weights - length * step, floors)
-            lower, own_chances = loss(tried)
+            lower, new_chances = loss(tried)
             if lower < value:
                 break
         else:
             break
-        gain, weights, value, chances = value - lower, tried, lower, own_chances
+        gain, weights, value, chances = value - lower, tried, lower, new_chances
         if gain < _SETTLED * count and length == 1:
             break
     return weights

@@ -1,4 +1,4 @@
-"""The default method. Lanes run side by side, each hiding a fold of the labels; those folds weigh the views."""
+"""The default method. Copies of the model each hide a fold of the labels, and those folds weigh the views."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,28 +6,32 @@ from functools import partial
 import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import column_sums, inverse, rows_scaled, softmax
 from pdatalog.common.matrix_relation import cells_of, in_blocks
 from pdatalog.common.tasks import in_parallel
 from pdatalog.language.variants import ModelVariant
-from pdatalog.models.dataset import FEW_CLASSES, Dataset
+from pdatalog.models.dataset import Dataset
 from pdatalog.models.default import few_classes, many_classes
 from pdatalog.models.default.combiner import Examples, examples_of, fit_sharpness, fit_weights, spreads_of
 from pdatalog.models.relaxation import Posterior
 from pdatalog.models.views import Scorer, Stage, View
 
+# Rounds of relabelling. Each learns all views again, so a large corpus gets fewer.
 _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
 # Small classes lose too much of themselves to a large fold.
 _FOLDS, _FOLDS_OF_SMALL_CLASSES = 3, 8
 # With fewer labels than this, halving them twice did better on validation data than three folds.
 _FEW_LABELS = 400
-# A lane that relaxes scores every document, and not just its fold.
+# With `@spread` a fold scores every document and not just its own, so fewer are used.
 _MOST_RELAXING_FOLDS = 4
+# Labels in all folds, and in one: a few dozen weights need no more, and each label costs time.
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 3000
+# Documents that suffice to estimate the standard deviation of a view.
 _ROWS_FOR_A_SPREAD = 200
 # Below this many counts, threads only wait for each other.
 _WORTH_THREADS = 150_000
+# A standard deviation below this is the rounding of single precision.
 _NOISE = 1e-6
 # The classes' shares are estimated from at most so many documents, and start from as many as this like the labelled.
 _ENOUGH_FOR_SHARES, _INERTIA = 50_000, 50
@@ -43,21 +47,17 @@ def fit(
     each = in_parallel if size > _WORTH_THREADS else lambda function, tasks: list(map(function, tasks))
     stages, rounds = [], _rounds(dataset, variant)
     for number in range(1, rounds + 1):
-        progress.info("learning: round %d of %d", number, rounds)
+        report_progress("learning", number, rounds, "round")
         found = each(partial(_Fold.learn, is_last=number == rounds), [final, *folds])
-        stage = _weighed([part for own in found for part in own], final, is_last=number == rounds)
+        stage = _weighed([part for parts in found for part in parts], final, is_last=number == rounds)
         if number < rounds:
             stages.append(each(partial(_Fold.believe, stage=stage), [final, *folds])[0])
-    if dataset.taxonomy.size > FEW_CLASSES:
-        return [*stages, stage], Posterior(final.scorer, stage, variant)
-    stage, scores = final.concluded(stage)
-    posterior = Posterior(final.scorer, stage, variant)
-    posterior.all_scores = scores
-    return [*stages, stage], posterior
+    stage, scores = final.concluded(stage) if dataset.has_few_classes else (stage, None)
+    return [*stages, stage], Posterior(final.scorer, stage, variant, scores)
 
 
 def _rounds(dataset: Dataset, variant: ModelVariant) -> int:
-    learns_from_beliefs = dataset.taxonomy.size <= FEW_CLASSES and len(dataset.labelled) < dataset.size
+    learns_from_beliefs = dataset.has_few_classes and len(dataset.labelled) < dataset.size
     if not (dataset.scale.is_dense and (dataset.spread or dataset.reads_itself or learns_from_beliefs)):
         return 1
     return variant.rounds or (_ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS)
@@ -69,13 +69,13 @@ def _weighed(parts: list[Examples], final: _Fold, is_last: bool) -> Stage:
     # With hardly any labels a view can be silent on all that are held out, and still have something to say.
     if (spreads < _NOISE).any() and len(dataset.labelled) < _ROWS_FOR_A_SPREAD:
         spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
-    weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), classes * (classes <= FEW_CLASSES))
+    weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), classes * dataset.has_few_classes)
     offset = np.pad(offset, (0, classes - len(offset)))
     return Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
 
 
 def _folds(dataset: Dataset, seed: int) -> list[Array]:
-    random, few = np.random.default_rng(seed), dataset.taxonomy.size <= FEW_CLASSES
+    random, few = np.random.default_rng(seed), dataset.has_few_classes
     if few and len(dataset.labelled) < _FEW_LABELS:
         return [*_dealt(dataset, 2, random), *_dealt(dataset, 2, random)]
     folds = _dealt(dataset, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
@@ -102,8 +102,8 @@ class _Fold:
         self._fixed: list[View] = []
         self._fixed_scores: list[list[Array]] = []
         # A document with several labels is an example of each.
-        own, self._truths, _ = cells_of(whole.labels[held])
-        self._rows = held[own]
+        owners, self._truths, _ = cells_of(whole.labels[held])
+        self._rows = held[owners]
 
     def learn(self, is_last: bool) -> list[Examples]:
         """Its views for this round and their scores of its fold."""
@@ -130,7 +130,7 @@ class _Fold:
     def concluded(self, stage: Stage) -> tuple[Stage, Array]:
         """The classes may have other shares among the unlabelled documents, and the offsets follow those."""
         dataset, scores = self.scorer.dataset, self.scorer.scores(stage)
-        if dataset.taxonomy.size > FEW_CLASSES:
+        if not dataset.has_few_classes:
             return stage, scores
         unlabelled = scores[~mask_of(dataset.labelled, dataset.size)][:: 1 + dataset.size // _ENOUGH_FOR_SHARES]
         filed = column_sums(dataset.labels)
@@ -150,14 +150,14 @@ class _Fold:
 def _fixed_views(scorer: Scorer) -> Iterator[View]:
     """Those that no belief changes."""
     dataset = scorer.dataset
-    few, is_flat = dataset.taxonomy.size <= FEW_CLASSES, dataset.taxonomy.is_flat
+    few, is_flat = dataset.has_few_classes, dataset.taxonomy.is_flat
     if not (few and is_flat):
         yield from many_classes.size_views(dataset)
     if dataset.spread:
         yield few_classes.nearness_view(dataset)
     for feature in dataset.features.values():
         kind, views = feature.variant.view, []
-        if feature.readings or kind in ("counts", "centroid"):
+        if feature.from_neighbours or kind in ("counts", "centroid"):
             continue
         if kind == "given":
             views = [few_classes.given_view(feature, dataset)]
@@ -174,7 +174,7 @@ def _views_of_a_round(scorer: Scorer, is_last: bool) -> Iterator[View]:
     """Those that are learned afresh in a round. The costlier ones wait for the last, when the beliefs are good."""
     dataset = scorer.dataset
     for feature in dataset.features.values():
-        if feature.readings:
+        if feature.from_neighbours:
             if is_last or not dataset.spread:
                 yield few_classes.same_class_view(feature, dataset)
                 yield few_classes.neighbour_view(feature, scorer)
@@ -182,5 +182,5 @@ def _views_of_a_round(scorer: Scorer, is_last: bool) -> Iterator[View]:
             yield from many_classes.centroid_views(feature, dataset) if is_last else ()
         elif feature.variant.view == "counts":
             yield few_classes.count_view(feature, scorer)
-        elif feature.variant.view == "auto" and dataset.taxonomy.size <= FEW_CLASSES:
+        elif feature.variant.view == "auto" and dataset.has_few_classes:
             yield from few_classes.believed_text_views(feature, scorer, is_last)

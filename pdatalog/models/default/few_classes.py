@@ -6,9 +6,10 @@ from scipy import sparse
 from pdatalog.common.arrays import Array
 from pdatalog.common.matrices import by_rows, column_sums, dense, holders, inverse, mapped, row_sums, summed, transposed
 from pdatalog.common.matrix_relation import Matrix, cells_of
-from pdatalog.models.dataset import FEW_CLASSES, Dataset, Feature
+from pdatalog.models.dataset import Dataset, Feature
 from pdatalog.models.views import NEARNESS, LinearScorer, Scorer, View, Weighting
 
+# The penalty, for documents of unit length, and the steps toward the solution: each reads all counts twice.
 _RIDGE = 0.5
 _RIDGE_STEPS = 4
 # More documents than this would change a regression's weights too little to be worth their time.
@@ -66,14 +67,16 @@ def neighbour_view(feature: Feature, scorer: Scorer) -> View:
 def same_class_view(feature: Feature, dataset: Dataset) -> View:
     """With too few labels to learn how classes link, neighbours are taken to be alike."""
     if "same class" not in feature.memo:
-        tails = transposed(sum(reading.tail for reading in feature.readings))
-        feature.memo["same class"] = LinearScorer(dense(tails) if dataset.taxonomy.size <= FEW_CLASSES else tails)
+        tails = transposed(sum(part.tail for part in feature.from_neighbours))
+        feature.memo["same class"] = LinearScorer(dense(tails) if dataset.has_few_classes else tails)
     return View(feature.name, "same class", _DAMPED, (feature.memo["same class"],), 0 if dataset.spread else 0.5)
 
 
 def nearness_view(dataset: Dataset) -> View:
     size, dtype = dataset.taxonomy.size, dataset.labels.dtype
-    identity = np.eye(size, dtype=dtype) if size <= FEW_CLASSES else sparse.eye_array(size, dtype=dtype, format="csr")
+    identity = (
+        np.eye(size, dtype=dtype) if dataset.has_few_classes else sparse.eye_array(size, dtype=dtype, format="csr")
+    )
     return View(NEARNESS, "labels", _PLAIN, (LinearScorer(identity),), 0.5)
 
 

@@ -18,13 +18,14 @@ from pdatalog.common.matrices import (
     unit_rows,
 )
 from pdatalog.common.matrix_relation import Matrix
-from pdatalog.models.dataset import FEW_CLASSES, Dataset, Feature
+from pdatalog.models.dataset import Dataset, Feature
 from pdatalog.models.default.few_classes import coordinates, regressed, thinned
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.models.views import BIAS, LinearScorer, View, Weighting
 
 # How much a category's own words, and those of each subtree on its path, count beside the whole catalogue's.
 _OWN_SHARE, _SUBTREE_SHARE = 0.08, 0.4
+# Subtrees that get a regression, whose weights are dense over all tokens.
 _BRANCHES = 64
 
 
@@ -60,7 +61,7 @@ def centroid_views(feature: Feature, dataset: Dataset) -> list[View]:
         views.append(
             View(name, "path", weighting, (LinearScorer(transposed(subtrees), paths=taxonomy.mean_paths),), 0.3)
         )
-    if is_whole and not taxonomy.is_flat and taxonomy.size > FEW_CLASSES:
+    if is_whole and not taxonomy.is_flat and not dataset.has_few_classes:
         views.append(View(name, "branches", weighting, (_branches(weighting, counts, dataset),), 0.1))
     if feature.is_signed:
         return views
@@ -90,7 +91,7 @@ def _shrunk(present: Matrix, taxonomy: Taxonomy) -> tuple[LinearScorer, ...]:
     """
     overall = column_sums(present)
     scale = inverse(overall) * overall.sum()
-    own = columns_scaled(shares(present), _OWN_SHARE * scale)
+    direct = columns_scaled(shares(present), _OWN_SHARE * scale)
     subtrees = by_rows(transposed(taxonomy.ancestors) @ present)
     subtrees.sort_indices()
     subtrees = columns_scaled(shares(subtrees), _SUBTREE_SHARE * scale)
@@ -103,9 +104,9 @@ def _shrunk(present: Matrix, taxonomy: Taxonomy) -> tuple[LinearScorer, ...]:
         lifts = steps + above @ lifts
     logarithms = np.log1p(lifts)
     differences = mapped(subtrees, lambda _: logarithms - above @ logarithms)
-    beside = lifts[keys.searchsorted(owners(own.indptr) * width + own.indices)]
-    own = mapped(own, lambda values: np.log1p(values / (1 + beside)))
-    return LinearScorer(transposed(differences), paths=taxonomy.paths), LinearScorer(transposed(own))
+    beside = lifts[keys.searchsorted(owners(direct.indptr) * width + direct.indices)]
+    direct = mapped(direct, lambda values: np.log1p(values / (1 + beside)))
+    return LinearScorer(transposed(differences), paths=taxonomy.paths), LinearScorer(transposed(direct))
 
 
 def _cells_above(categories: Array, tokens: Array, keys: Array, width: np.int64, parents: Matrix) -> Matrix:

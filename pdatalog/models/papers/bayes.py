@@ -21,6 +21,7 @@ from pdatalog.common.matrix_relation import Matrix, cells_of, in_blocks
 from pdatalog.language.variants import FeatureVariant
 from pdatalog.models.views import LinearScorer, Weighting
 
+# The share of training documents that choose the feature set's size; the rest must still rank the tokens well.
 _VALIDATION_SHARE = 0.25
 # Each size of feature set that is tried is this much larger than the one before.
 _GROWTH = 2**0.5
@@ -91,8 +92,8 @@ def validation_curve(counts: Matrix, labels: Matrix, variant: FeatureVariant, se
     )
     wrong = np.zeros(len(sizes))
     for block in in_blocks(held, len(sizes) * classes):
-        own, tokens, values = cells_of(weighting(counts[block]), omit_zeros=True)
-        cells = own * (len(sizes) + 1) + first_size[tokens]
+        owners, tokens, values = cells_of(weighting(counts[block]), omit_zeros=True)
+        cells = owners * (len(sizes) + 1) + first_size[tokens]
         added = summed(cells, tokens, values, (len(block) * (len(sizes) + 1), counts.shape[1]))
         scores = dense(added @ weights).reshape(len(block), -1, classes)[:, :-1].cumsum(axis=1)
         lengths = added.sum(axis=1).reshape(len(block), -1, 1)[:, :-1].cumsum(axis=1)

@@ -13,18 +13,18 @@ def over_best_configurations(scorer: Scorer, stage: Stage, count: int) -> Array:
     dataset, classes = scorer.dataset, scorer.dataset.taxonomy.size
     unknown = ~mask_of(dataset.labelled, dataset.size)
     from_known = Scorer(dataset, rows_scaled(scorer.beliefs, ~unknown)).scores(stage)
-    readings, effects = [], []
+    sources, effects = [], []
     for view in stage.views:
-        for reading in dataset.features[view.feature].readings:
+        for source in dataset.features[view.feature].from_neighbours:
             # What one neighbour of each class adds to the score of each class.
             parts = tuple(part._replace(offset=None) for part in view.parts)  # type: ignore[call-arg]
-            term = view.weighting(reading.tail), view._replace(parts=parts), 1.0
-            readings.append(reading)
+            term = view.weighting(source.tail), view._replace(parts=parts), 1.0
+            sources.append(source)
             effects.append(add_scores(np.zeros((classes, classes)), [term]))
     with np.errstate(divide="ignore"):
         logarithms = np.log(dense(scorer.beliefs))
         for rows in in_blocks(np.arange(dataset.size), count * classes):
-            pairs = [columns_scaled(reading.pairs(rows), unknown) for reading in readings]
+            pairs = [columns_scaled(source.pairs(rows), unknown) for source in sources]
             from_known[rows] = np.log(_summed(from_known[rows], pairs, effects, logarithms, count))
     return from_known
 

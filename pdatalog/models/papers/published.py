@@ -12,6 +12,7 @@ from pdatalog.models.default.few_classes import given_view
 from pdatalog.models.papers import bayes, taper
 from pdatalog.models.views import LinearScorer, Scorer, Stage, View, Weighting
 
+# Rounds of relaxation, unless the program says otherwise: a bound, as beliefs need not settle.
 _ROUNDS = 10
 
 
@@ -25,7 +26,7 @@ def fit(dataset: Dataset, variant: ModelVariant, seed: int) -> list[Stage]:
     views = [_bayes(feature, dataset, variant, seed) for feature in features]
     if not dataset.reads_itself or variant.relax == "none":
         return [_stage(views, dataset)]
-    seeding = _stage([view for view, feature in zip(views, features) if not feature.readings], dataset)
+    seeding = _stage([view for view, feature in zip(views, features) if not feature.from_neighbours], dataset)
     relaxing = _stage([view for view, feature in zip(views, features) if feature.variant.use != "seed"], dataset)
     return [seeding, *[relaxing] * (variant.rounds or _ROUNDS)]
 

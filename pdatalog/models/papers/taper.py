@@ -45,9 +45,9 @@ def _choice(counts: Matrix, members: Matrix, variant: FeatureVariant, seed: int)
     """The tokens that the table's rows stand for, the feature set among them, and the table with its priors."""
     documents, rows = np.unique(members.indices, return_inverse=True)
     labels = summed(rows, owners(members.indptr), None, (len(documents), members.shape[0]))
-    own = counts[documents]
-    tokens, columns = np.unique(own.indices, return_inverse=True)
-    own = sparse.csr_array((own.data, columns, own.indptr), shape=(len(documents), len(tokens)))
-    chosen, table = bayes.learn(own, labels, variant, seed)
+    local = counts[documents]
+    tokens, columns = np.unique(local.indices, return_inverse=True)
+    local = sparse.csr_array((local.data, columns, local.indptr), shape=(len(documents), len(tokens)))
+    chosen, table = bayes.learn(local, labels, variant, seed)
     priors = np.log(column_sums(labels))
     return tokens, tokens[chosen > 0], table._replace(offset=table.offset + priors)
