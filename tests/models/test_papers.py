@@ -210,8 +210,10 @@ def test_table_1_has_nine_rows(cli, tmp_path):
     assert (status, [line.split("\t")[0] for line in output.splitlines()[1:]]) == (0, names)
 
 
-def test_learning_down_and_up(tmp_path):
+def test_learning_down_and_up(tmp_path, monkeypatch):
     """The outside classifier always names the parent of the true class."""
+    # Each try collects garbage, which takes long in a process that has run many tests.
+    monkeypatch.setattr("gc.collect", lambda: 0)
     labels = [(f"d{number}", ("cat", "flint")[number % 2]) for number in range(20)]
     scores = [(doc, {"cat": "life", "flint": "rock"}[name], 1) for doc, name in labels]
     folder = corpora.write(tmp_path, {"label": labels, "score": scores, "subcategory": corpora.TREE})
