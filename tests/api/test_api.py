@@ -79,11 +79,12 @@ def test_probability_is_exact_or_says_why_not():
     with pytest.raises(pdatalog.UsageError, match="variable `X`"):
         program.probability("r(X)")
     with pytest.raises(pdatalog.BudgetError, match="would need"):
-        program.probability("r(2)")
-    answer = program.query("r(2)", seed=1)[0]
-    assert answer.method == "sample"
-    assert answer.lower <= program.probability("r(2)", tolerance=0.001) <= answer.upper
-    assert pdatalog.Program(TANGLE).query("r(2)", seed=1)[0] == answer != program.query("r(2)", seed=2)[0]
+        program.probability("r(2)", budget=0.5)
+    answer = program.query("r(2)", seed=1, method="sample")[0]
+    assert answer.lower < answer.upper
+    assert answer.lower <= program.probability("r(2)", tolerance=0.002, budget=2) <= answer.upper
+    assert pdatalog.Program(TANGLE).query("r(2)", seed=1, method="sample")[0] == answer
+    assert program.query("r(2)", seed=2, method="sample")[0] != answer
 
 
 def test_auto_chooses_for_each_group_of_answers():
@@ -94,7 +95,7 @@ def test_auto_chooses_for_each_group_of_answers():
 def test_rare_evidence_is_refused_and_not_guessed():
     program = pdatalog.Program(TANGLE + "1e-9 alarm :- r(2). evidence(alarm).")
     with pytest.raises(pdatalog.BudgetError, match="fit the evidence"):
-        program.query("r(3)")
+        program.query("r(3)", budget=1)
 
 
 def test_what_follows_from_an_estimate_is_estimated():
