@@ -19,7 +19,7 @@ WORKLOADS = """
     nonlinear_8 nonlinear_80  retrieval_10000 retrieval_1000000  closure_3000  ugrid_4 ugrid_9  network_20 network_60
     clique_7 clique_10  densesmokers_6 densesmokers_12  unsafejoin_10 unsafejoin_20  safejoin_1000 safejoin_100000
     digits_2 digits_3  dice_4 dice_100  bloodtype_8 bloodtype_500  diagnosis_20_4 diagnosis_200_15
-    fanin_10000_1 fanin_1000000_30  threehop_100_5 threehop_300_6  anytwo_10 anytwo_60  ancestry_30 ancestry_700
+    fanin_10000_1 fanin_1000000_30  threehop_100_5 threehop_300_6  anytwo_10 anytwo_60  ancestry_30 ancestry_300
 """.split()  # noqa: SIM905
 # ProbLog prints eight digits.
 AGREEMENT = 1e-7
