@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, Place
+from pdatalog.common.spelling import spell_atom
 from pdatalog.common.values import Value, spell
 
 
@@ -64,7 +65,7 @@ class Predicate(NamedTuple):
 
     def spelled(self, values: Sequence[Value]) -> str:
         """The text of its atom with these arguments."""
-        return spell(self.name) + (f"({','.join(map(spell, values))})" if values else "")
+        return spell_atom(self.name, values)
 
 
 @dataclass(frozen=True, slots=True)
