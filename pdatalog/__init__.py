@@ -19,7 +19,7 @@ lazy from pdatalog.common.errors import (
 lazy from pdatalog.corpus.corpus import Corpus, read_corpus
 lazy from pdatalog.explain.explanation import Explanation
 lazy from pdatalog.language.sources import shipped_programs
-lazy from pdatalog.learn.typesetting import latex
+lazy from pdatalog.learn.formula import latex
 lazy from pdatalog.results.answers import Answer, Answers
 lazy from pdatalog.results.reports import Report
 lazy from pdatalog.results.writers import write_answers

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.loader import Loader
-from pdatalog.api.opening import open_engine
+from pdatalog.api.loader import Loader, open_engine
 from pdatalog.common.errors import Error, Place, ProgramWarning
 from pdatalog.common.values import Number, Value
 from pdatalog.data.database import Database

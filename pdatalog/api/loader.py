@@ -1,7 +1,7 @@
-"""A program's data: the files of its `@input`s and its corpus, each read once."""
+"""Opens an engine on the data of a program: the files of its `@input`s and its corpus, each read once."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +9,13 @@ from pdatalog.api.definition import Definition
 from pdatalog.common.errors import DataError, Error, ProgramWarning, raise_first
 from pdatalog.data.database import Database
 from pdatalog.data.reading import Reading
+from pdatalog.engine.engine import Engine
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Facts, Input, Query
 lazy from pdatalog.corpus.corpus import Corpus, read_corpus
 lazy from pdatalog.data import inputs
 lazy from pdatalog.data.repeats import repeated_rows
+lazy from pdatalog.models.fitting import Fitted, ModelEngine
 
 type Folder = str | os.PathLike[str] | Corpus | None
 
@@ -117,3 +119,12 @@ class Contents(NamedTuple):
 
 def _refuse_errors(remarks: list[Error]) -> None:
     raise_first([remark for remark in remarks if not isinstance(remark, ProgramWarning)])
+
+
+def open_engine(
+    analysis: CheckedProgram, data: Database, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
+) -> Engine:
+    """A `ModelEngine` if the program classifies. `seed` is for fitting the models that `fitted` does not name."""
+    if analysis.models.by_predicate or analysis.models.output:
+        return ModelEngine(analysis, data, seed, fitted)
+    return Engine(analysis, data)

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.loader import Contents, Folder, Loader
-from pdatalog.api.opening import open_engine
+from pdatalog.api.loader import Contents, Folder, Loader, open_engine
 from pdatalog.api.options import Options, checked, parameters_of, settings_of
 from pdatalog.common.errors import BudgetError, Error, NotANumber, UsageError, within_limits
 from pdatalog.common.files import replacing

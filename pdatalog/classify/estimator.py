@@ -13,9 +13,9 @@ import numpy as np
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, settings_of
-from pdatalog.classify import arguments, saving, snapshots, splits
+from pdatalog.classify import arguments, saving, snapshots
 from pdatalog.classify.conventions import Estimator
-from pdatalog.classify.experiment import Experiment, default_program, definition_of
+from pdatalog.classify.experiment import Experiment, default_program, definition_of, labelled_in, seeded
 from pdatalog.classify.labels import constant_of, labels_in, narrowed
 from pdatalog.classify.predictions import check_choice, predictions, probability_table
 from pdatalog.classify.snapshots import SavedModel
@@ -99,9 +99,7 @@ class Classifier(Estimator):
 
         experiment = experiment_hiding(hidden)
         if known is not None:
-            experiment = experiment_hiding(
-                [*hidden, *splits.seeded(splits.labelled_in(experiment), known, seed).hidden]
-            )
+            experiment = experiment_hiding([*hidden, *seeded(labelled_in(experiment), known, seed).hidden])
         experiment = tuned(experiment, self.learn) if self.learn else experiment
         experiment.fit()
         experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)

@@ -11,10 +11,9 @@ import numpy as np
 
 from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, parameters_of, settings_of
-from pdatalog.classify import splits as splitting
-from pdatalog.classify.experiment import Experiment, corpus_in, default_program, definition_of
+from pdatalog.classify import experiment as splitting
+from pdatalog.classify.experiment import Experiment, Split, corpus_in, default_program, definition_of
 from pdatalog.classify.measures import measure
-from pdatalog.classify.splits import Split
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.cluster import using

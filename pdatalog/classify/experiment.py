@@ -1,7 +1,7 @@
 """A program over a corpus, and the relation that holds its scores."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.loader import Loader
-from pdatalog.api.opening import open_engine
-from pdatalog.api.options import parameters_of
+from pdatalog.api.loader import Loader, open_engine
+from pdatalog.api.options import checked, parameters_of
 from pdatalog.common.arrays import Array
-from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.errors import DataError, Place, ProgramError
 from pdatalog.common.log import notices
 from pdatalog.common.matrices import rearranged
 from pdatalog.common.matrix_relation import MatrixRelation, cells_of
@@ -28,9 +27,8 @@ from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
 from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
 from pdatalog.language.syntax import Predicate
 from pdatalog.models.compiling import pairs_of, taxonomy_of
-from pdatalog.models.fitting import Fitted, ModelEngine
+from pdatalog.models.fitting import Fitted, ModelEngine, output_segment
 from pdatalog.models.matrix_compiler import MatrixCompiler
-from pdatalog.models.outputs import output_segment
 from pdatalog.models.taxonomy import Taxonomy
 
 # Blocks of rows: a single one is too little work to send to a cluster.
@@ -221,3 +219,34 @@ def output_of(definition: Definition) -> tuple[Predicate, Place]:
     if models.by_predicate:
         raise ProgramError("this program has several models", hint="name the one to read: `@output topic(Doc, Class).`")
     raise ProgramError("this program classifies nothing", hint="declare `@model topic(Doc, Class) from label.`")
+
+
+class Split(NamedTuple):
+    hidden: Sequence[Value]
+    scored: Sequence[Value]
+
+
+def labelled_in(experiment: Experiment) -> list[Value]:
+    return list(dict.fromkeys([row[0] for row in experiment.labels]))
+
+
+def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
+    """The first share of a seeded permutation keeps its labels."""
+    known = checked("known", known, "the known share")
+    order = np.random.default_rng(seed).permutation(len(labelled))
+    hidden = [labelled[row] for row in np.sort(order[max(1, round(known * len(labelled))) :]).tolist()]
+    return Split(hidden, hidden)
+
+
+def published(experiment: Experiment) -> Split:
+    """Only `train` is known, and `test` is scored."""
+    split, labelled = experiment.corpus.split, labelled_in(experiment)
+    training, testing = (set(split.get(part, ())) for part in ("train", "test"))
+    if both := training & testing:
+        raise DataError(
+            f"`{min(map(str, both))}` is in both `train` and `test`", hint="keep one row in the split table"
+        )
+    for name, part in (("train", training), ("test", testing)):
+        if part.isdisjoint(labelled):
+            raise DataError(f"the split has no labelled `{name}` document", hint="use `--known` for seeded splits")
+    return Split([each for each in labelled if each not in training], [each for each in labelled if each in testing])

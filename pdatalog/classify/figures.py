@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from pdatalog.classify.evaluation import Entry, experiments_for, score, splits_for
-from pdatalog.classify.experiment import Experiment, corpus_in
-from pdatalog.classify.splits import Split, labelled_in
+from pdatalog.classify.experiment import Experiment, Split, corpus_in, labelled_in
 from pdatalog.common.arrays import Array, row_order
 from pdatalog.common.errors import DataError, optional_module, printable, within_limits
 from pdatalog.common.files import replacing
@@ -20,7 +19,7 @@ from pdatalog.common.matrices import mapped, row_sums, summed
 from pdatalog.common.values import Number
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
-from pdatalog.data.facts import numbers_in
+from pdatalog.data.database import numbers_in
 from pdatalog.language.sources import shipped_programs
 from pdatalog.models.papers import bayes
 

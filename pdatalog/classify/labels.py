@@ -13,7 +13,7 @@ from scipy import sparse
 from pdatalog.common.arrays import Array, Numbering
 from pdatalog.common.values import Value, canonical, composed
 from pdatalog.corpus.arrays import BadArgument, is_missing, is_ordered, is_two_dimensional, listed, rows_in
-from pdatalog.data.facts import table_of, table_of_rows
+from pdatalog.data.database import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
 
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)

@@ -21,7 +21,7 @@ from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.paths import beginnings_of, edges_up_to
-from pdatalog.data.facts import appended, compacted, distinct, table_of_rows
+from pdatalog.data.database import appended, compacted, distinct, table_of_rows
 from pdatalog.language.models import CORPUS_RELATIONS
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text

@@ -8,8 +8,7 @@ import numpy as np
 lazy from scipy.optimize import minimize
 lazy from scipy.special import expit, logit
 
-from pdatalog.classify.experiment import Experiment
-from pdatalog.classify.splits import labelled_in, seeded
+from pdatalog.classify.experiment import Experiment, labelled_in, seeded
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import BudgetError, DataError, ProgramError, UsageError, suggestion
 from pdatalog.common.log import notices, progress

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pygments.lexer import RegexLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-from pdatalog.language.quoting import QUOTED, UNCLOSED
+from pdatalog.common.values import QUOTED, UNCLOSED
 
 
 class PdatalogLexer(RegexLexer):  # type: ignore[misc]

@@ -14,13 +14,11 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
 
-from pdatalog.cli.commands import COMMANDS
 from pdatalog.cli.highlighting import PdatalogLexer
-from pdatalog.cli.inputs import is_bare_goal, is_complete
+from pdatalog.cli.inputs import COMMANDS, is_bare_goal, is_complete
 from pdatalog.cli.shell import Shell
 from pdatalog.common.errors import printable
-from pdatalog.common.values import spell
-from pdatalog.language.quoting import QUOTED, UNCLOSED
+from pdatalog.common.values import QUOTED, UNCLOSED, spell
 
 _MOST_COMPLETIONS = 200
 # Complete quoted texts, and then the word or the open quote at the cursor.

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Iterator
 
 import pdatalog
-from pdatalog.cli.commands import grammars
-from pdatalog.cli.inputs import inputs_of, meant
+from pdatalog.cli.inputs import grammars, inputs_of, meant
 from pdatalog.cli.shell import Shell
 lazy from pdatalog.cli.prompt import new_session
 

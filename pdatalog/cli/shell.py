@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import pdatalog
 from pdatalog.api.options import QUERY_OPTIONS
-from pdatalog.cli.commands import COMMANDS, parse_command
 from pdatalog.cli.console import Console, unforeseen
-from pdatalog.cli.inputs import is_command, reads_as_goal
+from pdatalog.cli.inputs import COMMANDS, is_command, parse_command, reads_as_goal
 from pdatalog.common.errors import printable
 from pdatalog.common.values import spell
 from pdatalog.language.sources import source_of

@@ -1,10 +1,10 @@
 """Files that are replaced only when complete, and never by the command that reads them."""
 
 import os
-lazy import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+lazy import shutil
 
 from pdatalog.common.errors import DataError, UsageError
 

@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 type Number = int | float
 type Value = Number | str
@@ -88,3 +88,24 @@ def _unquote(text: str) -> str:
         return text[0] if match[0][0] == text[0] else match[0]
 
     return _ESCAPE.sub(unescape, text[1:-1])
+
+
+# Members. A longer cycle loses its middle, so that a message stays readable.
+_LONGEST_CYCLE_SHOWN = 12
+
+
+def spell_atom(name: str, values: Sequence[Value]) -> str:
+    return spell(name) + (f"({','.join(map(spell, values))})" if values else "")
+
+
+def spell_cycle(names: Sequence[str]) -> str:
+    half = _LONGEST_CYCLE_SHOWN // 2
+    shown = [*names[:half], "...", *names[-half:]] if len(names) > _LONGEST_CYCLE_SHOWN else names
+    return " -> ".join([*shown, names[0]])
+
+
+_OPENED = [rf"{quote}(?:[^{quote}\\\n]|\\x[0-9a-fA-F]+\\|\\.|{quote}{quote})*+" for quote in "'\""]
+
+QUOTED = "(?:{}'|{}\")".format(*_OPENED)
+# As far as it goes, without its closing quote.
+UNCLOSED = "(?:{}|{})".format(*_OPENED)

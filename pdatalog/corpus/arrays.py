@@ -10,7 +10,7 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import DataError
 from pdatalog.common.matrix_relation import Matrix, cells_of
 from pdatalog.common.values import Value, plain
-from pdatalog.data.facts import table_of, table_of_rows
+from pdatalog.data.database import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
 
 

@@ -15,8 +15,8 @@ from pdatalog.corpus.documents import Documents
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, empty_table, labelled, read_folder
 from pdatalog.corpus.paths import own_names, path_edges
-from pdatalog.data.database import Database
-from pdatalog.data.facts import (
+from pdatalog.data.database import (
+    Database,
     appended,
     compacted,
     distinct,

@@ -14,7 +14,7 @@ from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
 from pdatalog.corpus.words import Words, ranked, tokenised
-from pdatalog.data.facts import distinct, numbers_in, rows_of
+from pdatalog.data.database import distinct, numbers_in, rows_of
 from pdatalog.language.syntax import Facts, Predicate
 
 

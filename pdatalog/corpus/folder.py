@@ -13,7 +13,7 @@ from pdatalog.common.tasks import in_parallel
 from pdatalog.common.values import Value, plain
 from pdatalog.corpus.paths import path_edges
 from pdatalog.data import inputs
-from pdatalog.data.facts import distinct, is_among, table_of_rows, where
+from pdatalog.data.database import distinct, is_among, table_of_rows, where
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
 lazy from pdatalog.corpus.pages import read_pages
 

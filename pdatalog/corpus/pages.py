@@ -15,7 +15,7 @@ from pdatalog.common.errors import Cell, DataError
 from pdatalog.common.files import check_input
 from pdatalog.common.tasks import in_parallel
 from pdatalog.common.values import composed, from_cell
-from pdatalog.data.facts import table_of, table_of_rows
+from pdatalog.data.database import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
 
 _SUFFIXES = (".html", ".htm", ".xhtml")

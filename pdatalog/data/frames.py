@@ -1,10 +1,10 @@
 """Facts from Python's tables: rows, dicts of arrays, numpy, pandas, polars, and any Arrow stream."""
 
-lazy import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
+lazy import json
 
 import numpy as np
 lazy import pyarrow
@@ -12,8 +12,8 @@ lazy import pyarrow
 from pdatalog.common import limits
 from pdatalog.common.errors import Cell, DataError
 from pdatalog.data.columns import SPELLED, Cells, find_columns, possible_weights, refuse_forgotten_weight, to_facts
-lazy from pdatalog.data.typed import NO_CONSTANT, encoded
 from pdatalog.language.syntax import Column, Facts, Input
+lazy from pdatalog.data.typed import NO_CONSTANT, encoded
 
 # The key of the Arrow metadata in which our own files record their constants' types.
 TYPES_KEY = b"pdatalog.types"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pdatalog.common.errors import DataError, ProgramWarning, suggestion
 from pdatalog.common.files import check_input
+from pdatalog.language.syntax import Facts, Input
 lazy from pdatalog.data.delimited import read_delimited
 lazy from pdatalog.data.parquet import read_parquet
-from pdatalog.language.syntax import Facts, Input
 
 _SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
 

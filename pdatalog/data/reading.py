@@ -8,11 +8,11 @@ import numpy as np
 
 from pdatalog.common.errors import DataError, NotANumber
 from pdatalog.common.values import Value
-lazy from pdatalog.data.numerals import FIRST_CHARACTERS
-lazy from pdatalog.data.spellings import Changes, TableColumn, decide
 from pdatalog.data.usage import Group, Slot, Usage, Use
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Facts, Predicate, Query, subject_of
+lazy from pdatalog.data.numerals import FIRST_CHARACTERS
+lazy from pdatalog.data.spellings import Changes, TableColumn, decide
 
 _REMEMBERED_DECISIONS = 64
 

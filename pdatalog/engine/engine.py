@@ -21,7 +21,7 @@ from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.results.answers import Answers, ranked
 lazy from pdatalog.engine.partition import Partitioner
-lazy from pdatalog.infer.outline import outline
+lazy from pdatalog.infer.solver import outline
 
 
 class _Context(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import BudgetError, ProgramError
 from pdatalog.common.probabilities import Probabilities
-from pdatalog.common.spelling import spell_atom, spell_cycle
+from pdatalog.common.values import spell_atom, spell_cycle
 from pdatalog.data.database import Database
 from pdatalog.engine.evidence import GroundEvidence, row_values
 from pdatalog.ground.batches import Batch

@@ -7,8 +7,7 @@ import numpy as np
 
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import Cell, Place, ProgramError
-from pdatalog.common.spelling import spell_atom
-from pdatalog.common.values import Value
+from pdatalog.common.values import Value, spell_atom
 from pdatalog.ground.derivations import Assembly
 from pdatalog.ground.grounder import Grounder
 from pdatalog.infer.problem import UNOBSERVED

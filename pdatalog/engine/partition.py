@@ -1,6 +1,6 @@
 """An open query in parts, each for some values of its first argument, and each evaluated on its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common import limits
-from pdatalog.common.arrays import Array, factorised
+from pdatalog.common.arrays import Array, factorised, mask_of
 from pdatalog.common.errors import BudgetError
 from pdatalog.common.graphs import connected_components
 from pdatalog.common.log import report_progress
@@ -17,7 +17,6 @@ from pdatalog.common.memory import memory_limit
 from pdatalog.common.tasks import Broadcast, parallel_map
 from pdatalog.common.values import Value
 from pdatalog.data.database import Database
-from pdatalog.engine.domains import domain
 from pdatalog.engine.evaluator import Evaluator
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader
@@ -219,3 +218,27 @@ def _watched(parts: Iterator[Answers], count: int, held: bool) -> Iterator[Answe
             hint = "set `--min-probability`, or write them in parts with `--output FOLDER/`"
             raise BudgetError(f"`{part.query}` has more than {limits.TUPLES:,} answers", hint=hint)
         yield part
+
+
+def domain(predicate: Predicate, position: int, rule_set: RuleSet, facts: Sequence[Facts]) -> list[Value] | None:
+    """All of them and perhaps more, in the order of the data; None if a rule computes them."""
+    reached, values = [(predicate, position)], dict[Value, None]()
+    seen = set(reached)
+    for predicate, position in reached:
+        for rule in rule_set.rules.get(predicate, ()):
+            term = rule.head.arguments[position]
+            if isinstance(term, Constant):
+                values[term.value] = None
+                continue
+            atoms = (goal for goal in rule.body if isinstance(goal, Atom) and term in goal.arguments)
+            if (source := next(atoms, None)) is None:
+                return None
+            if (place := (source.predicate, source.arguments.index(term))) not in seen:
+                seen.add(place)
+                reached.append(place)
+    for table in facts:
+        for position, column in enumerate(table.columns):
+            if (table.predicate, position) in seen:
+                used = mask_of(column, len(table.values)).nonzero()[0].tolist()
+                values.update(dict.fromkeys(map(table.values.__getitem__, used)))
+    return list(values)

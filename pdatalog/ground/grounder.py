@@ -14,7 +14,7 @@ from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
-from pdatalog.ground.derivation_log import DerivationLog
+from pdatalog.ground.derivations import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
 from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rules
 from pdatalog.ground.relation import Relation

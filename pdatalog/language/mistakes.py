@@ -3,7 +3,7 @@
 import re
 
 from pdatalog.common.errors import Place, ProgramError, Source, suggestion
-from pdatalog.language.quoting import QUOTED
+from pdatalog.common.values import QUOTED
 
 _DIRECTIVES = (
     "@param",

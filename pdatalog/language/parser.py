@@ -11,9 +11,8 @@ from lark.lexer import PatternRE, TerminalDef
 
 from pdatalog.common import limits
 from pdatalog.common.errors import Place, ProgramError, Source
-from pdatalog.common.values import composed
+from pdatalog.common.values import QUOTED, composed
 from pdatalog.language import bulk, lookalikes, statements
-from pdatalog.language.quoting import QUOTED
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
 from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight

@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, Place
-from pdatalog.common.spelling import spell_atom
-from pdatalog.common.values import Value, spell
+from pdatalog.common.values import Value, spell, spell_atom
 
 
 def _lineage(role: Role) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import DataError, Place, Source
-from pdatalog.common.spelling import spell_atom
+from pdatalog.common.values import spell_atom
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import text_of
 from pdatalog.language.sources import read_source

@@ -7,23 +7,34 @@ from functools import cached_property, partial
 from typing import NamedTuple, override
 
 from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.errors import Place, ProgramError
 from pdatalog.common.matrices import rows_scaled, without_zeros
 from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.common.values import Value
-from pdatalog.data.database import Database
-from pdatalog.data.facts import is_among, where
+from pdatalog.data.database import Database, is_among, where
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.partition import Partitioner
 from pdatalog.engine.prob import ProbReader
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.chains import Segment
 from pdatalog.language.models import LABELS, Declaration
-from pdatalog.language.syntax import Facts, Predicate
+from pdatalog.language.syntax import (
+    Aggregate,
+    Constant,
+    Expression,
+    Facts,
+    Operation,
+    Predicate,
+    Prob,
+    Variable,
+    open_atom,
+    variables,
+)
 from pdatalog.models.compiling import Compilation, Schema, pairs_of, schema_of
 from pdatalog.models.dataset import Dataset
 from pdatalog.models.default import cross_fitting
 from pdatalog.models.matrix_compiler import MatrixCompiler
-from pdatalog.models.outputs import output_segment
 from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
 from pdatalog.models.views import Stage
@@ -148,3 +159,29 @@ class ModelEngine(Engine):
         hidden = self.hiding([whole.documents[row] for row in held.tolist()])
         with hidden._compilation(model, schema_of(whole)) as compilation:
             return compilation.refreshed(whole, stale)
+
+
+def output_segment(analysis: CheckedProgram, output: Predicate, place: Place) -> Segment:
+    """A sum of products, such as Frommholz's equation 1, is a product of matrices."""
+    atom = open_atom(output, place)
+    document, name, *score = variables(atom)
+    if not score:
+        return Segment(document, (name,), (Prob(Variable("#p"), atom, place),), (Variable("#p"),))
+    if output in analysis.rule_set.undecided:
+        hint = "leave the score out to read its probabilities, or bind them with `prob`"
+        raise ProgramError(f"the scores of `{output.name}` are uncertain", place, hint)
+    rule, *others = analysis.rule_set.rules.get(output, [None])
+    if rule and not others and not any(facts.predicate == output for facts in analysis.facts):
+        first, second, total = rule.head.arguments
+        if isinstance(total, Aggregate) and total.function == "sum" and len(keys := variables(first, second)) == 2:
+            return Segment(keys[0], keys[1:], rule.body, _factors(total.arguments[0]))
+    return Segment(document, (name,), (atom,), tuple(score))
+
+
+def _factors(expression: Expression) -> tuple[Expression, ...]:
+    if not isinstance(expression, Operation) or expression.operator not in ("*", "/"):
+        return (expression,)
+    left, right = expression.arguments
+    if expression.operator == "*":
+        return (*_factors(left), *_factors(right))
+    return (*_factors(left), Operation("/", (Constant(1), right), expression.place))

@@ -11,8 +11,7 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, DataError, Place
 from pdatalog.common.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
 from pdatalog.common.matrix_relation import Matrix
-from pdatalog.common.spelling import spell_cycle
-from pdatalog.common.values import Value, spell
+from pdatalog.common.values import Value, spell, spell_cycle
 
 
 class Taxonomy:

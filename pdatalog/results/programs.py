@@ -4,9 +4,8 @@ import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from pdatalog.common.values import Number
+from pdatalog.common.values import QUOTED, Number
 from pdatalog.language.printing import statement_text
-from pdatalog.language.quoting import QUOTED
 from pdatalog.language.syntax import Statement
 
 # Group 1 is the comment.

@@ -11,9 +11,8 @@ import numpy as np
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.elimination import factors
-from pdatalog.infer.elimination.conditionals import IMPOSSIBLE, MOST_CELLS, Entries, any_fires, one_fires
 from pdatalog.infer.elimination.exclusion import Unit, units_of
-from pdatalog.infer.elimination.factors import Factor, Sparse
+from pdatalog.infer.elimination.factors import IMPOSSIBLE, MOST_CELLS, Entries, Factor, Sparse, any_fires, one_fires
 from pdatalog.infer.elimination.tables import LEVEL
 from pdatalog.infer.elimination.variables import Variables
 from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvidence, Problem, TooHard

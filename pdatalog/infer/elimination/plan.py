@@ -12,8 +12,7 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.elimination import double_double
-from pdatalog.infer.elimination.conditionals import IMPOSSIBLE
-from pdatalog.infer.elimination.factors import Cast
+from pdatalog.infer.elimination.factors import IMPOSSIBLE, Cast
 from pdatalog.infer.elimination.network import build_network
 from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.elimination.schedule import Schedule

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pdatalog.common.arrays import Array, with_room
-from pdatalog.infer.elimination.conditionals import Bodies
+from pdatalog.infer.elimination.factors import Bodies
 
 
 class Variables:
