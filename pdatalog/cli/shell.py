@@ -148,7 +148,7 @@ class Shell:
     def _save(self, path: str) -> None:
         if os.path.isfile(path) and os.access(path, os.R_OK):
             old = source_of(Path(path).read_text(encoding="utf-8", errors="replace"), path).text
-            kept = {comment[0].rstrip() for comment in comments_in("\n".join(self.program.statements))}
+            kept = {comment[0].rstrip() for comment in comments_in(self.program.text)}
             for lost in (comment[0] for comment in comments_in(old) if comment[0].rstrip() not in kept):
                 hint = "`.reload` if the file has changed, or save under another name"
                 raise pdatalog.UsageError(f"saving over {path} would lose its comment `{_brief(lost)}`", hint=hint)
