@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -227,15 +228,19 @@ def _optional_goal(term: ParseTree | None) -> Goal | None:
 
 _builder = _Builder()
 _lock = Lock()
+_PATTERNS = {**bulk.TERMINALS, "QUOTED": QUOTED}
+
+
+def _fill_in(terminal: TerminalDef) -> None:
+    if terminal.name in _PATTERNS:
+        terminal.pattern = PatternRE(_PATTERNS[terminal.name])
 
 
 @cache
 def _parser() -> Lark:
-    patterns = {**bulk.TERMINALS, "QUOTED": QUOTED}
-
-    def fill_in(terminal: TerminalDef) -> None:
-        if terminal.name in patterns:
-            terminal.pattern = PatternRE(patterns[terminal.name])
-
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", transformer=_builder, edit_terminals=fill_in)
+    # Building the tables is much of a small program's time. They are a pickle, so they lie with the bytecode,
+    # never in a shared folder. Lark builds them anew when the text changes, and goes on if it cannot write.
+    tables = Path(cache_from_source(__file__)).with_suffix(".lark")
+    text = f"{grammar}\n// {_PATTERNS!r}\n"
+    return Lark(text, parser="lalr", transformer=_builder, edit_terminals=_fill_in, cache=str(tables))
