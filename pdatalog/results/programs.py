@@ -10,7 +10,8 @@ from pdatalog.language.syntax import Statement
 
 # Group 1 is the comment.
 QUOTED_OR_COMMENT = re.compile(rf"{QUOTED}|(%.*|/\*[\s\S]*?\*/)")
-_PADDING = re.compile(r"[ \t]*")
+# A directive's place ends before its full stop.
+_REST_OF_STATEMENT = re.compile(r"(?:(?!\.\s).)*\.?[ \t]*")
 
 
 def comments_in(text: str) -> list[re.Match[str]]:
@@ -30,8 +31,8 @@ def program_text(statements: Sequence[Statement], parameters: Mapping[str, Numbe
             # Most statements are written as they were, with the comments inside them.
             if comment.start() < start or comment[0].rstrip() not in text:
                 lines.append(comment[0])
-        if comments and _PADDING.fullmatch(source.text, end, comments[0].start()):
-            text += source.text[end : comments.popleft().end()]
+        if comments and _REST_OF_STATEMENT.fullmatch(source.text, end, comments[0].start()):
+            text += f"  {comments.popleft()[0]}"
         lines.append(text)
         while comments and statement is last[id(source)]:
             lines.append(comments.popleft()[0])
