@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, partial
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, mask_of
-from pdatalog.common.matrix_relation import MatrixRelation, held
-from pdatalog.common.values import Value, canonical, in_standard_order
+from pdatalog.common.arrays import Array
+from pdatalog.common.matrix_relation import MatrixRelation
+from pdatalog.common.values import Value, canonical, in_standard_order, plain
 from pdatalog.corpus import words
 from pdatalog.corpus.documents import Documents
 from pdatalog.corpus.embedding import Embedder
-from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, empty_table, labelled, read_folder
+from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, blank_table, labelled, read_folder
 from pdatalog.corpus.paths import own_names, path_edges
 from pdatalog.data.database import (
     Database,
@@ -21,7 +22,6 @@ from pdatalog.data.database import (
     compacted,
     distinct,
     is_among,
-    numbers_in,
     rows_of,
     table_of,
     table_of_rows,
@@ -43,7 +43,7 @@ class Corpus:
         is_settled: bool = False,
     ) -> None:
         """If the hierarchy `is_settled`, no label adds to it."""
-        self.tables = {name: tables.get(name) or empty_table(name) for name in (*TABLES, *DIGESTS)}
+        self.tables = {name: tables.get(name) or blank_table(name) for name in (*TABLES, *DIGESTS)}
         self._is_settled = is_settled
         self.embed, self.folder, self.vectors = embed, folder, {} if vectors is None else vectors
         self._documents = Documents(self.tables, embed, self.vectors)
@@ -76,10 +76,8 @@ class Corpus:
 
     def whole_tables(self) -> dict[str, Facts]:
         """Tables that list every document, even one that only a hidden label or a link has mentioned."""
-        ids, labels = self.documents, self._labels
-        unlabelled = np.flatnonzero(~mask_of(numbers_in(labels, 0, self._documents.numbers), len(ids)))
-        blanks = table_of("label", (unlabelled, ids), (np.zeros(len(unlabelled)), [""]))
-        return self.tables | {"label": appended(labels, blanks)}
+        unlabelled = list(filterfalse(set(distinct(self._labels, 0)).__contains__, self.documents))
+        return self.tables | {"label": appended(self._labels, blank_table("label", unlabelled))}
 
     def newcomers(self, new: Corpus) -> list[Value]:
         """The documents of another corpus, except those of this one that it only links to."""
@@ -109,10 +107,9 @@ class Corpus:
         documents, tables = self._documents, self.whole_tables()
         # Some row of `document` or `term` must remain, or the ends of dangling links would become documents.
         source = tables["document"] if tables["document"].size or "term" in kept else tables["term"]
-        written = list(dict.fromkeys(distinct(source, 0)))
-        tables["document"] = table_of("document", (np.arange(len(written)), written), (np.zeros(len(written)), [""]))
+        tables["document"] = blank_table("document", list(dict.fromkeys(distinct(source, 0))))
         for name, attribute in (("term", "terms"), ("word_pair", "word_pairs"), ("vector", "vectors")):
-            tables[name] = _as_table(name, getattr(documents, attribute)) if name in kept else empty_table(name)
+            tables[name] = _as_table(name, getattr(documents, attribute)) if name in kept else blank_table(name)
         return tables | {"subcategory": self.subcategories}
 
     @cached_property
@@ -127,27 +124,21 @@ class Corpus:
     def supply(self, stated: Collection[Predicate], stated_facts: Collection[Facts]) -> Database:
         """`stated` are the predicates that the program has clauses or tables for; theirs add to those of the corpus."""
         documents = self._documents
-        tables = [*documents.links, compacted(self._labels)]
-        tables += [self.subcategories, self.tables["crosslink"]]
+        tables = [*documents.links, compacted(self._labels), self.subcategories, self.tables["crosslink"]]
         described = [facts for facts in stated_facts if facts.predicate in (LABELS, Predicate("term", 3))]
         tables += [facts._replace(predicate=DOCUMENTS, columns=facts.columns[:1], weights=None) for facts in described]
         matrices: dict[Predicate, Callable[[], MatrixRelation]] = {
             Predicate("term", 3): lambda: documents.terms,
             Predicate("category_term", 3): lambda: self._name_terms,
             Predicate("vector", 3): lambda: documents.vectors,
-            Predicate("category_vector", 3): lambda: documents.vectors_of(
-                list(self.category_names), list(self.category_names.values())
-            ),
+            Predicate("category_vector", 3): lambda: documents.vectors_of(self.category_names),
             Predicate("score", 3): lambda: documents.scores,
             Predicate("word_pair", 3): lambda: documents.word_pairs,
-            Predicate("stem", 2): partial(self._word_parts, words.stems, stated_facts),
-            Predicate("subword", 3): partial(self._word_parts, words.pieces, stated_facts),
+            Predicate("stem", 2): partial(self._word_parts, words.stem_of, stated_facts),
+            Predicate("subword", 3): partial(self._word_parts, words.pieces_of, stated_facts),
         }
-        tables += [
-            _as_facts(name, relation())
-            for name, relation in matrices.items()
-            if name in stated and name not in CORPUS_EXTRAS
-        ]
+        extended = [name for name in matrices if name in stated and name not in CORPUS_EXTRAS]
+        tables += [_as_facts(name, matrices[name]()) for name in extended]
         return Database(tables, {name: cache(relation) for name, relation in matrices.items() if name not in stated})
 
     @cached_property
@@ -159,16 +150,12 @@ class Corpus:
 
     @cached_property
     def _name_terms(self) -> MatrixRelation:
-        found, size = words.tokenised(list(self.category_names.values())), len(self.category_names)
-        return held(list(self.category_names), found.vocabulary, found.counts(np.arange(size), size))
+        return words.counted(self.category_names)
 
-    def _word_parts(
-        self, split: Callable[[list[Value]], MatrixRelation], stated_facts: Collection[Facts]
-    ) -> MatrixRelation:
-        terms = [
-            term for facts in stated_facts if facts.predicate == Predicate("term", 3) for term in distinct(facts, 1)
-        ]
-        return split(list(dict.fromkeys([*self._documents.terms.columns, *self._name_terms.columns, *terms])))
+    def _word_parts(self, split: words.Splitter, stated_facts: Collection[Facts]) -> MatrixRelation:
+        stated = [distinct(facts, 1) for facts in stated_facts if facts.predicate == Predicate("term", 3)]
+        terms = chain(self._documents.terms.columns, self._name_terms.columns, *stated)
+        return words.counted({term: plain(term) for term in terms}, split)
 
 
 def read_corpus(folder: str | os.PathLike[str], *, embed: Embedder | None = None) -> Corpus:

@@ -6,7 +6,7 @@ from itertools import chain, count
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, concatenate, mask_of
+from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
 from pdatalog.common.matrices import summed
 from pdatalog.common.matrix_relation import Matrix, MatrixRelation, cells_of, held
@@ -14,7 +14,7 @@ from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
 from pdatalog.corpus.words import Words, ranked, tokenised
-from pdatalog.data.database import distinct, numbers_in, rows_of
+from pdatalog.data.database import distinct, is_among, numbers_in, rows_of
 from pdatalog.language.syntax import Facts, Predicate
 
 
@@ -30,10 +30,9 @@ class Documents:
     @cached_property
     def ids(self) -> list[Value]:
         """A link's end is a document only if nothing else says what the documents are."""
-        if any(self._tables[name].size for name in ("document", "term", "score")):
-            return in_standard_order(self.listed)
-        links = self._tables["link"]
-        return in_standard_order(dict.fromkeys([*self.listed, *distinct(links, 0), *distinct(links, 1)]))
+        are_listed = any(self._tables[name].size for name in ("document", "term", "score"))
+        ends = [] if are_listed else [distinct(self._tables["link"], end) for end in (0, 1)]
+        return in_standard_order(self.listed | dict.fromkeys(chain(*ends)))
 
     @cached_property
     def numbers(self) -> dict[Value, int]:
@@ -78,9 +77,8 @@ class Documents:
         counted = distinct(table, 1)
         ranks, vocabulary = ranked([*counted, *tokens])
         cells = [(numbers_in(table, 0, self.numbers), numbers_in(table, 1, dict(zip(counted, ranks))), table.weights)]
-        if matrix.size:
-            owners, columns, counts = cells_of(matrix)
-            cells.append((owners, ranks[len(counted) :][columns], counts))
+        owners, columns, counts = cells_of(matrix)
+        cells += [(owners, ranks[len(counted) :][columns], counts)] if matrix.size else []
         owners, columns, counts = (concatenate(parts) for parts in zip(*cells))
         matrix = summed(owners, columns, counts, (len(self.ids), len(vocabulary)))
         matrix.eliminate_zeros()
@@ -103,7 +101,7 @@ class Documents:
                 texts[document] = f"{texts[document]} {text}" if document in texts else str(text)
         if self._embed and not (stored or any(texts.values())):
             raise UsageError("embedding needs the documents' text", hint="add a `document` table, or do not embed")
-        fresh = self.vectors_of(list(texts), list(texts.values()))
+        fresh = self.vectors_of(texts)
         if not stored:
             return fresh
         width = len(distinct(table, 1))
@@ -114,23 +112,21 @@ class Documents:
             matrix[len(stored) :] = fresh.block(np.arange(len(texts)))
         return held([*stored, *texts], range(width), matrix)
 
-    def vectors_of(self, names: Sequence[Value], texts: Sequence[str]) -> MatrixRelation:
-        if not (self._embed and names):
+    def vectors_of(self, texts: Mapping[Value, str]) -> MatrixRelation:
+        if not (self._embed and texts):
             return held([], [], np.zeros((0, 0)))
-        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
+        new = [text for text in dict.fromkeys(texts.values()) if text not in self._vectors]
         self._vectors.update(zip(new, embedded(new, self._embed) if new else ()))
         _check_lengths({len(vector) for vector in self._vectors.values()})
-        matrix = np.array([self._vectors[text] for text in texts])
-        return held(names, range(matrix.shape[1]), matrix)
+        matrix = np.array([self._vectors[text] for text in texts.values()])
+        return held(list(texts), range(matrix.shape[1]), matrix)
 
     @cached_property
     def _words(self) -> tuple[Array, Words]:
         """The texts of the documents without counted terms, and the number of each one's document."""
         table = self._tables["document"]
         rows = numbers_in(table, 0, self.numbers)
-        kept = np.ones(len(rows), bool)
-        if table.size and self._tables["term"].size:
-            kept = ~mask_of(numbers_in(self._tables["term"], 0, self.numbers), len(self.ids))[rows]
+        kept = ~is_among(table, 0, set(distinct(self._tables["term"], 0)) if table.size else ())
         return rows[kept], tokenised([str(table.values[code]) for code in table.columns[1][kept].tolist()])
 
 

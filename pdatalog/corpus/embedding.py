@@ -30,7 +30,7 @@ def embedded(texts: Sequence[str], embedder: Embedder) -> Array:
         if not is_matrix or vectors.shape != (len(batch), (parts or [vectors])[0].shape[1]):
             raise UsageError("`embed` must give a row of finite numbers for each text, always of one length")
         parts.append(vectors.astype(np.float32))
-    return np.concatenate(parts)[order.argsort()] if parts else np.zeros((0, 0), np.float32)
+    return np.concatenate(parts)[order.argsort()]
 
 
 @lru_cache(1)

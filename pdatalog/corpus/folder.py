@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pdatalog.common.errors import Cell, DataError, MissingColumn, Place, ProgramWarning, Source
+from pdatalog.common.errors import DataError, MissingColumn, Place, ProgramWarning, Source
 from pdatalog.common.log import notices
 from pdatalog.common.tasks import in_parallel
 from pdatalog.common.values import Value, plain
@@ -40,8 +40,9 @@ _SPLITS = {"train": ("train", "training"), "valid": ("valid", "validation", "val
 _SPLIT_BY_SPELLING = {spelling: split for split, spellings in _SPLITS.items() for spelling in spellings}
 
 
-def empty_table(name: str) -> Facts:
-    return table_of_rows(name, 2, [])
+def blank_table(name: str, documents: Sequence[Value] = ()) -> Facts:
+    """It has an empty cell for each of these documents."""
+    return table_of_rows(name, 2, [(document, "") for document in documents])
 
 
 def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]:
@@ -53,20 +54,14 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
     if "document" in names and not tables:
         hint = "a corpus has document.tsv (doc, text) or term.tsv (doc, term, count), and label.tsv (doc, class)"
         raise DataError(f"{folder} holds no corpus: none of its tables, and no HTML pages", hint=hint)
-    if terms := tables.get("term"):
-        _check_counts(terms)
+    if (terms := tables.get("term")) and terms.weights is not None and (negative := terms.weights < 0).any():
+        place = terms.locate(int(negative.argmax()), "count") if terms.locate else None
+        raise DataError(f"the count {terms.weights[negative][0]:g} is negative", place, "pass embeddings with `embed`")
     if splits := tables.get("split"):
         tables["split"] = _normalised(splits)
     for slip in slips(tables):
         notices.warning("%s", slip)
     return tables
-
-
-def _check_counts(terms: Facts) -> None:
-    if terms.weights is not None and (negative := terms.weights < 0).any():
-        row = int(negative.argmax())
-        place = terms.locate(row, "count") if terms.locate else None
-        raise DataError(f"the count {terms.weights[row]:g} is negative", place, "pass embeddings with `embed`")
 
 
 def labelled(labels: Facts) -> Facts:
@@ -103,9 +98,7 @@ def _normalised(splits: Facts) -> Facts:
     values = list(splits.values)
     for code in set(splits.columns[1].tolist()):
         if (word := _SPLIT_BY_SPELLING.get(str(values[code]).lower())) is None:
-            place = (
-                splits.locate(int((splits.columns[1] == code).argmax()), "split") if splits.locate else Cell("split")
-            )
+            place = splits.locate(int((splits.columns[1] == code).argmax()), "split") if splits.locate else None
             raise DataError(f"`{values[code]}` is not a split", place, "write train, valid or test")
         values[code] = word
     return splits._replace(values=values)
@@ -120,9 +113,7 @@ def slips(tables: Mapping[str, Facts]) -> Iterator[str]:
     classes = [name for name in dict.fromkeys(distinct(labels, 1)) if name != ""]
     edges = tables.get("subcategory")
     placed = dict.fromkeys([*distinct(edges, 0), *distinct(edges, 1)] if edges else [])
-    first: dict[str, Value] = {}
-    for name in placed:
-        first.setdefault(_folded(name), name)
+    first = {_folded(name): name for name in reversed(placed)}
     strays = [name for name in classes if name not in placed]
     if alike := [(first[key], name) for name in strays if first.setdefault(key := _folded(name), name) != name]:
         yield "`{}` and `{}` count as different classes{}".format(*alike[0], _and_more(len(alike)))

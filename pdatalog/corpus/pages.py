@@ -32,11 +32,10 @@ def read_pages(folder: Path) -> dict[str, Facts]:
         return {}
     ids = [composed(path.relative_to(folder).as_posix()) for path in paths]
     texts, links = zip(*in_parallel(lambda pair: _read(*pair), zip(paths, ids)))
-    numbering, known = Numbering[str](), set(ids)
+    numbering = Numbering[str]()
     targets = numbering(chain.from_iterable(links))
-    names = [
-        index if (index := posixpath.normpath(f"{name}/index.html")) in known else name for name in numbering.items
-    ]
+    indexes = {posixpath.dirname(page) or ".": page for page in ids if posixpath.basename(page) == "index.html"}
+    names = [indexes.get(name, name) for name in numbering.items]
     starts = offsets(np.array(list(map(len, links))))
     sources = owners(starts)
     positions = np.arange(1.0, len(sources) + 1) - starts[sources]

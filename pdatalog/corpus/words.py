@@ -1,7 +1,7 @@
 """Texts as words, and words as pairs, stems and pieces."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from pdatalog.common.matrices import summed
 from pdatalog.common.matrix_relation import Lazy, Matrix, MatrixRelation, held
 from pdatalog.common.tasks import parallel_map
 from pdatalog.common.values import Value, composed, from_cell, in_standard_order, plain
+
+type Splitter = Callable[[str], list[str]]
 
 _WORD = re.compile(r"[^\W_]+")
 # A task holds its words as Python strings, so this bounds their memory.
@@ -44,11 +46,29 @@ class Words(NamedTuple):
         return names, summed(rows[texts[together]], columns, None, (size, len(keys)))
 
 
-def tokenised(texts: Sequence[str]) -> Words:
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(composed(text.lower()))
+
+
+def stem_of(word: str) -> list[str]:
+    return [word[:_STEM_LENGTH]]
+
+
+def pieces_of(word: str) -> list[str]:
+    marked = f"<{word}>"
+    return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
+
+
+def counted(texts: Mapping[Value, str], split: Splitter = words_in) -> MatrixRelation:
+    found = tokenised(list(texts.values()), split)
+    return held(list(texts), found.vocabulary, found.counts(np.arange(len(texts)), len(texts)))
+
+
+def tokenised(texts: Sequence[str], split: Splitter = words_in) -> Words:
     ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() // _CHARACTERS_PER_TASK
     cuts = [*np.unique(ends, return_index=True)[1].tolist(), len(texts)]
     lengths, codes, numbering = [], [], Numbering[str]()
-    for task_lengths, task_codes, words in parallel_map(_tokenise, [texts[a:b] for a, b in pairwise(cuts)]):
+    for task_lengths, task_codes, words in parallel_map(_tokenise, [texts[a:b] for a, b in pairwise(cuts)], split):
         lengths.append(task_lengths)
         codes.append(numbering(words)[task_codes])
         report_progress("counting words", len(codes), len(cuts) - 1)
@@ -56,8 +76,8 @@ def tokenised(texts: Sequence[str]) -> Words:
     return Words(offsets(concatenate(lengths)), ranks[concatenate(codes)], vocabulary)
 
 
-def _tokenise(texts: Sequence[str]) -> tuple[Array, Array, list[str]]:
-    words, numbering = [_WORD.findall(composed(text.lower())) for text in texts], Numbering[str]()
+def _tokenise(split: Splitter, texts: Sequence[str]) -> tuple[Array, Array, list[str]]:
+    words, numbering = list(map(split, texts)), Numbering[str]()
     return np.fromiter(map(len, words), np.int32), numbering(chain.from_iterable(words)), numbering.items
 
 
@@ -66,23 +86,3 @@ def ranked(values: Sequence[Value]) -> tuple[Array, list[Value]]:
     distinct, numbering = in_standard_order(dict.fromkeys(values)), Numbering[Value]()
     numbering(distinct)
     return numbering(values), distinct
-
-
-def stems(vocabulary: Sequence[Value]) -> MatrixRelation:
-    return _parts(vocabulary, lambda word: [word[:_STEM_LENGTH]])
-
-
-def pieces(vocabulary: Sequence[Value]) -> MatrixRelation:
-    def split(word: str) -> list[str]:
-        marked = f"<{word}>"
-        return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
-
-    return _parts(vocabulary, split)
-
-
-def _parts(vocabulary: Sequence[Value], split: Callable[[str], Iterable[str]]) -> MatrixRelation:
-    parts, numbering = [list(split(plain(word))) for word in vocabulary], Numbering[str]()
-    codes = numbering(chain.from_iterable(parts))
-    ranks, names = ranked(list(map(from_cell, numbering.items)))
-    rows = owners(offsets(np.fromiter(map(len, parts), np.int32)))
-    return held(vocabulary, names, summed(rows, ranks[codes], None, (len(vocabulary), len(names))))

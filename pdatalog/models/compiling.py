@@ -26,6 +26,7 @@ from pdatalog.models.tokens import Token, Tokens, vocabulary
 
 # Single precision holds no more, once a count is squared.
 _LARGEST_COUNT = 1e15
+_CLASS_HINT = "for a class's own words, write `with of = class`"
 
 
 class Schema(NamedTuple):
@@ -85,9 +86,8 @@ class Compilation:
         # Scores from outside stand as they are in the place of megadocuments, whatever has been labelled.
         for name, view in model.features.items():
             if view.variant.view == "given" and model.variant.method == "megadocument":
-                classes += [
-                    compiler.constants.encode([token[0] for token in part.tokens]) for part in self._parts(name)
-                ]
+                named = [token[0] for part in self._parts(name) for token in part.tokens]
+                classes.append(compiler.constants.encode(named))
         if not sum(map(len, classes)):
             hint = "name the corpus with `--facts` or `facts=`, and label some of its documents"
             raise DataError(f"`{model.predicate.name}` has no `{model.labels.name}` to learn from", model.place, hint)
@@ -101,15 +101,13 @@ class Compilation:
         listed = pairs_of(compiler, DOCUMENTS if uses_corpus else None, model.place)[0]
         labelled = self._labels[0]
         if not len(listed) or (len(labelled) and not mask_of(listed, len(compiler.constants))[labelled].any()):
-            firsts = [
-                (*part.steps, part.relation)[0] for part in chain(*parts.values()) if not part.rule.describes_classes
-            ]
-            listed = concatenate([*edges, *(compiler.codes(relation.rows) for relation in firsts)])
+            counting = [part for part in chain(*parts.values()) if not part.rule.describes_classes]
+            listed = concatenate([*edges, *(compiler.codes((*part.steps, part.relation)[0].rows) for part in counting)])
         documents = compiler.constants.in_order(np.concatenate([listed, labelled]))
         scale = schema.scale if schema else scale_for(len(documents), self._taxonomy.size)
         features = {name: self._feature(name, pieces, documents) for name, pieces in parts.items()}
         if schema is None:
-            features = {name: feature for name, feature in features.items() if feature.is_used}
+            features = {name: each for name, each in features.items() if each.from_neighbours or each.counts.size}
         labels = self._adjacency(self._labels, documents, self._taxonomy.classes)
         return Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
 
@@ -124,7 +122,7 @@ class Compilation:
         return Dataset(documents, self._taxonomy, labels, whole.features | fresh, spread, whole.scale)
 
     def _adjacency(self, pairs: tuple[Array, Array], rows: Sequence[Value], columns: Sequence[Value]) -> Matrix:
-        first, second = self._compiler.positions(pairs[0], rows), self._compiler.positions(pairs[1], columns)
+        first, second = map(self._compiler.positions, pairs, (rows, columns))
         kept = (first >= 0) & (second >= 0)
         return summed(first[kept], second[kept], None, (len(rows), len(columns)), self._dtype)
 
@@ -166,10 +164,8 @@ class Compilation:
         for group in range(distinct.size):
             rows, values = np.flatnonzero(groups == group), compiler.constants.values
             tag = {variable: values[column[rows[0]]] for variable, column in zip(path.ends[1:], tags)}
-            step = compiler.tabulated(
-                Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
-            )
-            yield _Part(rule, relation, Tokens(rule, tail.ends, relation.columns, tag), (step,))
+            tagged = Tuples(starts[rows], [neighbours[rows]], None if amounts is None else amounts[rows])
+            yield _Part(rule, relation, Tokens(rule, tail.ends, relation.columns, tag), (compiler.tabulated(tagged),))
 
     def _feature(self, name: str, parts: list[_Part], documents: Sequence[Value]) -> Feature:
         schema, compiler, classes = self._schema, self._compiler, self._taxonomy.classes
@@ -178,17 +174,17 @@ class Compilation:
         feature = Feature(name, self._model.features[name].variant, tokens)
         for (rule, relation, _, steps), columns in zip(parts, places):
             rows = classes if steps or rule.describes_classes else documents
-            matrix = self._checked(
-                with_columns(compiler.matrix(relation, rows), columns, len(tokens)), rule, signs=not steps
-            )
+            matrix = with_columns(compiler.matrix(relation, rows), columns, len(tokens))
+            matrix = self._checked(matrix, rule, signs=not steps)
             if not (steps or schema or matrix.size) and relation.block(np.arange(len(relation.rows))).size:
-                notices.warning("a rule of the feature `%s` counts nothing for any %s", name, _subject(rule))
+                subject = "class" if rule.describes_classes else f"document; {_CLASS_HINT}"
+                notices.warning("a rule of the feature `%s` counts nothing for any %s", name, subject)
             if steps:
                 feature.from_neighbours += self._neighbour_features(steps, matrix, documents, rule)
             elif rule.describes_classes:
-                feature.descriptions = _added(feature.descriptions, matrix)
+                feature.descriptions = matrix if feature.descriptions is None else feature.descriptions + matrix
             else:
-                feature.counts = _added(feature.counts, matrix)
+                feature.counts = matrix if feature.counts is None else feature.counts + matrix
         if feature.counts is None and not feature.from_neighbours:
             feature.counts = sparse.csr_array((len(documents), len(tokens)), dtype=self._dtype)
         signs = [each for each in (feature.counts, feature.descriptions) if each is not None]
@@ -209,7 +205,8 @@ class Compilation:
         matrices = [self._compiler.matrix(relation, *pair) for relation, pair in zip(relations, pairwise(axes))]
         steps = tuple(sparse.csr_array(self._checked(matrix, rule, signs=False)) for matrix in matrices)
         if len(steps) == 1:
-            part = NeighbourFeature((_off_diagonal(steps[0]),), np.zeros(0), tail)
+            to_others = mapped(steps[0], lambda values: values * (owners(steps[0].indptr) != steps[0].indices))
+            part = NeighbourFeature((without_zeros(to_others),), np.zeros(0), tail)
         else:
             part = NeighbourFeature(steps, row_sums(steps[0] * transposed(steps[1])), tail)
         return [part] if part.of_neighbours(np.ones((len(documents), 1), self._dtype)).any() else []
@@ -221,16 +218,3 @@ class Compilation:
             limit = f"{-_LARGEST_COUNT * signs + 0:g} to {_LARGEST_COUNT:g}"
             raise ProgramError(f"this feature's counts must lie from {limit}", rule.rule.place, "scale them")
         return without_zeros(matrix.astype(self._dtype, copy=False))
-
-
-def _off_diagonal(matrix: Matrix) -> Matrix:
-    rows = owners(matrix.indptr)
-    return without_zeros(mapped(matrix, lambda values: values * (rows != matrix.indices)))
-
-
-def _added(total: Matrix | None, matrix: Matrix) -> Matrix:
-    return matrix if total is None else total + matrix
-
-
-def _subject(rule: FeatureRule) -> str:
-    return "class" if rule.describes_classes else "document; for a class's own words, write `with of = class`"

@@ -77,7 +77,7 @@ class Feature:
     name: str
     variant: FeatureVariant
     tokens: Sequence[tuple[Value, ...]]
-    counts: Matrix | None = None
+    counts: Matrix = None
     # A row for each class, which is like one more document filed there.
     descriptions: Matrix | None = None
     from_neighbours: list[NeighbourFeature] = field(default_factory=list)
@@ -94,10 +94,6 @@ class Feature:
             counts = counts if part.keeps_classes else by_rows(counts @ part.tail)
             total = counts if total is None else total + counts
         return total
-
-    @property
-    def is_used(self) -> bool:
-        return bool(self.from_neighbours) or (self.counts is not None and self.counts.size > 0)
 
 
 class LabelPropagation:

@@ -1,6 +1,6 @@
 """An engine for a program with models. Each is fitted when it is first read."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -59,9 +59,8 @@ class ModelEngine(Engine):
         self.fitted = dict(self._given)
         self._posteriors: dict[Predicate, Posterior] = {}
         self._models = analysis.models.by_predicate
-        matrices: dict[Predicate, Callable[[], MatrixRelation]] = {
-            model: partial(self._matrix, model) for model in self._models
-        }
+        self._below = partial(analysis.models.below, rule_set=analysis.rule_set)
+        matrices = {model: partial(self._matrix, model) for model in self._models}
         super().__init__(analysis, replace(data, matrices={**data.matrices, **matrices}))
 
     def posterior(self, predicate: Predicate) -> Posterior:
@@ -118,8 +117,7 @@ class ModelEngine(Engine):
                 copied = [atom.predicate for _, atom in rule.calls() if atom.arguments == rule.head.arguments]
                 found += [source for source in copied if source not in found]
         found += [LABELS] * (LABELS in self.analysis.defined and (self.analysis.uses_corpus or not found))
-        below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
-        return sorted(set(found) - self._models.keys(), key=lambda predicate: (len(below([predicate])), predicate))
+        return sorted(set(found) - self._models.keys(), key=lambda each: (len(self._below([each])), each))
 
     def _matrix(self, predicate: Predicate) -> MatrixRelation:
         return self.posterior(predicate).relation(self._models[predicate].is_probabilistic)
@@ -152,8 +150,7 @@ class ModelEngine(Engine):
             for name, view in model.features.items()
         }
         reads |= {"@spread": [model.edges["@spread"]]} if "@spread" in model.edges else {}
-        below = partial(self.analysis.models.below, rule_set=self.analysis.rule_set)
-        stale = [name for name, sources in reads.items() if not below(sources).isdisjoint(self._label_relations)]
+        stale = [name for name, sources in reads.items() if not self._below(sources).isdisjoint(self._label_relations)]
         if not stale:
             return replace(whole, labels=without_zeros(rows_scaled(whole.labels, ~mask_of(held, whole.size))))
         hidden = self.hiding([whole.documents[row] for row in held.tolist()])

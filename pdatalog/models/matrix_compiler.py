@@ -154,9 +154,8 @@ class MatrixCompiler:
             return None
         value = arguments[-1]
         in_order = arguments[:2] == ends or (isinstance(source, Prob) and arguments[:2] == ends[::-1])
-        if len(arguments) != 3 or variables(*arguments) != arguments or not in_order:
-            return None
-        if not set(variables(*tests, *segment.factors)) <= {value}:
+        reads_only_value = set(variables(*tests, *segment.factors)) <= {value}
+        if not (len(arguments) == 3 and variables(*arguments) == arguments and in_order and reads_only_value):
             return None
         relation = self._source(source, arguments[:2] == ends, self._floor(tests, value, place))
         if segment.factors == (value,) and not tests:

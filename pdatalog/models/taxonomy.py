@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from pdatalog.common import limits
-from pdatalog.common.arrays import Array
+from pdatalog.common.arrays import Array, owners
 from pdatalog.common.errors import Cell, DataError, Place
-from pdatalog.common.matrices import inverse, mapped, row_sums, rows_scaled, shares, summed
+from pdatalog.common.matrices import mapped, shares, summed, without_zeros
 from pdatalog.common.matrix_relation import Matrix
 from pdatalog.common.values import Value, spell, spell_cycle
 
@@ -22,39 +22,34 @@ class Taxonomy:
         self.parents = mapped(summed(children, parents, None, (self.size, self.size), np.float32), np.sign)
         self.is_flat = not self.parents.nnz
         self.depths = self._depths(place)
+        roots = np.flatnonzero(self.depths == 0)
+        # The class above all others, if there is one.
+        self.root = int(roots[0]) if len(roots) == 1 and not self.is_flat else None
 
     @cached_property
-    def paths(self) -> Matrix:
-        """The share of each class's ways up that pass each ancestor, or itself. A single root tells nothing apart."""
+    def _ways_up(self) -> Matrix:
+        """The share of each class's ways up that pass each ancestor, or itself."""
         step = shares(self.parents)
         total = reached = sparse.eye_array(self.size, dtype=np.float32, format="csr")
         while (reached := reached @ step).nnz:
             total = total + reached
-        if self.root is not None:
-            total.data[(total.indices == self.root) & (np.arange(total.nnz) != total.indptr[self.root])] = 0
-            total.eliminate_zeros()
         return total
 
     @cached_property
+    def paths(self) -> Matrix:
+        """The ways up without a single root, which tells nothing apart."""
+        ways = self._ways_up
+        is_kept = (ways.indices != self.root) | (ways.indices == owners(ways.indptr))
+        return without_zeros(mapped(ways, lambda passing: passing * is_kept))
+
+    @cached_property
     def mean_paths(self) -> Matrix:
-        return rows_scaled(self.paths, inverse(row_sums(self.paths)))
+        return shares(self.paths)
 
     @cached_property
     def ancestors(self) -> Matrix:
         """For each class, itself and all above it."""
-        lineage = mapped(self.paths, np.sign)
-        if self.root is None:
-            return lineage
-        everyone = np.arange(self.size)
-        return mapped(
-            lineage + summed(everyone, np.full(self.size, self.root), None, lineage.shape, np.float32), np.sign
-        )
-
-    @cached_property
-    def root(self) -> int | None:
-        """The class above all others, if there is one."""
-        roots = np.flatnonzero(self.depths == 0)
-        return int(roots[0]) if len(roots) == 1 and not self.is_flat else None
+        return mapped(self._ways_up, np.sign)
 
     @cached_property
     def top_level(self) -> Matrix:

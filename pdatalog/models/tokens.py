@@ -22,12 +22,8 @@ class Tokens(Lazy[Token]):
     def __init__(self, rule: FeatureRule, ends: Sequence[Variable], columns: Sequence[Any], tag: Mapping[Any, Value]):
         terms = rule.rule.head.arguments[1:]
         # Each argument's place among the ends, or else its value.
-        self.shape = [
-            (ends.index(term), None)
-            if term in ends
-            else (None, term.value if isinstance(term, Constant) else tag[term])
-            for term in terms
-        ]
+        fixed: dict[Any, Value] = {term: term.value for term in terms if isinstance(term, Constant)} | dict(tag)
+        self.shape = [(ends.index(term), None) if term in ends else (None, fixed[term]) for term in terms]
         self.columns, self.is_single = columns, len(ends) == 1
 
         def token(position: int) -> Token:

@@ -73,11 +73,9 @@ def same_class_view(feature: Feature, dataset: Dataset) -> View:
 
 
 def nearness_view(dataset: Dataset) -> View:
-    size, dtype = dataset.taxonomy.size, dataset.labels.dtype
-    identity = (
-        np.eye(size, dtype=dtype) if dataset.has_few_classes else sparse.eye_array(size, dtype=dtype, format="csr")
-    )
-    return View(NEARNESS, "labels", _PLAIN, (LinearScorer(identity),), 0.5)
+    identity = sparse.eye_array(dataset.taxonomy.size, dtype=dataset.labels.dtype, format="csr")
+    table = LinearScorer(dense(identity) if dataset.has_few_classes else identity)
+    return View(NEARNESS, "labels", _PLAIN, (table,), 0.5)
 
 
 def given_view(feature: Feature, dataset: Dataset, as_logarithms: bool = True) -> View:

@@ -39,7 +39,7 @@ def size_views(dataset: Dataset) -> list[View]:
 
 def centroid_views(feature: Feature, dataset: Dataset) -> list[View]:
     taxonomy, name, descriptions = dataset.taxonomy, feature.name, feature.descriptions
-    counts, members = feature.counts[dataset.labelled], transposed(dataset.labels[dataset.labelled])  # type: ignore[index]
+    counts, members = feature.counts[dataset.labelled], transposed(dataset.labels[dataset.labelled])
 
     def class_sums(weighting: Weighting) -> Matrix:
         sums = members @ weighting(counts)
@@ -57,10 +57,8 @@ def centroid_views(feature: Feature, dataset: Dataset) -> list[View]:
     is_whole = feature.variant.view == "auto"
     # The subtrees have many pieces and pairs, which a large catalogue has no room for.
     if (is_whole or not dataset.scale.is_large) and not taxonomy.is_flat:
-        subtrees = unit_rows(transposed(taxonomy.ancestors) @ sums)
-        views.append(
-            View(name, "path", weighting, (LinearScorer(transposed(subtrees), paths=taxonomy.mean_paths),), 0.3)
-        )
+        subtrees = transposed(unit_rows(transposed(taxonomy.ancestors) @ sums))
+        views.append(View(name, "path", weighting, (LinearScorer(subtrees, paths=taxonomy.mean_paths),), 0.3))
     if is_whole and not taxonomy.is_flat and not dataset.has_few_classes:
         views.append(View(name, "branches", weighting, (_branches(weighting, counts, dataset),), 0.1))
     if feature.is_signed:

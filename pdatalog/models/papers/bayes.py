@@ -5,18 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.matrices import (
-    by_rows,
-    column_sums,
-    dense,
-    holders,
-    inverse,
-    mapped,
-    rows_scaled,
-    shares,
-    summed,
-    transposed,
-)
+from pdatalog.common.matrices import by_rows, column_sums, dense, holders, mapped, shares, summed, transposed
 from pdatalog.common.matrix_relation import Matrix, cells_of, in_blocks
 from pdatalog.language.variants import FeatureVariant
 from pdatalog.models.views import LinearScorer, Weighting
@@ -61,11 +50,10 @@ def learn(counts: Matrix, labels: Matrix, variant: FeatureVariant, seed: int) ->
 
 def fisher_order(counts: Matrix, labels: Matrix) -> Array:
     """The tokens that occur, by the falling score of equation 1."""
-    frequencies, filed = shares(counts), column_sums(labels)
-    members = rows_scaled(transposed(labels), inverse(filed))
+    frequencies, members = shares(counts), shares(transposed(labels))
     means = members @ frequencies
     squares = column_sums(mapped(means, np.square))
-    between = np.count_nonzero(filed) * squares - column_sums(means) ** 2
+    between = np.count_nonzero(column_sums(labels)) * squares - column_sums(means) ** 2
     within = column_sums(members) @ mapped(frequencies, np.square) - squares
     scores = (between / np.maximum(within, _LEAST_SCATTER)).astype(np.float32)
     occurring = np.flatnonzero(holders(counts))
@@ -87,9 +75,8 @@ def validation_curve(counts: Matrix, labels: Matrix, variant: FeatureVariant, se
     weighting, classes = weighting_for(variant), labels.shape[1]
     weights, totals = _statistics(weighting(training), truths, variant)
     by_size = summed(first_size[order], order, None, (len(sizes), counts.shape[1]))
-    per_token, offset = _background(
-        dense(by_size @ totals).cumsum(axis=0), sizes[:, None], column_sums(truths), variant
-    )
+    running_totals = dense(by_size @ totals).cumsum(axis=0)
+    per_token, offset = _background(running_totals, sizes[:, None], column_sums(truths), variant)
     wrong = np.zeros(len(sizes))
     for block in in_blocks(held, len(sizes) * classes):
         owners, tokens, values = cells_of(weighting(counts[block]), omit_zeros=True)

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from pdatalog.common.arrays import Array
 from pdatalog.common.errors import DataError
 from pdatalog.common.matrices import columns_scaled, holders, inverse, mapped, transposed, unit_rows
 from pdatalog.language.variants import ModelVariant
@@ -69,12 +68,8 @@ def _megadocuments(feature: Feature, dataset: Dataset) -> View:
     """Frommholz (2001, section 2): the cosine of a document's rarest terms and a category's merged documents."""
     counts, labels = _training(feature, dataset)
     merged = transposed(labels) @ counts
-    spread = holders(merged)
-    rarity = np.log(np.maximum(np.count_nonzero(np.diff(merged.indptr)) * inverse(spread), 1))
-    weights = unit_rows(columns_scaled(mapped(merged, _damped), rarity))
+    rarity = np.log(np.maximum(np.count_nonzero(np.diff(merged.indptr)) * inverse(holders(merged)), 1))
+    damped = mapped(merged, lambda counts: np.minimum(counts, 1 + np.log(np.maximum(counts, 1))))
+    weights = unit_rows(columns_scaled(damped, rarity))
     most = feature.variant.select if isinstance(feature.variant.select, int) else 0
     return View(feature.name, "megadocument", Weighting("tfidf", rarity, most), (LinearScorer(transposed(weights)),))
-
-
-def _damped(counts: Array) -> Array:
-    return np.minimum(counts, 1 + np.log(np.maximum(counts, 1)))
