@@ -9,7 +9,8 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
-from pdatalog.common.values import Number, Value
+from pdatalog.common.values import Number
+from pdatalog.data.database import compacted, where
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.sources import Reader
 from pdatalog.language.syntax import FactRun, Facts, Query, Statement
@@ -30,7 +31,8 @@ class Definition:
     @cached_property
     def analysis(self) -> CheckedProgram:
         """It sees the given tables without their rows, which are data like those of files."""
-        return CheckedProgram(self.statements, list(map(_without_rows, self.given)), self.parameters, self.given_empty)
+        headings = [where(facts, np.arange(0))._replace(values=[]) for facts in self.given]
+        return CheckedProgram(self.statements, headings, self.parameters, self.given_empty)
 
     def extended(self, reader: Reader, keep_queries: bool = True) -> Definition:
         raise_first(reader.errors)
@@ -60,11 +62,9 @@ class Definition:
 
     def without(self, pattern: str) -> tuple[Definition, int]:
         statements, count = retract(self.statements, pattern)
-        given = list(self.given)
-        for position, gone in enumerate(retracted_rows(self.statements, pattern, self.given)):
-            if gone.any():
-                given[position] = _only(given[position], np.flatnonzero(~gone))
-                count += int(gone.sum())
+        gone = list(retracted_rows(self.statements, pattern, self.given))
+        given = [_only(facts, np.flatnonzero(~rows)) if rows.any() else facts for facts, rows in zip(self.given, gone)]
+        count += sum(int(rows.sum()) for rows in gone)
         return replace(self, statements=tuple(statements), given=tuple(given))._checked(), count
 
     def refuse_unknown_parameters(self) -> None:
@@ -76,18 +76,7 @@ class Definition:
         return new
 
 
-def _without_rows(facts: Facts) -> Facts:
-    weights = None if facts.weights is None else facts.weights[:0]
-    return facts._replace(size=0, values=[], columns=tuple(column[:0] for column in facts.columns), weights=weights)
-
-
 def _only(facts: Facts, rows: Array) -> Facts:
     """These rows, with the values that they hold and the places that they had."""
-    values, columns, locate = list[Value](), [], facts.locate
-    for column in facts.columns:
-        used, codes = np.unique(column[rows], return_inverse=True)
-        columns.append((codes + len(values)).astype(np.int32))
-        values += [facts.values[code] for code in used.tolist()]
-    weights = None if facts.weights is None else facts.weights[rows]
-    kept = facts._replace(size=len(rows), values=values, columns=tuple(columns), weights=weights)
-    return kept._replace(locate=(lambda row, name: locate(int(rows[row]), name)) if locate else None)
+    kept, locate = compacted(where(facts, rows)) if facts.columns else where(facts, rows), facts.locate
+    return kept._replace(place=facts.place, locate=(lambda row, name: locate(int(rows[row]), name)) if locate else None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.loader import Loader, open_engine
+from pdatalog.api.loader import Contents, Loader, open_engine
 from pdatalog.common.errors import Error, Place, ProgramWarning
 from pdatalog.common.values import Number, Value
 from pdatalog.data.database import Database
@@ -49,11 +49,8 @@ def _negative_cycles(analysis: CheckedProgram, data: Database, questions: list[Q
     }
     if not suspects or not analysis.is_stratified:
         return
-    whole = []
-    for rule in suspects.values():
-        predicate = rule.head.predicate
-        if rule_set.modes.can_call(predicate, ()):
-            whole.append(everything_in(predicate, rule.place))
+    enumerable = [rule for rule in suspects.values() if rule_set.modes.can_call(rule.head.predicate, ())]
+    whole = [everything_in(rule.head.predicate, rule.place) for rule in enumerable]
     for question in whole if len(whole) == len(suspects) else [*whole, *questions]:
         try:
             open_engine(analysis, data).evaluator().check_negation(question)
@@ -70,7 +67,8 @@ class PredicateInfo(NamedTuple):
     is_uncertain: bool
 
 
-def predicates_of(analysis: CheckedProgram, data: Database) -> list[PredicateInfo]:
+def predicates_of(contents: Contents) -> list[PredicateInfo]:
+    analysis, (data, _) = contents.analysis, contents.read()
     facts, rules = Counter[Predicate](), Counter[Predicate]()
     for block in (*analysis.facts, *data.tables):
         facts[block.predicate] += block.size
@@ -82,7 +80,8 @@ def predicates_of(analysis: CheckedProgram, data: Database) -> list[PredicateInf
     return [PredicateInfo(p.name, p.arity, counts[p], rules[p], p in analysis.rule_set.random) for p in written]
 
 
-def constants_of(analysis: CheckedProgram, data: Database) -> set[Value]:
+def constants_of(contents: Contents) -> set[Value]:
+    analysis, (data, _) = contents.analysis, contents.read()
     nodes = (node for rule in analysis.rules for node in walk(rule.head, *rule.body))
     stored = {id(block.values): block.values for block in (*analysis.facts, *data.tables)}
     return {node.value for node in nodes if isinstance(node, Constant)}.union(*stored.values())

@@ -49,10 +49,6 @@ class Loader:
         _refuse_errors([*contents.remarks, *contents.reading.errors])
         return contents
 
-    def read(self, definition: Definition) -> Database:
-        """As much of the data as can be read."""
-        return self.contents(definition).read()[0]
-
     def contents(self, definition: Definition, needs_folder: bool = True) -> Contents:
         analysis = definition.analysis
         files, remarks = self._read_inputs(definition, needs_folder)

@@ -57,7 +57,7 @@ class Program:
         self._contents: Contents | None = None
         # One for each way in which recent queries have read the tables' cells.
         self._engines: list[tuple[Changes, Engine]] = []
-        self._questions: dict[Query, Question] = {}
+        self._question = lru_cache(_REMEMBERED_QUESTIONS)(lambda query: definition.analysis.question(query))
         self._answers: dict[object, Answers] = {}
         self._remembered_rows = 0
         self._data_warnings: list[Error] = []
@@ -127,9 +127,8 @@ class Program:
 
     def probability(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> float:
         """The probability of a goal without variables. It is exact unless you give a `tolerance`."""
-        tolerance = options.get("tolerance")
+        query, tolerance = _query(goal, evidence), options.get("tolerance")
         options.setdefault("method", "exact" if tolerance is None else "auto")
-        query = _query(goal, evidence)
         with self._working([query]):
             self._ground_question(query)
             options["min_probability"] = options["top"] = None
@@ -162,8 +161,7 @@ class Program:
         self, goal: str, *, evidence: str | None = None, proofs: int = 3, **options: Unpack[Options]
     ) -> Explanation:
         """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
-        proofs = checked("proofs", proofs)
-        query = _query(goal, evidence)
+        proofs, query = checked("proofs", proofs), _query(goal, evidence)
         with self._working([query], options.get("client")) as engine:
             return explain(engine, query, proofs, settings_of(options))
 
@@ -221,11 +219,11 @@ class Program:
 
     def predicates(self) -> list[PredicateInfo]:
         with self._locked():
-            return predicates_of(self._definition.analysis, self._loader.read(self._definition))
+            return predicates_of(self._loader.contents(self._definition))
 
     def constants(self) -> set[Value]:
         with self._locked():
-            return constants_of(self._definition.analysis, self._loader.read(self._definition))
+            return constants_of(self._loader.contents(self._definition))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `text` to a file, whole or not at all."""
@@ -256,8 +254,7 @@ class Program:
         with self._locked(client):
             contents = self._contents = self._contents or self._loader.sound_contents(self._definition)
             changes = contents.reading.changes(queries)
-            engine = next((engine for known, engine in self._engines if known == changes), None)
-            if engine is None:
+            if not (engine := next((engine for known, engine in self._engines if known == changes), None)):
                 data, self._data_warnings = contents.checked(queries)
                 engine = open_engine(contents.analysis, data)
                 self._engines = [(changes, engine), *self._engines][:_REMEMBERED_ENGINES]
@@ -275,13 +272,6 @@ class Program:
             return self._definition.analysis.all(Query)
         return list(map(_query, [goals] if isinstance(goals, str) else goals))
 
-    def _question(self, query: Query) -> Question:
-        if query not in self._questions:
-            if len(self._questions) >= _REMEMBERED_QUESTIONS:
-                self._questions.clear()
-            self._questions[query] = self._definition.analysis.question(query)
-        return self._questions[query]
-
     def _ground_question(self, query: Query) -> Question:
         question = self._question(query)
         for variable in question.variables:
@@ -298,20 +288,20 @@ def load(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number]
     return program
 
 
+@within_limits()
 def check(*files: ProgramFile, facts: Folder = None, params: Mapping[str, Number] | None = None) -> list[Error]:
     """Every error and warning in what `load` would read. Without `facts`, that folder's tables are not missed."""
-    with within_limits():
-        return findings(Reader(files), Loader(facts), parameters_of(params))
+    return findings(Reader(files), Loader(facts), parameters_of(params))
 
 
 def _query(goal: str, evidence: str | None = None) -> Query:
     if not isinstance(goal, str) or not isinstance(evidence or "", str):
         raise UsageError("a goal and its evidence are text", hint='write `query("p(X)", evidence="q & not r")`')
-    with within_limits():
-        return _parsed(goal, evidence)
+    return _parsed(goal, evidence)
 
 
 @lru_cache(_REMEMBERED_QUESTIONS)
+@within_limits()
 def _parsed(goal: str, evidence: str | None) -> Query:
     query = parse_query(goal)
     if not evidence:

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -19,7 +19,7 @@ lazy import subprocess
 lazy import traceback
 lazy from importlib import metadata
 
-lazy from distributed import KilledWorker
+lazy from distributed import Client, KilledWorker, LocalCluster
 
 from pdatalog.common.errors import ClusterError, Error, UsageError, optional_module, within_limits
 from pdatalog.common.tasks import PROCESSORS, Broadcast, as_task, sending_to
@@ -37,13 +37,11 @@ _MOST_TRIES = 5
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
     """A Dask client of the scheduler at this address or, for `local`, of a process per processor on loopback."""
-    distributed = optional_module("distributed", "cluster", "a cluster")
+    optional_module("distributed", "cluster", "a cluster")
     closing = ExitStack()
     try:
         try:
-            client = (
-                _local_client(distributed, closing) if address == "local" else _client(distributed, address, closing)
-            )
+            client = _local_client(closing) if address == "local" else _client(address, closing)
         except (OSError, ValueError, RuntimeError) as fault:
             reason = "does not answer" if isinstance(fault, OSError) else f"cannot be used: {fault}"
             hint = "start one with `dask scheduler`, and give its address, as in tcp://127.0.0.1:8786; or use `local`"
@@ -53,18 +51,18 @@ def connect(address: str) -> Iterator[Any]:
         wait([_in_background(closing.close)], _PATIENCE)
 
 
-def _client(distributed: Any, address: str, closing: ExitStack) -> Any:
+def _client(address: str, closing: ExitStack) -> Any:
     # Dask's own timeout does not cover a scheduler that accepts the connection and then says nothing.
-    reach = partial(distributed.Client, address, timeout=_PATIENCE, set_as_default=False)
+    reach = partial(Client, address, timeout=_PATIENCE, set_as_default=False)
     client = _in_background(reach).result(_PATIENCE + 1)
     closing.callback(client.close)
     return client
 
 
-def _local_client(distributed: Any, closing: ExitStack) -> Any:
+def _local_client(closing: ExitStack) -> Any:
     """The workers are a command of their own: those of `LocalCluster` would each run the user's script again."""
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    cluster = distributed.LocalCluster(**loopback, n_workers=0, silence_logs=logging.CRITICAL)
+    cluster = LocalCluster(**loopback, n_workers=0, silence_logs=logging.CRITICAL)
     closing.callback(cluster.close)
     command = [sys.executable, "-P", "-m", "dask", "worker", cluster.scheduler_address, f"--nworkers={PROCESSORS}"]
     command += ["--nthreads=1", "--memory-limit=0", f"--death-timeout={_PATIENCE_FOR_WORKERS}"]
@@ -74,7 +72,7 @@ def _local_client(distributed: Any, closing: ExitStack) -> Any:
     workers = subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent, env=environment)
     closing.callback(workers.wait)
     closing.callback(workers.terminate)
-    client = _client(distributed, cluster.scheduler_address, closing)
+    client = _client(cluster.scheduler_address, closing)
     while len(client.nthreads()) < PROCESSORS:
         if workers.poll() is not None:
             raise ClusterError("the local workers did not start", hint="run `dask worker` to see why")
@@ -82,22 +80,18 @@ def _local_client(distributed: Any, closing: ExitStack) -> Any:
     return client
 
 
-@contextmanager
-def using(client: Any) -> Iterator[None]:
+def using(client: Any) -> AbstractContextManager[object]:
     """Within this, jobs are split among the client's workers."""
     if client is not None and not (hasattr(client, "submit") and hasattr(client, "scheduler")):
         raise UsageError("`client` must be a Dask client", hint='write `with pdatalog.connect("local") as client:`')
-    with sending_to(None if client is None else _Cluster(client)):
-        yield
+    return sending_to(None if client is None else _Cluster(client).run)
 
 
 class _Cluster:
     def __init__(self, client: Any) -> None:
         self._client, self._idle_since = client, time.monotonic()
 
-    def run[Result](
-        self, function: Callable[..., Result], tasks: list[Any], shared: tuple[Any, ...]
-    ) -> Iterator[Result]:
+    def run(self, function: Callable[..., Any], tasks: list[Any], shared: tuple[Any, ...]) -> Iterator[Any]:
         broadcasts = {position: each for position, each in enumerate(shared) if isinstance(each, Broadcast)}
         job = Broadcast((function, [None if position in broadcasts else each for position, each in enumerate(shared)]))
         keys = job.key, {position: each.key for position, each in broadcasts.items()}
@@ -105,9 +99,6 @@ class _Cluster:
 
         def start(task: Any) -> tuple[Any, Any]:
             return task, self._client.submit(_work, _pickled((keys, task)), pure=False)
-
-        def came_back_empty(future: Any) -> bool:
-            return bool(future.status == "finished" and future.type is type(None))
 
         try:
             threads = self._ship(shipments)
@@ -118,7 +109,9 @@ class _Cluster:
                         break
                     # A worker that has joined, or been restarted, has not been sent what the tasks share.
                     threads = self._ship(shipments)
-                    pending = deque(start(each[0]) if came_back_empty(each[1]) else each for each in pending)
+                    for position, (task, future) in enumerate(list(pending)):
+                        if future.status == "finished" and future.type is type(None):
+                            pending[position] = start(task)
                 else:
                     raise ClusterError("the workers keep losing the job's data", hint="run fewer jobs at once")
                 pending.popleft()
@@ -168,10 +161,8 @@ class _Cluster:
         held = self._holdings()
         for shipment in shipments:
             if lacking := [name for name, keys in held.items() if shipment.key not in keys]:
-                content = _pickled(shipment.content)
-                self._patiently(
-                    partial(self._client.run, _keep, shipment.key, content, workers=lacking, on_error="ignore")
-                )
+                to_those = partial(self._client.run, workers=lacking, on_error="ignore")
+                self._patiently(partial(to_those, _keep, shipment.key, _pickled(shipment.content)))
         return max(sum(self._patiently(self._client.nthreads).values()), 1)
 
     def _patiently[Result](self, call: Callable[[], Result]) -> Result:
@@ -243,8 +234,7 @@ def _forget(key: str) -> None:
 
 def _unpacked(key: str) -> Any:
     with _unpacking:
-        content = _shipments[key]
-        if isinstance(content, bytes):
+        if isinstance(content := _shipments[key], bytes):
             content = pickle.loads(content)
         _forget(key)
         _shipments[key] = content

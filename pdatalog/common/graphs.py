@@ -47,19 +47,15 @@ def connected_components(starts: Array, successors: Array, joins: Array, shift: 
 
 def reachable(starts: Array, successors: Array, seeds: Array) -> Array:
     """The mask of the nodes that those in the mask `seeds` lead to, themselves included."""
-    reached = seeds.copy()
-    if reached.any():
-        _spread(starts, successors, reached, np.empty(len(reached), np.int32))
+    reached, stack = seeds.copy(), np.empty(len(seeds), np.int32)
+    if height := int(np.count_nonzero(seeds)):
+        stack[:height] = seeds.nonzero()[0]
+        _spread(starts, successors, reached, stack, height)
     return reached
 
 
 @Kernel
-def _spread(starts: Array, successors: Array, reached: Array, stack: Array) -> None:
-    height = 0
-    for node in range(len(reached)):
-        if reached[node]:
-            stack[height] = node
-            height += 1
+def _spread(starts: Array, successors: Array, reached: Array, stack: Array, height: int) -> None:
     while height:
         height -= 1
         node = stack[height]

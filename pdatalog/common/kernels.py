@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.common.memory import require_address_space
+from pdatalog.common.memory import address_space_left
 lazy from pdatalog.common.jit import jit
 
 # Array elements that can be interpreted in the time that it takes to load numba, or one more kernel.
@@ -55,12 +55,12 @@ class Kernel[**Arguments, Result]:
 
     def compiled(self, *arguments: Any) -> Result:
         """Run the compiled form, whatever the size of the input."""
-        if self._compiled is None:
-            self._compile()
-        return self._compiled(*arguments)
+        return (self._compiled or self._compile())(*arguments)
 
-    def _compile(self) -> None:
+    def _compile(self) -> Any:
         with Kernel._lock:
-            require_address_space(_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA)
+            if address_space_left() < (_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA):
+                raise MemoryError
             self._compiled = self._compiled or jit(self.interpreted)
             Kernel._numba_loaded = True
+            return self._compiled

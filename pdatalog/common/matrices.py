@@ -137,9 +137,8 @@ def add_product(total: Array, left: Matrix, right: Matrix, factor: float = 1) ->
         if work > _WORTH_THE_KERNEL or _add_product.is_compiled:
             # Unsigned indices spare the kernel a test for negative ones.
             parts = [(each.indptr, each.indices.view(f"u{each.indices.itemsize}"), each.data) for each in (left, right)]
-            _add_product.compiled(
-                *parts[0], *parts[1], total.dtype.type(factor), np.zeros(total.shape[1], total.dtype), total
-            )
+            sums = np.zeros(total.shape[1], total.dtype)
+            _add_product.compiled(*parts[0], *parts[1], total.dtype.type(factor), sums, total)
             return
     elif factor != 1 and sparse.issparse(left) and right.size < total.size:
         right, factor = right * total.dtype.type(factor), 1

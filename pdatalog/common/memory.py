@@ -38,11 +38,6 @@ def address_space_left() -> float:
     return min(limit - getattr(usage, kind, 0) for kind, limit in limits.items())
 
 
-def require_address_space(size: float) -> None:
-    if address_space_left() < size:
-        raise MemoryError
-
-
 def _ulimit(name: str) -> float:
     limit = resource.getrlimit(getattr(resource, name))[0] if _IS_UNIX else 0
     return limit if 0 < limit < sys.maxsize else math.inf

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -22,53 +23,50 @@ _SECONDS, _SECONDS_FOR_A_SMALLER = 3.0, 0.5
 
 def smallest_contradiction(program: GroundProgram, atoms: Array, truths: Array) -> list[int]:
     """The positions of observations that cannot all hold, though any fewer of them can. Empty if that is too hard."""
-    search, best = _Search(program, atoms, truths), list[int]()
+    deadline, best = time.monotonic() + _SECONDS, list[int]()
+
+    def is_impossible(chosen: Array) -> bool:
+        if (seconds := deadline - time.monotonic()) < 0:
+            raise TooHard
+        return _is_impossible(program, atoms[chosen], truths[chosen], seconds)
+
     # Any other contradiction lacks a member of this one: Reiter's tree of hitting sets.
     pending, seen = deque([frozenset[int]()]), set[frozenset[int]]()
     with suppress(TooHard, NegativeCycle):
         while pending and len(best) != 1:
             left_out = pending.popleft()
             rest = np.delete(np.arange(len(atoms)), list(left_out))
-            if search.is_impossible(rest):
-                found = search.needed(rest[:0], rest).tolist()
+            if is_impossible(rest):
+                found = _needed(rest[:0], rest, is_impossible).tolist()
                 if not best:
-                    search.deadline = min(search.deadline, time.monotonic() + _SECONDS_FOR_A_SMALLER)
+                    deadline = min(deadline, time.monotonic() + _SECONDS_FOR_A_SMALLER)
                 best = min(best or found, found, key=len)
                 pending += (fresh := [each for member in found if (each := left_out | {member}) not in seen])
                 seen.update(fresh)
     return sorted(best)
 
 
-class _Search:
-    def __init__(self, program: GroundProgram, atoms: Array, truths: Array) -> None:
-        self._program, self._atoms, self._truths = program, atoms, truths
-        self.deadline = time.monotonic() + _SECONDS
+def _is_impossible(program: GroundProgram, atoms: Array, truths: Array, seconds: float) -> bool:
+    evidence = np.full(program.atom_count, UNOBSERVED, np.int8)
+    evidence[atoms] = truths
+    with suppress(ImpossibleEvidence):
+        if (evidence[atoms] == truths).all():
+            solve(Problem(program, atoms[:0], evidence), Settings("exact", seconds=seconds))
+            return False
+    return True
 
-    def is_impossible(self, chosen: Array) -> bool:
-        if (seconds := self.deadline - time.monotonic()) < 0:
-            raise TooHard
-        atoms, truths = self._atoms[chosen], self._truths[chosen]
-        evidence = np.full(self._program.atom_count, UNOBSERVED, np.int8)
-        evidence[atoms] = truths
-        if (evidence[atoms] != truths).any():
-            return True
-        try:
-            solve(Problem(self._program, atoms[:0], evidence), Settings("exact", seconds=seconds))
-        except ImpossibleEvidence:
-            return True
-        return False
 
-    def needed(self, given: Array, candidates: Array) -> Array:
-        """Junker's QuickXplain. `given` is possible, but not together with all the candidates."""
-        if len(candidates) == 1:
-            return candidates
-        first, second = np.array_split(candidates, 2)
-        if self.is_impossible(with_first := np.append(given, first)):
-            return self.needed(given, first)
-        second = self.needed(with_first, second)
-        if self.is_impossible(with_second := np.append(given, second)):
-            return second
-        return np.append(self.needed(with_second, first), second)
+def _needed(given: Array, candidates: Array, is_impossible: Callable[[Array], bool]) -> Array:
+    """Junker's QuickXplain. `given` is possible, but not together with all the candidates."""
+    if len(candidates) == 1:
+        return candidates
+    first, second = np.array_split(candidates, 2)
+    if is_impossible(with_first := np.append(given, first)):
+        return _needed(given, first, is_impossible)
+    second = _needed(with_first, second, is_impossible)
+    if is_impossible(with_second := np.append(given, second)):
+        return second
+    return np.append(_needed(with_second, first, is_impossible), second)
 
 
 def place_of_evidence(analysis: CheckedProgram, listing: Predicate, values: list[Value]) -> Place | Cell | None:

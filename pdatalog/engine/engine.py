@@ -3,16 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.data.database import Database
-from pdatalog.engine.evaluator import Candidates, Evaluator
+from pdatalog.engine.evaluator import Evaluator
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader, widened
-from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivations import UNDERIVED
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.reduce.cycles import refuse_negative_cycles
@@ -24,20 +22,11 @@ lazy from pdatalog.engine.partition import Partitioner
 lazy from pdatalog.infer.solver import outline
 
 
-class _Context(NamedTuple):
-    """What the values of `prob` depend on."""
-
-    evidence: object
-    settings: Settings
-    # Whether the `@output` may be taken as a product of matrices.
-    multiplies: bool
-
-
 class Engine:
     def __init__(self, analysis: CheckedProgram, data: Database) -> None:
         self.analysis, self.data = analysis, data
-        self._plain: Evaluator | None = None
-        self._with_prob: tuple[_Context, ProbReader, Evaluator] | None = None
+        # The last evaluator for questions that do not read `prob`, and for those that do, with what it depends on.
+        self._kept: dict[str, tuple[object, Evaluator]] = {}
 
     @cached_property
     def _partitioner(self) -> Partitioner:
@@ -54,28 +43,30 @@ class Engine:
         settings = settings._replace(floor=settings.floor * THRESHOLD_SLACK)
         together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
         answers: dict[int, Iterator[Answers]] = {}
-        if self._plain and self._plain.is_cluttered:
-            self._plain = None
-        if self._with_prob and self._with_prob[2].is_cluttered:
-            self._with_prob = None
+        self._kept = {key: kept for key, kept in self._kept.items() if not kept[1].is_cluttered}
         rule_set = self.analysis.asking(questions).rule_set
         try:
             for position, question in enumerate(questions):
                 atoms = [question.atom, *([question.asked] if question.asked else [])]
                 reads_prob = any(atom.predicate in rule_set.reads_prob for atom in atoms)
                 is_open = len(question.variables) > 1
-                if is_open and (parts := self._partitioner.parts(question, settings, self._plain_evaluator(), held)):
+                if is_open and (parts := self._partitioner.parts(question, settings, self._plain(), held)):
                     answers[position] = parts
                 else:
                     together[question.evidence, reads_prob].append(position)
             for (_, reads_prob), positions in together.items():
                 group = [questions[position] for position in positions]
-                evaluate = self._through_prob if reads_prob else self._plainly
-                found, constants = evaluate(group, settings if len(group) == 1 else settings._replace(top=None))
+                if reads_prob:
+                    evaluator = self._with_prob(group, unranked := settings._replace(floor=0.0, top=None))
+                    found = widened(group, evaluator.answer(group, unranked), evaluator)
+                else:
+                    evaluator = self._plain()
+                    found = evaluator.answer(group, settings if len(group) == 1 else settings._replace(top=None))
+                constants = evaluator.grounder.constants
                 for position in reversed(positions):
                     answers[position] = iter([presented(questions[position], found.pop(), constants, settings)])
         except BaseException:
-            self._plain = self._with_prob = None
+            self._kept = {}
             raise
         return [answers[position] for position in range(len(questions))]
 
@@ -90,34 +81,22 @@ class Engine:
             refuse_negative_cycles(problem.program, np.arange(problem.program.atom_count))
             return outline(problem, settings.seconds)
 
-    def _plainly(self, questions: list[Question], settings: Settings) -> tuple[list[Candidates], Constants]:
-        return self._plain_evaluator().answer(questions, settings), self._plain_evaluator().grounder.constants
-
-    def _plain_evaluator(self) -> Evaluator:
-        self._plain = self._plain or self.evaluator()
-        return self._plain
+    def _plain(self) -> Evaluator:
+        if "plain" not in self._kept:
+            self._kept["plain"] = None, self.evaluator()
+        return self._kept["plain"][1]
 
     def _with_output_product(self, settings: Settings) -> Database:
         """The data for questions that read the `@output`. An engine with models can store that as a matrix."""
         return self.data
 
-    def _through_prob(self, questions: list[Question], settings: Settings) -> tuple[list[Candidates], Constants]:
-        output, rule_set = self.analysis.models.output, self.analysis.asking(questions).rule_set
-        reads = (
-            self.analysis.models.below([question.atom.predicate for question in questions], rule_set) if output else ()
-        )
-        multiplies = (
-            output is not None
-            and output.predicate in rule_set.reads_prob.intersection(reads)
-            and not questions[0].evidence
-        )
-        context = _Context(questions[0].evidence, settings._replace(floor=0.0, top=None), multiplies)
-        if self._with_prob is None or self._with_prob[0] != context:
-            reader = ProbReader(context.settings)
-            data = self._with_output_product(context.settings) if multiplies else self.data
-            self._with_prob = context, reader, Evaluator(self.analysis, data, reader, Tracing.NONE)
-        _, reader, evaluator = self._with_prob
-        found = evaluator.answer(questions, context.settings)
-        if reader.methods:
-            found = widened(questions, found, reader, evaluator)
-        return found, evaluator.grounder.constants
+    def _with_prob(self, questions: list[Question], settings: Settings) -> Evaluator:
+        models, rule_set = self.analysis.models, self.analysis.asking(questions).rule_set
+        evidence, output = questions[0].evidence, models.output and models.output.predicate
+        may_multiply = output in rule_set.reads_prob and not evidence
+        multiplies = may_multiply and output in models.below([each.atom.predicate for each in questions], rule_set)
+        context = evidence, settings, multiplies
+        if "prob" not in self._kept or self._kept["prob"][0] != context:
+            data = self._with_output_product(settings) if multiplies else self.data
+            self._kept["prob"] = context, Evaluator(self.analysis, data, ProbReader(settings), Tracing.NONE)
+        return self._kept["prob"][1]

@@ -60,7 +60,7 @@ class Evaluator:
         written = [block for block in analysis.facts if block.predicate not in data.replaced]
         facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
         exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
-        self.facts, self.replaced = facts, data.replaced
+        self.analysis, self.facts, self.replaced, self.prob_values = analysis, facts, data.replaced, prob_values
         self.grounder = Grounder(
             [rule for rule in analysis.rules if rule.head.predicate not in data.replaced],
             facts,
@@ -72,7 +72,6 @@ class Evaluator:
             tracing,
         )
         self.grounder.extend(list(rules), [], analysis.rule_set, as_written=True)
-        self.analysis = analysis
         # Evaluators that answer the parts of one query share this.
         self.core_cache: CoreCache | None = None
         self._known: set[Predicate] = set()
@@ -171,17 +170,14 @@ class Evaluator:
             if settings.method == "exact" and not self.grounder.traced:
                 remedies.append("use `--method auto` for estimates with intervals")
             if isinstance(fault, OutOfTime):
-                remedies.append(
-                    "raise `--budget`" if settings.method == "exact" else "raise `--tolerance` or `--budget`"
-                )
+                remedies.append(f"raise {'`--tolerance` or ' * (settings.method != 'exact')}`--budget`")
             hint = ", ".join([*remedies, "or " * bool(remedies) + "ask a narrower query"])
             raise BudgetError(f"this would need {fault}", hint=hint) from None
 
     def _cycle_error(self, cycle: list[tuple[Predicate, int]]) -> ProgramError:
-        grounder = self.grounder
         names = [self.row_text(predicate, row) for predicate, row in cycle if not predicate.role] or [cycle[0][0].name]
         head, negated = cycle[0][0], cycle[1 % len(cycle)][0]
-        goals = [pair for rule in grounder.rule_set.rules[head] for pair in rule.calls()]
+        goals = [pair for rule in self.grounder.rule_set.rules[head] for pair in rule.calls()]
         places = [goal.place for goal, atom in goals if isinstance(goal, Not) and atom.predicate == negated]
         return ProgramError(
             f"there is a cycle through negation: {spell_cycle(names)}",

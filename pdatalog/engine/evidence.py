@@ -1,6 +1,6 @@
 """What has been observed, as rows of a grounder's relations, and the errors that say why it is impossible."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class _Observation(NamedTuple):
 class GroundEvidence:
     def __init__(self, analysis: CheckedProgram, grounder: Grounder) -> None:
         self._analysis, self._grounder = analysis, grounder
-        self._of_program: list[_Observation] | None = None
+        self._of_program: list[_Observation | None] | None = None
         self._observations: list[_Observation] = []
 
     @property
@@ -45,14 +45,12 @@ class GroundEvidence:
     def observe(self, evidence: Sequence[tuple[Atom, bool]]) -> None:
         """Ground this evidence, in place of the last, and the program's own if that is still to do."""
         if self._of_program is None:
-            self._of_program = list(self._program_evidence())
+            self._of_program = [
+                self._observe(open_atom(subject, place), open_atom(listing, place), truth)
+                for listing, subject, truth, place, _ in reversed(self._analysis.evidence)
+            ]
         given = [self._observe(atom, None, truth) for atom, truth in evidence]
         self._observations = [each for each in (*self._of_program, *given) if each]
-
-    def _program_evidence(self) -> Iterator[_Observation]:
-        for listing, subject, truth, place, _ in reversed(self._analysis.evidence):
-            if observation := self._observe(open_atom(subject, place), open_atom(listing, place), truth):
-                yield observation
 
     def _observe(self, atom: Atom, asked: Atom | None, truth: bool) -> _Observation | None:
         """None if grounding alone shows that the evidence holds."""
@@ -89,9 +87,8 @@ class GroundEvidence:
         for position in culprits[-_MOST_OBSERVATIONS_SHOWN:]:
             each = evidence[sources[position]]
             text, place = self._written(each, row_values(self._grounder, each.predicate, rows[position]))
-            names.append(
-                f"{f'`{text}`' if text else 'the goal'} is {str(each.truth).lower()}" + f" ({place})" * bool(place)
-            )
+            what = f"`{text}`" if text else "the goal"
+            names.append(f"{what} is {str(each.truth).lower()}" + f" ({place})" * bool(place))
         if len(culprits) > len(names):
             names.append(f"{len(culprits) - len(names):,} more observations hold")
         listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

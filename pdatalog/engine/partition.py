@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common import limits
-from pdatalog.common.arrays import Array, factorised, mask_of
+from pdatalog.common.arrays import factorised
 from pdatalog.common.errors import BudgetError
 from pdatalog.common.graphs import connected_components
 from pdatalog.common.log import report_progress
 from pdatalog.common.memory import memory_limit
 from pdatalog.common.tasks import Broadcast, parallel_map
 from pdatalog.common.values import Value
-from pdatalog.data.database import Database
+from pdatalog.data.database import Database, distinct
 from pdatalog.engine.evaluator import Evaluator
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader
@@ -28,7 +28,7 @@ from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question, everything_in
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import auxiliary_atom
-from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, Variable, substitute
+from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, substitute
 from pdatalog.results.answers import Answers
 lazy from pdatalog.engine.pruning import Reach, reach_of
 
@@ -46,19 +46,12 @@ _VALUES_PER_PROBE = 6
 _SOURCES_PER_ESTIMATE = 512
 
 
-class _Pruning(NamedTuple):
-    walk: Walk
-    reach: Reach
-    nodes: list[Value]
-
-
 class _Plan(NamedTuple):
-    """A part is a range of `values`, which are those of `variable` or, with `pruning`, its nodes."""
+    """A part is a range of `values`, those of the first variable or, with `pruning`, the nodes of a closure."""
 
     question: Question
-    variable: Variable
     values: list[Value]
-    pruning: _Pruning | None = None
+    pruning: tuple[Walk, Reach] | None = None
 
 
 class Partitioner:
@@ -79,14 +72,13 @@ class Partitioner:
         rule_set = self._analysis.rule_set.extended(question.rules)
         if not self._can_split(question.atom.predicate, rule_set):
             return None
-        atom, variable = question.atom, question.variables[0]
-        values = domain(atom.predicate, atom.arguments.index(variable), rule_set, self._facts)
+        atom = question.atom
+        values = domain(atom.predicate, atom.arguments.index(question.variables[0]), rule_set, self._facts)
         if values is None or len(values) < _FEWEST_VALUES:
             return None
-        plan = _Plan(question, variable, values)
-        if settings.floor and (pruning := self._pruning(plan, rule_set)):
-            plan = plan._replace(values=pruning.nodes, pruning=pruning)
-            cuts = _pruned_cuts(pruning, settings.floor, sum(facts.size for facts in self._facts))
+        plan = self._pruned(_Plan(question, values), rule_set) if settings.floor else _Plan(question, values)
+        if plan.pruning:
+            cuts = _pruned_cuts(plan.pruning[1], settings.floor, sum(facts.size for facts in self._facts))
         elif len(values) >= _FEWEST_PARTS * (size := self._values_per_part(plan, evaluator)):
             cuts = np.linspace(0, len(values), 1 - (-len(values) // size)).astype(int).tolist()
         else:
@@ -105,86 +97,75 @@ class Partitioner:
 
     def _can_split(self, predicate: Predicate, rule_set: RuleSet) -> bool:
         analysis = self._analysis
-        if predicate not in rule_set.rules:
+        if predicate not in rule_set.rules or predicate in rule_set.reads_prob or analysis.observed():
             return False
-        below = analysis.models.below([predicate], rule_set)
-        is_plain = below.isdisjoint([*self._data.matrices, *self._data.replaced]) and not any(
-            map(analysis.is_inhibited, below)
-        )
-        return is_plain and predicate not in rule_set.reads_prob and not analysis.observed()
+        below, given = analysis.models.below([predicate], rule_set), [*self._data.matrices, *self._data.replaced]
+        return below.isdisjoint(given) and not any(map(analysis.is_inhibited, below))
 
-    def _pruning(self, plan: _Plan, rule_set: RuleSet) -> _Pruning | None:
+    def _pruned(self, plan: _Plan, rule_set: RuleSet) -> _Plan:
         """If the query is a whole closure, paths that have become too unlikely need not be followed."""
         atom = plan.question.atom
         is_whole = atom.arguments == plan.question.variables and atom.predicate.arity == 2
         has_facts = any(facts.predicate == atom.predicate for facts in self._facts)
-        if not is_whole or has_facts or len(rule_set.component[atom.predicate]) > 1:
-            return None
-        if not (walk := as_walk(rule_set.rules[atom.predicate])):
-            return None
+        is_alone = len(rule_set.component[atom.predicate]) == 1
+        if not (is_whole and is_alone) or has_facts or not (walk := as_walk(rule_set.rules[atom.predicate])):
+            return plan
         evaluator = _evaluator(self._analysis, self._data, walk, [])
-        if walk.edge not in evaluator.grounder.rule_set.random or not evaluator.grounder.rule_set.modes.can_call(
-            walk.edge, ()
-        ):
-            return None
+        walking = evaluator.grounder.rule_set
+        if walk.edge not in walking.random or not walking.modes.can_call(walk.edge, ()):
+            return plan
         question = everything_in(walk.edge, atom.place)
         _, problem = evaluator.problem([question])
         program, constants = problem.program, evaluator.grounder.constants
         if program.choice.max(initial=-1) >= 0:
-            return None
+            return plan
         ((bindings, result),) = evaluator.answer([question], Settings("bounds"))
         events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
-        codes, ends = factorised(
-            np.concatenate([bindings.columns["#0"], bindings.columns["#1"], constants.encode(plan.values)])
-        )
+        starts = constants.encode(plan.values)
+        codes, ends = factorised(np.concatenate([bindings.columns["#0"], bindings.columns["#1"], starts]))
         sources, targets = ends[: bindings.size], ends[bindings.size : 2 * bindings.size]
         reach = reach_of(sources, targets, result.upper, events[problem.queries], len(codes))
         nodes = [constants.values[code] for code in codes.tolist()]
         evaluator.close()
-        return _Pruning(walk, reach, nodes)
+        return _Plan(plan.question, nodes, (walk, reach))
 
 
 def _rows_per_part() -> int:
     return int(min(_ROWS_PER_PART, memory_limit() / _BYTES_SPARED_PER_ROW))
 
 
-def _pruned_cuts(pruning: _Pruning, floor: float, facts: int) -> list[int]:
+def _pruned_cuts(reach: Reach, floor: float, facts: int) -> list[int]:
     """Parts of about equal work, judged by a sample of the sources. Every part loads all the facts."""
-    size, rows = len(pruning.nodes), max(_rows_per_part(), facts / _REPEATED_SHARE / 2)
+    size, rows = len(reach.island_of), max(_rows_per_part(), facts / _REPEATED_SHARE / 2)
     sources = np.arange(0, size, 1 + size // _SOURCES_PER_ESTIMATE, dtype=np.int32)
     samples = np.array_split(sources, 1 + len(sources) * size // limits.TUPLES)
-    reached = [np.bincount(some.searchsorted(pruning.reach.within(some, floor)[0])) for some in samples if len(some)]
+    reached = [np.bincount(some.searchsorted(reach.within(some, floor)[0])) for some in samples if len(some)]
     work = np.concatenate(reached).repeat(np.diff(sources, append=size))
     return [*np.unique((work.cumsum() - work) // rows, return_index=True)[1].tolist(), size]
 
 
 def _probed_size(plan: _Plan, evaluator: Evaluator) -> int:
     """Grounding a few values, and then a few more, tells the work of each from the work that all share."""
-    probes, rows = _spaced(len(plan.values), 2 * _VALUES_PER_PROBE), []
+    count, rows = 2 * _VALUES_PER_PROBE, []
+    probes = ((np.arange(count) + 0.5) * len(plan.values) / count).astype(np.int32)
     for probe in (probes[::2], probes[1::2]):
-        atoms = [_bound(plan, plan.values[number]) for number in probe.tolist()]
-        evaluator.ground([plan.question._replace(atom=atom) for atom in atoms])
+        evaluator.ground([_bound(plan.question, plan.values[number]) for number in probe.tolist()])
         rows.append(evaluator.grounder.row_count())
     each = max(rows[1] - rows[0], 1) / _VALUES_PER_PROBE
     return max(1, int(max(_rows_per_part(), rows[0] / _REPEATED_SHARE) / each))
 
 
-def _bound(plan: _Plan, value: Value) -> Atom:
-    return substitute(plan.question.atom, lambda term: Constant(value) if term == plan.variable else term)
-
-
-def _spaced(size: int, count: int) -> Array:
-    return ((np.arange(count) + 0.5) * size / count).astype(np.int32)
+def _bound(question: Question, value: Value) -> Question:
+    first = question.variables[0]
+    return question._replace(atom=substitute(question.atom, lambda term: Constant(value) if term == first else term))
 
 
 def _evaluator(analysis: CheckedProgram, data: Database, walk: Walk | None, tables: list[Facts]) -> Evaluator:
-    data = replace(data, tables=[*data.tables, *tables])
-    if walk is None:
-        return Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE)
-    data = replace(data, replaced=data.replaced | {walk.rules[-1].head.predicate})
-    evaluator = Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules)
+    replaced = data.replaced | {walk.rules[-1].head.predicate} if walk else data.replaced
+    data = replace(data, tables=[*data.tables, *tables], replaced=replaced)
+    evaluator = Evaluator(analysis, data, ProbReader(Settings()), Tracing.NONE, walk.rules if walk else ())
     # A join reads its riskier goals last. The edges have all been derived once without a fault, and `near` is a test.
-    evaluator.grounder.rule_set.risk |= {walk.edge: 0, walk.near: 1}
+    evaluator.grounder.rule_set.risk |= {walk.edge: 0, walk.near: 1} if walk else {}
     return evaluator
 
 
@@ -192,13 +173,14 @@ def _answer(
     program: tuple[CheckedProgram, Database], plan: _Plan, settings: Settings, core_cache: CoreCache, part: range
 ) -> Answers:
     question, numbers = plan.question, np.arange(part.start, part.stop, dtype=np.int32)
-    asked = auxiliary_atom(question.atom.predicate, "part", [plan.variable], question.atom.place)
+    asked = auxiliary_atom(question.atom.predicate, "part", question.variables[:1], question.atom.place)
     tables = [Facts(asked.predicate, len(part), plan.values[part.start : part.stop], (numbers - part.start,), None)]
-    if plan.pruning:
-        nodes, pairs = factorised(np.concatenate(plan.pruning.reach.within(numbers, settings.floor)))
+    walk, reach = plan.pruning or (None, None)
+    if walk and reach:
+        nodes, pairs = factorised(np.concatenate(reach.within(numbers, settings.floor)))
         names = [plan.values[node] for node in nodes.tolist()]
-        tables.append(Facts(plan.pruning.walk.near, len(pairs) // 2, names, tuple(np.split(pairs, 2)), None))
-    evaluator = _evaluator(*program, plan.pruning and plan.pruning.walk, tables)
+        tables.append(Facts(walk.near, len(pairs) // 2, names, tuple(np.split(pairs, 2)), None))
+    evaluator = _evaluator(*program, walk, tables)
     evaluator.core_cache = core_cache
     if plan.pruning and len(names) < len(plan.values) / 2:
         evaluator.grounder.derive_only_on_demand()
@@ -237,8 +219,7 @@ def domain(predicate: Predicate, position: int, rule_set: RuleSet, facts: Sequen
                 seen.add(place)
                 reached.append(place)
     for table in facts:
-        for position, column in enumerate(table.columns):
+        for position in range(table.predicate.arity):
             if (table.predicate, position) in seen:
-                used = mask_of(column, len(table.values)).nonzero()[0].tolist()
-                values.update(dict.fromkeys(map(table.values.__getitem__, used)))
+                values.update(dict.fromkeys(distinct(table, position)))
     return list(values)

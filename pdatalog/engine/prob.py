@@ -5,6 +5,7 @@ An answer's probability is the one that the estimates give. Its interval comes f
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -54,25 +55,21 @@ class ProbReader:
         if len(inexact := method.nonzero()[0]):
             self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
             names = [(predicate, row) for row in rows[inexact].tolist()]
-            codes = evaluator.grounder.spans.encode(
-                names, rounded(lower[inexact]), rounded(upper[inexact]), Kind.SMOOTH
-            )
+            ends = rounded(lower[inexact]), rounded(upper[inexact])
+            codes = evaluator.grounder.spans.encode(names, *ends, Kind.SMOOTH)
             values[inexact, 1] = np.where(upper[inexact] > 0, FIRST_HANDLE + codes, 0)
         return values
 
 
-def widened(
-    questions: Sequence[Question], found: list[Candidates], reader: ProbReader, evaluator: Evaluator
-) -> list[Candidates]:
+def widened(questions: Sequence[Question], found: list[Candidates], evaluator: Evaluator) -> list[Candidates]:
     """The answers that were found with the estimates themselves, with intervals that allow for their errors."""
+    if not (reader := cast(ProbReader, evaluator.prob_values)).methods:
+        return found
     analysis, methods = evaluator.analysis.asking(questions), dict[int, int]()
     for number, question in enumerate(questions):
-        read = analysis.models.below(
-            [atom.predicate for atom in (question.atom, question.asked) if atom], analysis.rule_set
-        )
-        rules = [
-            rule for predicate in read & analysis.rule_set.reads_prob for rule in analysis.rule_set.rules[predicate]
-        ]
+        asked = [atom.predicate for atom in (question.atom, question.asked) if atom]
+        readers = analysis.models.below(asked, analysis.rule_set) & analysis.rule_set.reads_prob
+        rules = [rule for predicate in readers for rule in analysis.rule_set.rules[predicate]]
         inferred = [atom.predicate.name for rule in rules for goal, atom in rule.calls() if isinstance(goal, Prob)]
         if method := max((reader.methods.get(name, 0) for name in inferred), default=0):
             methods[number] = method
@@ -104,19 +101,16 @@ def _enclosing(question: Question, envelopes: Envelopes, number: int) -> list[Qu
         atom = head
     if asked:
         loose = {each.arguments[position] for each in (atom, asked) for position in positions[each.predicate]}
-        head = auxiliary_atom(
-            asked.predicate, f"asked {number}", [v for v in variables(asked) if v not in loose], atom.place
-        )
+        firm = [variable for variable in variables(asked) if variable not in loose]
+        head = auxiliary_atom(asked.predicate, f"asked {number}", firm, atom.place)
         envelopes.rules.append(Rule(head, (envelopes.read(asked, MAYBE),), atom.place))
         asked = head
     return [question._replace(atom=envelopes.read(atom, side), asked=asked, rules=[]) for side in SIDES]
 
 
 def _refuse_unbound(question: Question, rule_set: RuleSet) -> None:
-    atom, asked = question.atom, question.asked
-    if not rule_set.modes.is_ready(atom, set(variables(asked))) or (
-        asked and not rule_set.modes.is_ready(asked, set())
-    ):
+    atom, asked, is_ready = question.atom, question.asked, rule_set.modes.is_ready
+    if not is_ready(atom, set(variables(asked))) or (asked and not is_ready(asked, set())):
         message = "no interval can be given for this goal: a rule needs the value of a `prob` that is only estimated"
         raise BudgetError(message, atom.place, "use `--method exact`, and raise `--budget`")
 

@@ -24,12 +24,8 @@ class Reach(NamedTuple):
 
     def within(self, sources: Array, floor: float) -> tuple[Array, Array]:
         """Pairs of a source and a node, among them all that the source reaches with the probability `floor`."""
-        origins, islands, before, bounds = (
-            sources,
-            self.island_of[sources],
-            np.full(len(sources), -1),
-            np.ones(len(sources)),
-        )
+        origins, islands = sources, self.island_of[sources]
+        before, bounds = np.full(len(sources), -1), np.ones(len(sources))
         # The way back to a source may lead through any successor, however unlikely.
         rows, places = _expanded(self.successors[0], sources)
         pairs = [(sources[rows], self.successors[1][places])]
@@ -49,9 +45,8 @@ def reach_of(sources: Array, targets: Array, chances: Array, events: Array, size
     keys = np.minimum(sources, targets).astype(np.int64) * size + np.maximum(sources, targets)
     links, link_of = np.unique(keys, return_inverse=True)
     # An edge that shares an event with another link is taken to be certain.
-    owners, counts = np.unique(
-        np.unique(events.astype(np.int64) * len(links) + link_of) // len(links), return_counts=True
-    )
+    uses = np.unique(events.astype(np.int64) * len(links) + link_of)
+    owners, counts = np.unique(uses // len(links), return_counts=True)
     chances = np.where(counts[owners.searchsorted(events)] > 1, 1, chances)
     low, high = (end.astype(np.int32) for end in np.divmod(links[links // size != links % size], size))
     degrees = np.bincount(np.append(low, high), minlength=size)
@@ -61,10 +56,8 @@ def reach_of(sources: Array, targets: Array, chances: Array, events: Array, size
     island_of = connected_components(*grouped(low, high, size), degrees > 0)
     crossing = np.flatnonzero(island_of[sources] != island_of[targets])
     starts, order = grouped(island_of[sources[crossing]], crossing, size)
-    members = grouped(island_of, np.arange(size), size)
-    return Reach(
-        island_of, members, (starts, island_of[targets[order]]), chances[order], grouped(sources, targets, size)
-    )
+    members, bridges = grouped(island_of, np.arange(size), size), (starts, island_of[targets[order]])
+    return Reach(island_of, members, bridges, chances[order], grouped(sources, targets, size))
 
 
 def _expanded(starts: Array, groups: Array) -> tuple[Array, Array]:
