@@ -29,10 +29,9 @@ def training(
     """The corpus, the columns that `X` had, and the label that the user wrote for each class."""
     if is_corpus(X):
         return _read(X, definition, embed, y, links, hierarchy, scores), Layout(), {}
-    contents = arrays.contents_of(X)
+    contents = _contents(X, definition)
     ids: list[Value] = list(range(contents.size))
     labels = labels_in(y, contents.size)
-    _check_reads_corpus(definition)
     # A program of the user's own may state its labels.
     if definition is None and not labels.written:
         no_y = "`fit` requires y to be passed, but the target y is None"
@@ -49,8 +48,7 @@ def new_documents(
     """Those of a list or matrix are numbered after the ones that the model was fitted on."""
     if is_corpus(X):
         return _read(X, saved.definition, embed, links, scores)
-    contents, earlier = arrays.contents_of(X).laid_out_as(saved.layout), list(saved.snapshot.documents)
-    _check_reads_corpus(saved.definition)
+    contents, earlier = _contents(X, saved.definition).laid_out_as(saved.layout), list(saved.snapshot.documents)
     first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
     ids: list[Value] = list(range(first, first + contents.size))
     tables = contents.tables(ids) | {"label": labels_in(None, len(ids)).table(ids)}
@@ -70,9 +68,10 @@ def _context(
     return tables if scores is None else tables | {"score": arrays.score_table(scores, ids, classes, written)}
 
 
-def _check_reads_corpus(definition: Definition | None) -> None:
+def _contents(X: Any, definition: Definition | None) -> arrays.Contents:
     if definition and not definition.analysis.uses_corpus:
         raise UsageError("this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables")
+    return arrays.contents_of(X)
 
 
 def documents_in(hidden: Any, documents: list[Value]) -> list[Value]:

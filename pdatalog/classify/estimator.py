@@ -15,10 +15,10 @@ from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, settings_of
 from pdatalog.classify import arguments, saving, snapshots
 from pdatalog.classify.conventions import Estimator
-from pdatalog.classify.experiment import Experiment, default_program, definition_of, labelled_in, seeded
+from pdatalog.classify.experiment import Experiment, default_program, definition_of, seeded
 from pdatalog.classify.labels import constant_of, labels_in, narrowed
 from pdatalog.classify.predictions import check_choice, predictions, probability_table
-from pdatalog.classify.snapshots import SavedModel
+from pdatalog.classify.snapshots import SavedModel, saved_from
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array
 from pdatalog.common.cluster import using
@@ -27,7 +27,6 @@ from pdatalog.common.files import replacing
 from pdatalog.common.log import notices
 from pdatalog.common.values import Number, Value
 from pdatalog.corpus import arrays
-from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.explain.classes import explain_document
 from pdatalog.explain.explanation import Explanation
@@ -99,13 +98,13 @@ class Classifier(Estimator):
 
         experiment = experiment_hiding(hidden)
         if known is not None:
-            experiment = experiment_hiding([*hidden, *seeded(labelled_in(experiment), known, seed).hidden])
+            experiment = experiment_hiding([*hidden, *seeded(experiment.labelled, known, seed).hidden])
         experiment = tuned(experiment, self.learn) if self.learn else experiment
         experiment.fit()
         experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
-        self._experiment, self._saved_model = experiment, cache(partial(SavedModel.of, experiment, layout, written))
-        scores = experiment.scores
-        self._describe(experiment.definition, scores.documents, scores.taxonomy.classes, layout, written)
+        self._experiment, self._saved_model = experiment, cache(partial(saved_from, experiment, layout, written))
+        scores, self._layout = experiment.scores, layout
+        self._describe(experiment.definition, scores.documents, scores.taxonomy.classes, written)
         self.warnings_ = [*lint.warnings(experiment.definition.analysis), *experiment.warnings]
         return self
 
@@ -115,15 +114,15 @@ class Classifier(Estimator):
         check_choice(top, sure)
         experiment, rows = self._asked(X, **context)
         if X is None:
-            labelled = {row[0] for row in experiment.labels}
+            labelled = set(experiment.labelled)
             rows = rows[[document not in labelled for document in experiment.scores.documents]]
-        return predictions(experiment.scores, experiment.bounds(), rows, top, sure, self._written)
+        return Report(predictions(experiment, rows, top, sure), {"class": self._written})
 
     @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
         """A document that has a label keeps it."""
         experiment, rows = self._asked(X, **context)
-        found = predictions(experiment.scores, (), rows, 1, None, {}).column("class")
+        found = Report(predictions(experiment, rows)).column("class")
         if X is None:
             labels = {row[0]: row[1] for row in reversed(experiment.labels)}
             found[:] = [labels.get(document, guess) for document, guess in zip(experiment.scores.documents, found)]
@@ -160,8 +159,9 @@ class Classifier(Estimator):
     @_working
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, whole or not at all."""
+        self._check_fitted()
         with replacing(Path(path)) as unfinished, unfinished.open("wb") as stream:
-            saving.write(self._stored().snapshot, stream)
+            saving.write(self._saved_model().snapshot, stream)
 
     @classmethod
     @within_limits()
@@ -173,7 +173,7 @@ class Classifier(Estimator):
         """For pickle and joblib. A fitted one comes back as if saved and loaded, with labels of any type."""
         stream = io.BytesIO()
         if self.__sklearn_is_fitted__():
-            saving.write(self._stored().snapshot, stream)
+            saving.write(self._saved_model().snapshot, stream)
         return self.get_params() | {"client": None}, stream.getvalue(), getattr(self, "_written", {})
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -187,43 +187,29 @@ class Classifier(Estimator):
         saved = SavedModel.unpacked(snapshots.migrated(snapshot, version, self.embed), self.embed)
         if self.embed is not None and snapshot.embed is None:
             notices.warning("this model was fitted without embeddings, so it uses none")
-        self._experiment, self._saved_model, self.warnings_ = None, lambda: saved, []
-        written = dict(snapshot.labels) | written
-        self._describe(saved.definition, snapshot.documents, snapshot.classes, saved.layout, written)
+        self._experiment, self._saved_model, self._layout, self.warnings_ = None, lambda: saved, saved.layout, []
+        self._describe(saved.definition, snapshot.documents, snapshot.classes, dict(snapshot.labels) | written)
         return self
 
     def _describe(
-        self,
-        definition: Definition,
-        documents: Sequence[Value],
-        classes: Sequence[Value],
-        layout: Layout,
-        written: dict[Value, Any],
+        self, definition: Definition, documents: Sequence[Value], classes: Sequence[Value], written: dict[Value, Any]
     ) -> None:
-        self._classes, self._layout = classes, layout
-        self._written = {name: written[name] for name in classes if name in written}
+        self._classes, self._written = classes, {name: written[name] for name in classes if name in written}
         self.params_ = dict(definition.analysis.parameters)
         self.documents_, self.classes_ = list(documents), narrowed([written.get(name, name) for name in classes])
-
-    def _stored(self) -> SavedModel:
-        self._check_fitted()
-        return self._saved_model()
-
-    def _fitted(self) -> Experiment:
-        self._check_fitted()
-        if self._experiment is None:
-            raise UsageError("a loaded classifier classifies new documents", hint="pass them as `X`")
-        return self._experiment
 
     def _asked(
         self, X: Any, *, links: Any = None, probabilities: Any = None, radius: int | None = None
     ) -> tuple[Experiment, Array]:
         """The experiment that holds the documents of `X`, and their rows in its scores."""
+        self._check_fitted()
         if X is None:
             if links is not None or probabilities is not None or radius is not None:
                 raise UsageError("`links`, `probabilities` and `radius` belong to new documents", hint="pass `X` too")
-            return self._fitted(), np.arange(len(self.documents_))
+            if self._experiment is None:
+                raise UsageError("a loaded classifier classifies new documents", hint="pass them as `X`")
+            return self._experiment, np.arange(len(self.documents_))
         radius = None if radius is None else checked("radius", radius)
-        saved = self._stored()
+        saved = self._saved_model()
         new = arguments.new_documents(X, links, probabilities, saved, self._written, self.embed)
         return saved.applied_to(new, radius)

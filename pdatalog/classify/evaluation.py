@@ -1,7 +1,6 @@
 """Programs side by side, on the same splits of one corpus."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -11,8 +10,7 @@ import numpy as np
 
 from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, parameters_of, settings_of
-from pdatalog.classify import experiment as splitting
-from pdatalog.classify.experiment import Experiment, Split, corpus_in, default_program, definition_of
+from pdatalog.classify.experiment import Experiment, Split, corpus_in, default_program, definition_of, seeded
 from pdatalog.classify.measures import measure
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array, mask_of
@@ -83,8 +81,7 @@ def evaluate(
         declared = [experiment.definition.analysis.parameters for experiment in experiments.values()]
         for unknown in set(learn).difference(*declared):
             raise UsageError(f"no program has the parameter `{unknown}` to learn")
-        first = next(iter(experiments.values()))
-        chosen, method = splits_for(first, known, splits, seed)
+        chosen, method = splits_for(next(iter(experiments.values())), known, splits, seed)
         summary, by_class = [], list[dict[str, Any]]()
         for name, experiment in experiments.items():
             experiment.check_read(vector=embed)
@@ -128,18 +125,28 @@ def experiments_for(
 
 
 def splits_for(experiment: Experiment, known: float | None, number: int | None, seed: int) -> tuple[list[Split], str]:
+    labelled = experiment.labelled
     if experiment.corpus.split and known is None and number is None:
-        split = splitting.published(experiment)
-        trained = len(splitting.labelled_in(experiment)) - len(split.hidden)
+        split = _published(experiment.corpus.split, labelled)
+        trained = len(labelled) - len(split.hidden)
         return [split], f"The corpus's split: trained on {trained:,} documents, and scored on {len(split.scored):,}."
-    labelled = splitting.labelled_in(experiment)
-    chosen = [
-        splitting.seeded(labelled, _KNOWN if known is None else known, seed + i) for i in range(number or _SPLITS)
-    ]
+    chosen = [seeded(labelled, _KNOWN if known is None else known, seed + i) for i in range(number or _SPLITS)]
     if not (scored := len(chosen[0].scored)):
         raise DataError(f"of {len(labelled)} labelled documents, none is left to score", hint="lower `--known`")
     sizes = f"trained on {len(labelled) - scored:,} documents, and scored on {scored:,}"
     return chosen, f"The mean of {len(chosen)} seeded split{'s' * (len(chosen) > 1)}: {sizes}."
+
+
+def _published(split: Mapping[Value, list[Value]], labelled: list[Value]) -> Split:
+    """Only `train` is known, and `test` is scored."""
+    training, testing = (set(split.get(part, ())) for part in ("train", "test"))
+    if both := training & testing:
+        hint = "keep one row in the split table"
+        raise DataError(f"`{min(map(str, both))}` is in both `train` and `test`", hint=hint)
+    for name, part in (("train", training), ("test", testing)):
+        if part.isdisjoint(labelled):
+            raise DataError(f"the split has no labelled `{name}` document", hint="use `--known` for seeded splits")
+    return Split([each for each in labelled if each not in training], [each for each in labelled if each in testing])
 
 
 def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
@@ -188,12 +195,8 @@ def _averaged(results: list[Scored]) -> dict[str, float]:
 
 
 def _per_class(results: list[Scored]) -> Iterator[dict[str, Any]]:
-    totals = defaultdict[Value, Array](lambda: np.zeros(3, int))
-    for result in results:
-        for name, tally in result.classes.items():
-            totals[name] += tally
-    for name in in_standard_order(totals):
-        documents, put, right = totals[name].tolist()
+    for name in in_standard_order({name for result in results for name in result.classes}):
+        documents, put, right = np.sum([each.classes[name] for each in results if name in each.classes], 0).tolist()
         shares = {"precision": (right, put), "recall": (right, documents), "f1": (2 * right, documents + put)}
         figures = {key: round(100 * part / whole, 2) if whole else np.nan for key, (part, whole) in shares.items()}
         yield {"class": name, "documents": documents, **figures}

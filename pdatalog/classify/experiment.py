@@ -13,7 +13,7 @@ from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader, open_engine
 from pdatalog.api.options import checked, parameters_of
 from pdatalog.common.arrays import Array
-from pdatalog.common.errors import DataError, Place, ProgramError
+from pdatalog.common.errors import Place, ProgramError
 from pdatalog.common.log import notices
 from pdatalog.common.matrices import rearranged
 from pdatalog.common.matrix_relation import MatrixRelation, cells_of
@@ -115,10 +115,12 @@ class Experiment:
         self.output, self._place = output_of(definition)
         # Whether the output is a model itself, and not derived by rules.
         self.outputs_model = self.output in analysis.models.by_predicate
+        # The predicates that the output is derived from.
+        self._below = analysis.models.below([self.output], analysis.rule_set)
         self.models = cast(ModelEngine, open_engine(analysis, data, seed, fitted))
-        own_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
+        other_labels = {model.labels for model in analysis.models.by_predicate.values()} - {LABELS}
         # Whether any labels come from elsewhere than the corpus.
-        self.hides_by_rules = bool(own_labels) or LABELS in analysis.stated
+        self.hides_by_rules = bool(other_labels) or LABELS in analysis.stated
         if self.hides_by_rules:
             self.models = self.models.hiding(hidden)
 
@@ -132,29 +134,29 @@ class Experiment:
     @cached_property
     def model(self) -> Declaration | None:
         """The one that the output is, or else the last that it is derived from."""
-        analysis = self.definition.analysis
-        models, below = analysis.models.by_predicate, analysis.models.below([self.output], analysis.rule_set)
-        return models.get(self.output) or next((models[each] for each in reversed(models) if each in below), None)
+        models = self.definition.analysis.models.by_predicate
+        return models.get(self.output) or next((models[each] for each in reversed(models) if each in self._below), None)
 
     @cached_property
     def labels(self) -> list[tuple[Value, ...]]:
         """The visible ones, in the order of their table."""
-        predicate = self.model.labels if self.model else LABELS
         if not self.hides_by_rules:
             return self.corpus.labels
         values = self._compiler.constants.values
-        columns = pairs_of(self._compiler, predicate, self._place)
+        columns = pairs_of(self._compiler, self.model.labels if self.model else LABELS, self._place)
         return list(zip(*[[values[code] for code in column.tolist()] for column in columns]))
 
+    @property
+    def labelled(self) -> list[Value]:
+        return list(dict.fromkeys([row[0] for row in self.labels]))
+
     def fit(self) -> None:
-        analysis = self.definition.analysis
-        for predicate in analysis.models.below([self.output], analysis.rule_set) & analysis.models.by_predicate.keys():
+        for predicate in self._below & self.definition.analysis.models.by_predicate.keys():
             self.models.posterior(predicate)
 
     def check_read(self, **given: object) -> None:
         """Point out what was given for a relation of the corpus that no score depends on."""
-        analysis = self.definition.analysis
-        read = {predicate.name for predicate in analysis.models.below([self.output], analysis.rule_set)}
+        read = {predicate.name for predicate in self._below}
         for name, value in given.items():
             if value is not None and read.isdisjoint({name, f"{name}_at", f"category_{name}"}):
                 notices.warning("this program does not read `%s`, so what was given for it plays no part", name)
@@ -163,18 +165,15 @@ class Experiment:
     def scores(self) -> ScoreMatrix:
         if self.outputs_model:
             posterior = self.models.posterior(self.output)
-            dataset, relation = posterior.dataset, posterior.relation(self.output.arity == 2)
+            dataset, relation = posterior.dataset, posterior.relation(chances := self.output.arity == 2)
             axes = np.arange(dataset.size), np.arange(dataset.taxonomy.size)
-            return ScoreMatrix(
-                list(dataset.documents), dataset.taxonomy, relation, self.output.arity == 2, *axes, posterior.is_whole
-            )
+            return ScoreMatrix(list(dataset.documents), dataset.taxonomy, relation, chances, *axes, posterior.is_whole)
         compiler, relation = self._compiler, self._output_relation(0)
         if compiler.estimates:
             notices.warning("these scores are estimates, as they rest on %d sampled probabilities", compiler.estimates)
         documents = list(self.models.posterior(self.model.predicate).dataset.documents) if self.model else None
         documents = documents or self.corpus.documents or compiler.constants.in_order(compiler.codes(relation.rows))
-        taxonomy = self.taxonomy_with(list(relation.columns))
-        return self._laid_out(relation, documents, taxonomy)
+        return self._laid_out(relation, documents, self.taxonomy_with(list(relation.columns)))
 
     def bounds(self) -> list[ScoreMatrix]:
         """The scores at both ends of the intervals, if they rest on any estimate."""
@@ -226,27 +225,9 @@ class Split(NamedTuple):
     scored: Sequence[Value]
 
 
-def labelled_in(experiment: Experiment) -> list[Value]:
-    return list(dict.fromkeys([row[0] for row in experiment.labels]))
-
-
 def seeded(labelled: Sequence[Value], known: float, seed: int) -> Split:
     """The first share of a seeded permutation keeps its labels."""
     known = checked("known", known, "the known share")
     order = np.random.default_rng(seed).permutation(len(labelled))
     hidden = [labelled[row] for row in np.sort(order[max(1, round(known * len(labelled))) :]).tolist()]
     return Split(hidden, hidden)
-
-
-def published(experiment: Experiment) -> Split:
-    """Only `train` is known, and `test` is scored."""
-    split, labelled = experiment.corpus.split, labelled_in(experiment)
-    training, testing = (set(split.get(part, ())) for part in ("train", "test"))
-    if both := training & testing:
-        raise DataError(
-            f"`{min(map(str, both))}` is in both `train` and `test`", hint="keep one row in the split table"
-        )
-    for name, part in (("train", training), ("test", testing)):
-        if part.isdisjoint(labelled):
-            raise DataError(f"the split has no labelled `{name}` document", hint="use `--known` for seeded splits")
-    return Split([each for each in labelled if each not in training], [each for each in labelled if each in testing])

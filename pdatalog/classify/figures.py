@@ -3,14 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import count
+from itertools import batched, count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pdatalog.classify.evaluation import Entry, experiments_for, score, splits_for
-from pdatalog.classify.experiment import Experiment, Split, corpus_in, labelled_in
+from pdatalog.classify.experiment import Experiment, Split, corpus_in
 from pdatalog.common.arrays import Array, row_order
 from pdatalog.common.errors import DataError, optional_module, printable, within_limits
 from pdatalog.common.files import replacing
@@ -45,17 +45,15 @@ def errors_by_revealed_share(experiment: Experiment, split: Split, shares: Seque
     """Figure 7. The model is trained once; then a share of all other labels is revealed to it, trained on or not."""
     trained, random = experiment.hiding(split.hidden), np.random.default_rng(experiment.seed)
     trained.fit()
-    labelled, scored = labelled_in(experiment), [split.scored[row] for row in random.permutation(len(split.scored))]
+    labelled, scored = experiment.labelled, [split.scored[row] for row in random.permutation(len(split.scored))]
     size = max(1, round(_SCORED_SHARE * len(labelled)))
-    groups = [scored[start : start + size] for start in range(0, len(scored), size)][:_MOST_GROUPS]
-    wrong = np.zeros(len(shares))
+    groups, wrong = list(batched(scored, size, strict=False))[:_MOST_GROUPS], np.zeros(len(shares))
     for group in groups:
         draws = random.random(len(labelled))
         for number, share in enumerate(shares):
             hidden = [*group, *(each for each, draw in zip(labelled, draws) if draw >= share)]
-            wrong[number] += len(group) * (
-                1 - score(experiment, experiment.hiding(hidden, trained.models.fitted), group).measures["accuracy"]
-            )
+            revealed = experiment.hiding(hidden, trained.models.fitted)
+            wrong[number] += len(group) * (1 - score(experiment, revealed, group).measures["accuracy"])
     return (wrong / sum(map(len, groups))).tolist()
 
 
@@ -82,7 +80,7 @@ def coherence_by_offset(experiment: Experiment) -> dict[int, float]:
 
 
 type _Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
-_PAPERS_SCHEMES = {"Text": "cdi_text", "Link": "cdi_relaxation_links", "Text+Link": "cdi_relaxation"}
+_SCHEMES = ("Text", "cdi_text"), ("Link", "cdi_relaxation_links"), ("Text+Link", "cdi_relaxation")
 
 
 @within_limits()
@@ -98,10 +96,8 @@ def draw_figures(
 ) -> list[Path]:
     """Figures 3, 7 and 9 as PNG files. Figure 7 shows the paper's three schemes, and these programs."""
     canvas = optional_module("matplotlib.figure", "plots", "plotting").Figure
-    corpus, shipped, drawn = corpus_in(corpus, embed), shipped_programs(), []
-    experiments = experiments_for(
-        corpus, {name: shipped[program] for name, program in _PAPERS_SCHEMES.items()}, {}, None, seed
-    )
+    corpus, drawn = corpus_in(corpus, embed), []
+    experiments = experiments_for(corpus, {name: shipped_programs()[each] for name, each in _SCHEMES}, {}, None, seed)
     experiments |= experiments_for(corpus, programs, params or {}, None, seed)
     split = splits_for(experiments["Text"], known, None, seed)[0][0]
     try:
@@ -109,11 +105,11 @@ def draw_figures(
     except OSError as fault:
         raise DataError(f"cannot make the folder {os.fspath(folder)}: {fault.strerror}") from None
 
-    def draw(name: str, lines: _Lines, **axis: Any) -> None:
+    def draw(name: str, lines: _Lines, xlabel: str, ylabel: str, xscale: str = "linear") -> None:
         figure = canvas(figsize=(6.4, 4.2), layout="constrained")
         axes = figure.subplots()
         handles = [axes.plot(x, [100 * each for each in y], marker="o", markersize=4)[0] for x, y in lines.values()]
-        axes.set(**axis)
+        axes.set(xlabel=xlabel, ylabel=ylabel, xscale=xscale)
         axes.grid(alpha=0.3)
         if len(lines) > 1:
             for text in axes.legend(handles, map(printable, lines)).get_texts():
@@ -124,31 +120,19 @@ def draw_figures(
 
     text = experiments["Text"].hiding(split.hidden)
     curves: Any = {name: errors_by_feature_set(text, name.lower()) for name in ("Bernoulli", "Binary")}
-    draw(
-        "figure3.png",
-        curves,
-        xscale="log",
-        xlabel="terms kept, by Fisher's score",
-        ylabel="error on validation data, %",
-    )
+    draw("figure3.png", curves, "terms kept, by Fisher's score", "error on validation data, %", "log")
     if corpus.tables["link"].size:
         lines = {}
         for name, experiment in experiments.items():
             progress.info("revealing labels to %s", name)
             lines[name] = [100 * share for share in SHARES], errors_by_revealed_share(experiment, split)
-        draw("figure7.png", lines, xlabel="other documents whose class is revealed, %", ylabel="error, %")
+        draw("figure7.png", lines, "other documents whose class is revealed, %", "error, %")
     else:
         notices.warning("Figure 7 needs links")
     if coherence := coherence_by_offset(experiments["Text"]):
-        sides = [sorted(offset for offset in coherence if offset * sign > 0) for sign in (-1, 1)]
-        points = [*sides[0], 0, *sides[1]]
-        line = points, [coherence.get(offset, float("nan")) for offset in points]
-        draw(
-            "figure9.png",
-            {"": line},
-            xlabel="offset between two links of one page",
-            ylabel="targets of the same class, %",
-        )
+        offsets = sorted([0, *coherence])
+        line = offsets, [coherence.get(offset, np.nan) for offset in offsets]
+        draw("figure9.png", {"": line}, "offset between two links of one page", "targets of the same class, %")
     else:
         notices.warning("Figure 9 needs the links' positions")
     return drawn

@@ -39,17 +39,11 @@ def top_ranked(scores: Array, relevant: Array) -> tuple[int, int]:
     return int(np.count_nonzero(first & relevant)), int(np.count_nonzero(first))
 
 
-def precision_and_recall(ranking: Sequence[Array], relevant: Array, least: Array) -> tuple[Array, Array]:
-    """Of the entries from each `least` score up, in a merged ranking whose scores come in sorted pieces."""
-    found = len(relevant) - np.sort(relevant).searchsorted(least)
-    return found / sum(len(part) - part.searchsorted(least) for part in ranking), found / len(relevant)
-
-
 def precisions(ranking: Sequence[Array], relevant: Array, points: int = RECALL_POINTS) -> Array:
-    """At each recall point. Entries with equal scores are chosen together."""
+    """At each recall point of a merged ranking, whose scores come in sorted pieces. Equal scores go together."""
     relevant = np.sort(relevant)
     cuts = relevant[len(relevant) - -(-np.arange(1, points + 1) * len(relevant) // points)]
-    return precision_and_recall(ranking, relevant, cuts)[0]
+    return (len(relevant) - relevant.searchsorted(cuts)) / sum(len(part) - part.searchsorted(cuts) for part in ranking)
 
 
 def nearest_top_level(scores: Array, top_level: Matrix, count: int = _NEAREST) -> Array:

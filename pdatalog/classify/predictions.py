@@ -1,12 +1,11 @@
 """The best classes of some documents, as a table."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from pdatalog.api.options import checked
-from pdatalog.classify.experiment import ScoreMatrix
+from pdatalog.classify.experiment import Experiment, ScoreMatrix
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
 from pdatalog.common.log import report_progress
@@ -15,38 +14,18 @@ from pdatalog.common.matrix_relation import in_blocks
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.common.values import Value
 from pdatalog.results.answers import Binding
-from pdatalog.results.reports import Report
-
-
-class Predictions(Report):
-    """In Python its classes are the labels as they were `written`; a file has their constants."""
-
-    written: Mapping[Value, Any]
-
-    def column(self, name: str) -> Array:
-        column = self._columns.get(name)
-        if name == "class" and isinstance(column, Binding):
-            return column.mapped(lambda value: self.written.get(value, value))[column.codes]
-        return super().column(name)
+from pdatalog.results.reports import Columns
 
 
 def check_choice(top: int, sure: float | None) -> None:
     checked("top_classes", top, "`top`")
-    if sure is not None:
-        checked("sure", sure)
-    if sure is not None and top != 1:
+    if sure is not None and checked("sure", sure) and top != 1:
         raise UsageError("`sure` gives one category for each document", hint="leave out `top`")
 
 
-def predictions(
-    scores: ScoreMatrix,
-    bounds: Sequence[ScoreMatrix],
-    rows: Array,
-    top: int,
-    sure: float | None,
-    written: Mapping[Value, Any],
-) -> Report:
+def predictions(experiment: Experiment, rows: Array, top: int = 1, sure: float | None = None) -> Columns:
     """A document that has no class to offer gets an empty one."""
+    scores, bounds = experiment.scores, experiment.bounds()
     if sure is not None and not scores.are_probabilities:
         raise UsageError("`sure` needs probabilities, and this program gives scores")
     blocks, parts = in_blocks(rows, scores.taxonomy.size), []
@@ -54,16 +33,14 @@ def predictions(
         parts.append(part)
         report_progress("classifying", len(parts), len(blocks))
     documents, classes, *values = (concatenate([part[field] for part in parts]) for field in range(3 + len(bounds)))
-    columns: dict[str, Binding | Array] = {
+    columns: Columns = {
         "doc": Binding(documents, scores.documents),
         "class": Binding(classes, [*scores.taxonomy.classes, ""]),
         "probability" if scores.are_probabilities else "score": values[0].astype(float),
     }
     if bounds:
         columns |= {"lower": np.min(values, axis=0), "upper": np.max(values, axis=0)}
-    report = Predictions(columns)
-    report.written = written
-    return report
+    return columns
 
 
 def probability_table(scores: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:

@@ -1,7 +1,6 @@
 """From a fitted experiment to what is kept of it, and from that to an experiment over new documents."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
@@ -38,10 +37,6 @@ class SavedModel(NamedTuple):
     corpus: Corpus
 
     @classmethod
-    def of(cls, experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> Self:
-        return cls.unpacked(_snapshot_of(experiment, layout, written), experiment.corpus.embed)
-
-    @classmethod
     def unpacked(cls, snapshot: Snapshot, embed: Embedder | None) -> Self:
         return cls(snapshot, definition_in(snapshot), corpus_of(snapshot, embed))
 
@@ -69,19 +64,20 @@ class SavedModel(NamedTuple):
         return experiment, np.flatnonzero(asked)
 
 
-def _snapshot_of(experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> Snapshot:
+def saved_from(experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> SavedModel:
     definition, corpus = experiment.definition, experiment.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
-    kept = _kept_of(corpus.around([], 0) if _is_local(experiment) else corpus, definition, experiment.models.fitted)
-    tables, texts, vectors = kept
+    needed = corpus.around([], 0) if _is_local(experiment) else corpus
+    tables, texts, vectors = _kept_of(needed, definition, experiment.models.fitted)
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
     inputs = list(map(compacted, experiment.loader.files(definition)))
     hidden = list(experiment.hidden) if experiment.hides_by_rules else []
     classes = experiment.scores.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
     learned = program, experiment.models.fitted, inputs, tables, experiment.scores.documents, hidden
     typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
-    return Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed)
+    snapshot = Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed)
+    return SavedModel.unpacked(snapshot, corpus.embed)
 
 
 def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapshot:
@@ -163,11 +159,7 @@ def _is_local(experiment: Experiment) -> bool:
     if not (experiment.model and experiment.outputs_model) or experiment.hides_by_rules:
         return False
     schema = experiment.models.fitted[experiment.output.name].frame
-    rules = [
-        each for name in schema.tokens for each in experiment.model.features[name].rules if not each.describes_classes
-    ]
-    reads = [Counter(atom.predicate for _, atom in each.rule.calls()) for each in rules]
+    rules = [each for name in schema.tokens for each in experiment.model.features[name].rules]
+    reads = [[atom.predicate for _, atom in each.rule.calls()] for each in rules if not each.describes_classes]
     supplied = experiment.models.data.matrices.keys() - analysis.models.by_predicate.keys()
-    return not schema.spreads and all(
-        calls.keys() <= supplied and max(calls.values(), default=1) == 1 for calls in reads
-    )
+    return not schema.spreads and all(len(supplied.intersection(calls)) == len(calls) for calls in reads)

@@ -8,7 +8,7 @@ import numpy as np
 lazy from scipy.optimize import minimize
 lazy from scipy.special import expit, logit
 
-from pdatalog.classify.experiment import Experiment, labelled_in, seeded
+from pdatalog.classify.experiment import Experiment, seeded
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import BudgetError, DataError, ProgramError, UsageError, suggestion
 from pdatalog.common.log import notices, progress
@@ -38,7 +38,7 @@ def tuned(experiment: Experiment, names: Sequence[str]) -> Experiment:
             raise UsageError(f"the program has no parameter `{name}`", hint=suggestion(name, parameters))
         if parameters[name] <= 0:
             raise UsageError(f"`{name}` must start above 0 to be learned", hint=f"use `--set {name}=0.5`")
-    labelled = labelled_in(experiment)
+    labelled = experiment.labelled
     held = seeded(labelled, 1 - min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(len(labelled), 1)), experiment.seed).hidden
     if not held:
         raise DataError("there are too few labels to hold any out", hint="set the parameters yourself")

@@ -12,9 +12,8 @@ lazy from pdatalog.classify.predictions import check_choice
 
 
 def classify(options: argparse.Namespace, console: Console) -> int:
-    format = (
-        None if options.explain else format_for(options.output, options.format or (None if options.output else "tsv"))
-    )
+    format = options.format or (None if options.output else "tsv")
+    format = None if options.explain else format_for(options.output, format)
     check_choice(options.top, options.sure)
     if options.explain:
         _refuse(options, {"top": 1, "sure": None, "format": None}, "`--explain` writes text", "leave one of them out")
@@ -27,10 +26,8 @@ def classify(options: argparse.Namespace, console: Console) -> int:
     elif options.radius is not None:
         raise pdatalog.UsageError("`--radius` is for new documents", hint="name a saved model with `--model`")
     else:
-        chosen = {"params": dict(options.set), "embed": options.embed, "seed": options.seed, "learn": options.learn}
-        classifier = pdatalog.Classifier(options.program, **chosen, client=options.client).fit(
-            options.folder, known=options.known
-        )
+        classifier = pdatalog.Classifier(options.program, **_chosen(options, "embed", "seed", "learn", "client"))
+        classifier.fit(options.folder, known=options.known)
         console.warn(classifier.warnings_)
     if options.save:
         classifier.save(options.save)
@@ -45,6 +42,10 @@ def classify(options: argparse.Namespace, console: Console) -> int:
     return 0
 
 
+def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names} | {"params": dict(options.set)}
+
+
 def _refuse(options: argparse.Namespace, defaults: dict[str, Any], reason: str, hint: str) -> None:
     for name, default in defaults.items():
         if getattr(options, name) != default:
@@ -55,20 +56,11 @@ def evaluate(options: argparse.Namespace, console: Console) -> int:
     format = format_for(options.output, options.format)
     programs: Any = {name: name for name in options.program or ()}
     programs = pdatalog.frommholz_table() | programs if options.table1 else programs
-    chosen: Any = {name: getattr(options, name) for name in ("embed", "known", "seed")} | {"params": dict(options.set)}
-    if options.plots:
-        for path in pdatalog.draw_figures(options.folder, options.plots, programs, **chosen):
-            console.say(f"note: drew {path}")
-    ranks = options.table1 or None
-    found = pdatalog.evaluate(
-        options.folder,
-        programs,
-        splits=options.splits,
-        learn=options.learn,
-        ranks=ranks,
-        client=options.client,
-        **chosen,
-    )
+    chosen = _chosen(options, "embed", "known", "seed")
+    for path in pdatalog.draw_figures(options.folder, options.plots, programs, **chosen) if options.plots else ():
+        console.say(f"note: drew {path}")
+    chosen |= _chosen(options, "splits", "learn", "client")
+    found = pdatalog.evaluate(options.folder, programs, ranks=options.table1 or None, **chosen)
     console.say(f"note: {found.method}")
     (found.classes if options.per_class else found.programs).write(options.output or sys.stdout, format)
     return 0

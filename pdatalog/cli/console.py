@@ -91,9 +91,8 @@ class Console(logging.Handler):
 
     def emit_result(self, text: str, path: str | None) -> None:
         self.clear()
-        text = _harmless(text)
         if path is None:
-            print(text)
+            print(_harmless(text))
             return
         with replacing(Path(path)) as partial:
-            partial.write_text(text + "\n", encoding="utf-8")
+            partial.write_text(_harmless(text) + "\n", encoding="utf-8")

@@ -23,10 +23,8 @@ def is_command(text: str) -> bool:
 
 def is_complete(text: str) -> bool:
     code = _code(text)
-    if is_command(text):
-        return True
-    if "/*" in code:
-        return False
+    if is_command(text) or "/*" in code:
+        return is_command(text)
     if not code or code.endswith(".") or _as_word(code):
         return True
     return code.startswith("?-") and code.count("(") <= code.count(")") and not _UNFINISHED.search(code)
@@ -122,9 +120,8 @@ def parse_command(line: str) -> tuple[str, list[Any]]:
     try:
         return name, grammars()[COMMANDS[name][0]].parse_string("".join(rest), parse_all=True).as_list()
     except ParseException:
-        raise UsageError(
-            f"`.{name}` cannot take this", hint=f"write `.{name} {COMMANDS[name][0]}".strip() + "`"
-        ) from None
+        usage = f".{name} {COMMANDS[name][0]}".strip()
+        raise UsageError(f"`.{name}` cannot take this", hint=f"write `{usage}`") from None
 
 
 @cache

@@ -9,14 +9,16 @@ from typing import Any
 
 import pdatalog
 from pdatalog.api.options import QUERY_OPTIONS
-from pdatalog.cli import classifying, process
+from pdatalog.cli import process
 from pdatalog.cli.arguments import parser
+from pdatalog.cli.classifying import classify, evaluate
 from pdatalog.cli.console import Console, unforeseen
 from pdatalog.cli.process import Status
 from pdatalog.common.errors import printable, suggestion, within_limits
 from pdatalog.common.files import check_input, writing_later
 from pdatalog.results.writers import format_for
-lazy from pdatalog.cli.repl import converse
+lazy from pdatalog.cli.inputs import inputs_of, meant
+lazy from pdatalog.cli.prompt import typed_inputs
 lazy from pdatalog.cli.shell import Shell
 
 
@@ -25,13 +27,14 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     console = Console()
     try:
         options = parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["repl"])
-        cluster = getattr(options, "cluster", None)
+        given = vars(options).get
         with (
             within_limits(),
-            writing_later({f"--{name}": getattr(options, name, None) for name in ("output", "save")}),
-            pdatalog.connect(cluster) if cluster else nullcontext() as options.client,
+            writing_later({f"--{name}": given(name) for name in ("output", "save")}),
+            pdatalog.connect(options.cluster) if given("cluster") else nullcontext() as options.client,
         ):
-            for path in _read_elsewhere(options):
+            # Our readers of programs and tables never see these inputs by name.
+            for path in filter(None, (given("model"), given("embed"), "/dev/stdin" * ("-" in given("files", ())))):
                 check_input(path)
             status = _COMMANDS[options.command](options, console)
             sys.stdout.flush()
@@ -58,18 +61,12 @@ def main() -> None:
         process.leave(Status.FAULT, unforeseen(fault))
 
 
-def _read_elsewhere(options: argparse.Namespace) -> list[str]:
-    """The inputs that our readers of programs and tables never see by name."""
-    models = [path for name in ("model", "embed") if (path := getattr(options, name, None))]
-    return models + ["/dev/stdin"] * ("-" in getattr(options, "files", ()))
-
-
 def _run(options: argparse.Namespace, console: Console) -> int:
     in_parts = options.output and (options.output.endswith(("/", os.sep)) or os.path.isdir(options.output))
     if in_parts and options.format not in (None, "parquet"):
         raise pdatalog.UsageError("a folder takes Parquet parts only", hint="name a file for the other formats")
     format = "parquet" if in_parts else format_for(options.output, options.format)
-    program, tables = _load(options), None
+    program, tables = _load(options, pdatalog.load), None
     try:
         if in_parts:
             count, estimated = program.write_parts(options.output, options.query, **_chosen(options))
@@ -81,10 +78,8 @@ def _run(options: argparse.Namespace, console: Console) -> int:
     if tables == []:
         console.say("note: the program has no query; add one such as `?- p(X).`, or pass it with -q")
     if estimated and options.method == "auto":
-        console.say(
-            f"note: {estimated:,} of {count:,} answers are estimates, as exact inference is over the budget; "
-            "each is marked and has an interval"
-        )
+        reason = "as exact inference is over the budget; each is marked and has an interval"
+        console.say(f"note: {estimated:,} of {count:,} answers are estimates, {reason}")
     console.clear()
     if tables is not None:
         pdatalog.write_answers(tables, options.output or sys.stdout, format)
@@ -92,13 +87,13 @@ def _run(options: argparse.Namespace, console: Console) -> int:
 
 
 def _explain(options: argparse.Namespace, console: Console) -> int:
-    explanation = _load(options).explain(options.query, proofs=options.proofs, **_chosen(options))
+    explanation = _load(options, pdatalog.load).explain(options.query, proofs=options.proofs, **_chosen(options))
     console.emit_result(explanation.to_dot() if options.format == "dot" else str(explanation), options.output)
     return 0
 
 
 def _formula(options: argparse.Namespace, console: Console) -> int:
-    program = _load(options)
+    program = _load(options, pdatalog.load)
     arguments = {"facts": options.weights, "budget": options.budget}
     if options.gradient:
         slopes = program.gradient(options.query, **arguments)
@@ -111,7 +106,7 @@ def _formula(options: argparse.Namespace, console: Console) -> int:
 
 
 def _learn(options: argparse.Namespace, console: Console) -> int:
-    program = _load(options)
+    program = _load(options, pdatalog.load)
     learned = program.fit(options.examples, params=options.param, budget=options.budget)
     console.clear()
     print("\n".join(f"@param {name} = {value!r}." for name, value in learned.items()))
@@ -121,11 +116,23 @@ def _learn(options: argparse.Namespace, console: Console) -> int:
 
 
 def _repl(options: argparse.Namespace, console: Console) -> int:
-    return converse(Shell(options.files, options.facts, dict(options.set), console))
+    """With piped input, the status is 1 if anything failed."""
+    shell, interactive = Shell(options.files, options.facts, dict(options.set), console), sys.stdin.isatty()
+    if not interactive:
+        sys.stdin.reconfigure(encoding="utf-8-sig")  # type: ignore[union-attr]
+    try:
+        for text in typed_inputs(shell) if interactive else inputs_of(sys.stdin):
+            shell.handle(meant(text, typed=interactive))
+            if shell.finished:
+                break
+    except UnicodeDecodeError:
+        raise pdatalog.ProgramError("the input is not UTF-8 text", hint="save it as UTF-8") from None
+    return int(shell.failed and not interactive)
 
 
-def _load(options: argparse.Namespace) -> pdatalog.Program:
-    return pdatalog.load(*_files(options), facts=options.facts, params=dict(options.set))
+def _load[Result](options: argparse.Namespace, read: Callable[..., Result]) -> Result:
+    files = [sys.stdin.buffer if name == "-" else name for name in options.files]
+    return read(*files, facts=options.facts, params=dict(options.set))
 
 
 def _chosen(options: argparse.Namespace) -> Any:
@@ -133,7 +140,7 @@ def _chosen(options: argparse.Namespace) -> Any:
 
 
 def _check(options: argparse.Namespace, console: Console) -> int:
-    findings = pdatalog.check(*_files(options), facts=options.facts, params=dict(options.set))
+    findings = _load(options, pdatalog.check)
     for finding in findings:
         console.report(finding)
     warnings = sum(isinstance(finding, pdatalog.ProgramWarning) for finding in findings)
@@ -142,7 +149,7 @@ def _check(options: argparse.Namespace, console: Console) -> int:
     return Status.FAULT if errors else 0
 
 
-def _programs(options: argparse.Namespace, _: Console) -> int:
+def _programs(options: argparse.Namespace, console: Console) -> int:
     texts = {name: path.read_text(encoding="utf-8") for name, path in pdatalog.shipped_programs().items()}
     if options.name is None:
         for name, text in texts.items():
@@ -155,18 +162,7 @@ def _programs(options: argparse.Namespace, _: Console) -> int:
     return 0
 
 
-def _files(options: argparse.Namespace) -> list[Any]:
-    return [sys.stdin.buffer if name == "-" else name for name in options.files]
-
-
-_COMMANDS: dict[str, Callable[[argparse.Namespace, Console], int]] = {
-    "run": _run,
-    "repl": _repl,
-    "explain": _explain,
-    "formula": _formula,
-    "learn": _learn,
-    "check": _check,
-    "programs": _programs,
-    "classify": classifying.classify,
-    "evaluate": classifying.evaluate,
+_COMMANDS = {
+    command.__name__.lstrip("_"): command
+    for command in (_run, _repl, _explain, _formula, _learn, _check, _programs, classify, evaluate)
 }

@@ -3,8 +3,8 @@
 import bisect
 import os
 import re
+import threading
 from collections.abc import Iterator
-from itertools import islice, takewhile
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
@@ -14,8 +14,9 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
 
+import pdatalog
 from pdatalog.cli.highlighting import PdatalogLexer
-from pdatalog.cli.inputs import COMMANDS, is_bare_goal, is_complete
+from pdatalog.cli.inputs import COMMANDS, grammars, is_bare_goal, is_complete
 from pdatalog.cli.shell import Shell
 from pdatalog.common.errors import printable
 from pdatalog.common.values import QUOTED, UNCLOSED, spell
@@ -25,7 +26,26 @@ _MOST_COMPLETIONS = 200
 _WORD_AT_END = re.compile(rf"""(?:{QUOTED}|[^'"])*?({UNCLOSED}|\w*)\Z""")
 
 
-def new_session(shell: Shell) -> PromptSession[str]:
+def typed_inputs(shell: Shell) -> Iterator[str]:
+    session = _new_session(shell)
+    print("pdatalog: state facts and rules with a full stop, ask as in `?- path(a, X)`, or type help")
+    warming = threading.Thread(target=_warm_up, daemon=True)
+    while True:
+        try:
+            yield session.prompt(pre_run=None if warming.ident else warming.start)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+
+
+def _warm_up() -> None:
+    """Loads, while the user types, what the first answer would otherwise wait for."""
+    pdatalog.Program("0.5 a. b :- a.").query("b")
+    grammars()
+
+
+def _new_session(shell: Shell) -> PromptSession[str]:
     keys = KeyBindings()
 
     @keys.add("enter")
@@ -73,16 +93,14 @@ class _Names(Completer):
         word = match[1] if match else ""
         names = sorted(COMMANDS) if before.strip() == f".{word}" else self._names(before.count("(") > before.count(")"))
         for prefix in dict.fromkeys([word, word if word.startswith("'") else f"'{word}"]):
-            following = islice(names, bisect.bisect_left(names, prefix), None)
-            for name in islice(takewhile(lambda name, p=prefix: name.startswith(p), following), _MOST_COMPLETIONS):  # type: ignore[misc]
-                yield Completion(name, -len(word), printable(name))
+            first = bisect.bisect_left(names, prefix)
+            following = names[first : first + _MOST_COMPLETIONS]
+            yield from (Completion(name, -len(word), printable(name)) for name in following if name.startswith(prefix))
 
     def _names(self, in_brackets: bool) -> list[str]:
         if self._revision != self._shell.revision:
             program, self._revision = self._shell.program, self._shell.revision
             names = {spell(each.name) + "(" * bool(each.arity) for each in program.predicates()}
             self._predicates = sorted({*names, *program.params})
-            self._constants = sorted(
-                {*names, *(spell(value) for value in program.constants() if isinstance(value, str))}
-            )
+            self._constants = sorted(names | {spell(value) for value in program.constants() if isinstance(value, str)})
         return self._constants if in_brackets else self._predicates

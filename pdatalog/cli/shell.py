@@ -102,10 +102,6 @@ class Shell:
         start = atom.partition("(")[0].strip().removesuffix(".")
         return any(each.name == start and (each.rules or each.is_uncertain) for each in self.program.predicates())
 
-    def _change(self, change: Change) -> None:
-        change(self.program)
-        self._remember(change)
-
     def _remember(self, change: Change) -> None:
         self._changes.append(change)
         self.revision += 1
@@ -124,9 +120,8 @@ class Shell:
             pdatalog.write_answers(tables, sys.stdout, self._format)
 
     def _say(self, *lines: str) -> None:
-        self._console.clear()
         for line in lines:
-            print("\n".join(map(printable, line.expandtabs().split("\n"))))
+            self._console.emit_result(line.expandtabs(), None)
 
     def _help(self) -> None:
         self._say("To add a fact or rule, end it with a full stop:  0.5 edge(a, b).", "To ask:  ?- edge(a, X)", "")
@@ -134,7 +129,8 @@ class Shell:
 
     def _load(self, *files: str) -> None:
         before = len(self.program.statements)
-        self._change(lambda program: program.include(*files))
+        self.program.include(*files)
+        self._remember(lambda program: program.include(*files))
         queries = [text for text in self.program.statements[before:] if re.match(r"\?-|query\s*\(", text)]
         self._show(self.program.execute("\n".join(queries), **self._options))
 
@@ -155,19 +151,13 @@ class Shell:
         self.program.save(path)
 
     def _rules(self, name: str = "") -> None:
-        mentions = re.compile(rf"\b{name}\b")
-        self._say(*filter(mentions.search, self.program.statements))
+        self._say(*filter(re.compile(rf"\b{name}\b").search, self.program.statements))
 
     def _tables(self) -> None:
-        rows = [
-            [
-                f"{name}/{arity}",
-                "on demand" if facts is None else f"{facts:,}",
-                f"{rules:,}",
-                "uncertain" if is_uncertain else "certain",
-            ]
-            for name, arity, facts, rules, is_uncertain in self.program.predicates()
-        ]
+        rows = []
+        for name, arity, facts, rules, is_uncertain in self.program.predicates():
+            count = "on demand" if facts is None else f"{facts:,}"
+            rows.append([f"{name}/{arity}", count, f"{rules:,}", "uncertain" if is_uncertain else "certain"])
         self._say(*aligned(["predicate", "facts", "rules", ""], rows))
 
     def _retract(self, pattern: str) -> None:
@@ -192,7 +182,8 @@ class Shell:
             self.program.execute("", **options)
             self._options = options
         else:
-            self._change(lambda program: program.set_params({name: value}))
+            self.program.set_params({name: value})
+            self._remember(lambda program: program.set_params({name: value}))
 
     def _why(self, goal: str) -> None:
         self._say(str(self.program.explain(goal, **self._options)))

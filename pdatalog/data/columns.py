@@ -10,20 +10,16 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, DataError, MissingColumn, suggestion
 from pdatalog.common.precision import lost_complement
 from pdatalog.common.values import LARGEST_NUMBER, Value, canonical, composed, from_cell, from_literal, plain, spell
+from pdatalog.data.database import table_of
 from pdatalog.data.numerals import numbers_among, why_not_a_number
-from pdatalog.language.syntax import Facts, Input, Predicate
+from pdatalog.language.syntax import Facts, Input
 
 # The place of a row, by its number among the rows of data, and of a column in it.
 type Locate = Callable[[int, str | None], Cell]
 SPELLED = "spelled"
 
 _WEIGHT_NAMES = ("probability", "probabilities", "prob", "proba", "p", "weight", "chance", "confidence")
-_CONVERSIONS: dict[str | None, Callable[[str], Value]] = {
-    None: from_cell,
-    "number": str,
-    "text": composed,
-    SPELLED: from_literal,
-}
+_CONVERSIONS: dict[str | None, Callable[[str], Value]] = {"number": str, "text": composed, SPELLED: from_literal}
 _DIGITS_OF_A_DOUBLE = 17
 _MOST_NAMES_SHOWN = 12
 
@@ -36,6 +32,10 @@ class Cells(NamedTuple):
     codes: Array
     type: str | None = None
     may_be_empty: bool = False
+
+    def place_of(self, code: int, locate: Locate) -> Cell:
+        """Of the first row that holds `distinct[code]`."""
+        return locate(int((self.codes == code).argmax()), self.name)
 
 
 def find_column(name: str, header: Sequence[str], place: Cell, declared: Collection[str] = ()) -> int | None:
@@ -90,21 +90,13 @@ def refuse_forgotten_weight(table: Input, column: Cells, place: Cell) -> None:
 def to_facts(
     name: str, columns: Sequence[Cells], weight: Cells | None, size: int, locate: Locate, any_amount: bool
 ) -> Facts:
-    values: list[Value] = []
-    codes = []
-    for column in columns:
-        codes.append(column.codes + np.int32(len(values)))
-        values += _constants(column, locate)
+    facts = table_of(name, *[(column.codes, _constants(column, locate)) for column in columns])
     weights = None if weight is None else _weights(weight, locate, any_amount)
-    return Facts(Predicate(name, len(columns)), size, values, tuple(codes), weights, locate=locate)
+    return facts._replace(size=size, weights=weights, locate=locate)
 
 
 def _folded(name: str) -> str:
     return " ".join(name.split()).casefold()
-
-
-class _BadCell(Exception):
-    """The arguments are the message and the hint."""
 
 
 def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -> list[Value]:
@@ -113,14 +105,13 @@ def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -
         if distinct.dtype.kind in "iu" and column.type != "text":
             return distinct.tolist()
         distinct = distinct.tolist()
-    convert = _CONVERSIONS[column.type]
+    convert = _CONVERSIONS.get(column.type, from_cell)
     values: list[Value] = []
     try:
         for cell in distinct:
             values.append(convert(cell if cell and type(cell) is str else _as_text(cell, column)))
-    except _BadCell as fault:
-        row = int((column.codes == len(values)).argmax())
-        raise DataError(fault.args[0], locate(row, column.name), fault.args[1]) from None
+    except DataError as fault:
+        raise DataError(fault.message, column.place_of(len(values), locate), fault.hint) from None
     if column.type != "number":
         return values
     numbers = numbers_among(values, are_probabilities)
@@ -128,21 +119,21 @@ def _constants(column: Cells, locate: Locate, are_probabilities: bool = False) -
         return [numbers[str(text)] for text in values]
     except KeyError as fault:
         message, hint = why_not_a_number(fault.args[0])
-        row = int((column.codes == values.index(fault.args[0])).argmax())
-        raise DataError(message, locate(row, column.name), hint) from None
+        raise DataError(message, column.place_of(values.index(fault.args[0]), locate), hint) from None
 
 
 def _as_text(cell: Any, column: Cells) -> str:
     if cell is None or (cell == "" and column.type != "text") or (isinstance(cell, float) and math.isnan(cell)):
         if column.may_be_empty:
             return ""
-        raise _BadCell("this cell is empty", "fill it in, or remove the row")
+        raise DataError("this cell is empty", hint="fill it in, or remove the row")
     if isinstance(cell, (int, float)):
         if abs(cell) > LARGEST_NUMBER and isinstance(cell, int):
-            raise _BadCell("this number is beyond the limit of ±1.8e308", "pass it as text")
+            raise DataError("this number is beyond the limit of ±1.8e308", hint="pass it as text")
         return plain(canonical(cell))
     if not isinstance(cell, str):
-        raise _BadCell("this cell holds neither a number nor text", "convert lists, periods and binary data to text")
+        hint = "convert lists, periods and binary data to text"
+        raise DataError("this cell holds neither a number nor text", hint=hint)
     return str(cell)
 
 
@@ -153,7 +144,7 @@ def _weights(column: Cells, locate: Locate, any_amount: bool) -> Array:
         for code in () if any_amount else np.flatnonzero((distinct > 0.99) & (distinct <= 1)).tolist():
             text = str(column.distinct[code]).strip().replace(",", ".")
             if len(text) > _DIGITS_OF_A_DOUBLE and "." in text and lost_complement(text) is not None:
-                place = locate(int((column.codes == code).argmax()), column.name)
+                place = column.place_of(code, locate)
                 hint = "store the chance of failing as a column Q, and write `(1 - Q)::`"
                 raise DataError(f"the weight {text} is closer to 1 than 16 digits can say", place, hint)
     weights = distinct[column.codes]

@@ -23,10 +23,10 @@ class Database:
 def table_of(name: str, *columns: tuple[Array, Sequence[Value]], amounts: Array | None = None) -> Facts:
     """Each column is given as positions in a list of values."""
     values, codes = list[Value](), []
-    for positions, own in columns:
-        codes.append(positions.astype(np.int32) + np.int32(len(values)))
-        values += own
-    return Facts(Predicate(name, len(columns)), len(codes[0]), values, tuple(codes), amounts)
+    for positions, held in columns:
+        codes.append(positions.astype(np.int32, copy=False) + np.int32(len(values)))
+        values += held
+    return Facts(Predicate(name, len(columns)), len(codes[0]) if codes else 0, values, tuple(codes), amounts)
 
 
 def table_of_rows(name: str, arity: int, rows: Sequence[Sequence[Value]]) -> Facts:

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
@@ -34,7 +35,6 @@ _LONGEST_FIELD = 1 << 30
 _BYTES_FOR_ARROW = 1 << 24
 _WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
-
 # A column's distinct cells, and each row's index there.
 type _Encoding = tuple[list[str], Array]
 
@@ -51,12 +51,7 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
     columns = [*table.columns, *([Column(table.weight)] if table.weight else [])]
     names = [column.name for column in columns]
     layout = _by_position(path, names) if table.headerless else _by_header(path, names, warnings)
-
-    def locate(row: int, column: str | None) -> Cell:
-        with _rows(path, layout.separator, layout.skipped) as reader:
-            lines = (reader.line_num for cells in reader if not _is_blank(cells))
-            return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)
-
+    locate = partial(_locate, path, layout)
     unread = possible_weights(table, layout.header, layout.positions)
     columns += [Column(layout.header[position], may_be_empty=True) for position in unread]
     encodings = _plain_columns(path, layout, unread) or _any_columns(path, layout, unread)
@@ -69,10 +64,16 @@ def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> 
         refuse_forgotten_weight(table, cells.pop(), Cell(str(path)))
     for column in cells:
         if not column.may_be_empty and "" in column.distinct:
-            row = int((column.codes == list(column.distinct).index("")).argmax())
-            raise DataError("this cell is empty", locate(row, column.name), "fill it in, or remove the row")
+            place = column.place_of(list(column.distinct).index(""), locate)
+            raise DataError("this cell is empty", place, "fill it in, or remove the row")
     weight = cells.pop() if table.weight else None
     return to_facts(table.predicate.name, cells, weight, size, locate, table.weight_is_amount)
+
+
+def _locate(path: Path, layout: _Layout, row: int, column: str | None) -> Cell:
+    with _rows(path, layout.separator, layout.skipped) as reader:
+        lines = (reader.line_num for cells in reader if not _is_blank(cells))
+        return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)
 
 
 def _any_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encoding]:
@@ -242,14 +243,16 @@ def _by_position(path: Path, names: list[str]) -> _Layout:
 
 def _checked_chunks(path: Path, layout: _Layout) -> Iterator[list[list[str]]]:
     """The rows that are not blank. Only a chunk that looks unusual is examined row by row."""
-    separator, skipped, header, positions = layout
+    (separator, skipped, header, positions), passed = layout, 0
     with _rows(path, separator, skipped) as reader:
         for chunk, rows in enumerate(iter(lambda: list(islice(reader, _ROWS_PER_CHUNK)), []), 1):
             usual = header[-1] and set(map(len, rows)) == {len(header)}
             if not usual or _may_be_unusual(map(itemgetter(positions[0]), rows), layout):
                 rows = [row for row in rows if not _is_blank(row)]
-                if any(_fault(row, layout) for row in rows):
-                    _raise_first_fault(path, layout)
+                for number, row in enumerate(rows, passed):
+                    if fault := _fault(row, layout):
+                        raise DataError(fault[0], _locate(path, layout, number, None), fault[1])
+            passed += len(rows)
             yield rows
             if chunk % _CHUNKS_PER_REPORT == 0:
                 progress.info("reading %s: %s rows", path.name, f"{chunk * _ROWS_PER_CHUNK:,}")
@@ -265,10 +268,3 @@ def _fault(row: list[str], layout: _Layout) -> tuple[str, str] | None:
     if layout.skipped and [cell.strip() for cell in row] == header:
         return "this row repeats the header", "remove it"
     return None
-
-
-def _raise_first_fault(path: Path, layout: _Layout) -> None:
-    with _rows(path, layout.separator, layout.skipped) as reader:
-        for row in reader:
-            if not _is_blank(row) and (fault := _fault(row, layout)):
-                raise DataError(fault[0], Cell(str(path), layout.skipped + reader.line_num), fault[1])

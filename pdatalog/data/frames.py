@@ -12,7 +12,7 @@ lazy import pyarrow
 from pdatalog.common import limits
 from pdatalog.common.errors import Cell, DataError
 from pdatalog.data.columns import SPELLED, Cells, find_columns, possible_weights, refuse_forgotten_weight, to_facts
-from pdatalog.language.syntax import Column, Facts, Input
+from pdatalog.language.syntax import Facts, Input
 lazy from pdatalog.data.typed import NO_CONSTANT, encoded
 
 # The key of the Arrow metadata in which our own files record their constants' types.
@@ -53,17 +53,14 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
     if declared:
         if len(columns) != len(declared.columns):
             raise DataError(f"`{name}` is declared with {len(declared.columns)} columns, not {len(columns)}", place)
-        columns = [_retyped(cells, column) for cells, column in zip(columns, declared.columns)]
+        for number, (cells, (_, kind, may_be_empty)) in enumerate(zip(columns, declared.columns)):
+            kind = cells.type if kind is None or cells.type == SPELLED else kind
+            columns[number] = cells._replace(type=kind, may_be_empty=may_be_empty)
     sizes = {len(cells.codes) for cells in (*columns, weights) if cells}
     if len(sizes) > 1 or len(columns) > limits.ARITY:
         raise DataError(f"a table has at most {limits.ARITY} columns, all of one length", place)
     any_amount = declared is not None and declared.weight_is_amount
     return to_facts(name, columns, weights, sizes.pop(), lambda row, at: Cell(origin, row + 1, at, "row"), any_amount)
-
-
-def _retyped(cells: Cells, column: Column) -> Cells:
-    kind = cells.type if column.type is None or cells.type == SPELLED else column.type
-    return cells._replace(type=kind, may_be_empty=column.may_be_empty)
 
 
 def _position(weight: str | int, header: list[str] | None, count: int, place: Cell, exact: list[str]) -> int:
@@ -115,10 +112,8 @@ def _columns(table: Any, place: Cell, by_name: bool) -> tuple[list[str] | None, 
 
 def _unless_periods(field: Any, column: Any) -> Any:
     """Arrow holds pandas' periods as counts that only pandas can read, and without pandas calls them integers."""
-    extension = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(
-        b"ARROW:extension:name"
-    )
-    return [NO_CONSTANT] * len(column) if extension == b"pandas.period" else column
+    names = getattr(field.type, "extension_name", "").encode(), (field.metadata or {}).get(b"ARROW:extension:name")
+    return [NO_CONSTANT] * len(column) if b"pandas.period" in names else column
 
 
 def _transposed(rows: list[Any], place: Cell) -> tuple[list[str] | None, list[Any]]:

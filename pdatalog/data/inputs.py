@@ -1,5 +1,6 @@
 """Finding the file of an `@input`, and reading it."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ _SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
 
 def find_file(table: Input, folder: Path | None) -> Path | None:
     if table.path is not None:
-        return Path(table.path) if _exists(table.path) else None
+        return Path(table.path) if os.path.exists(table.path) else None
     found = sorted(path for path in _files(folder) if _reads(table, path))
     if len(found) > 1:
         message = f"{' and '.join(path.name for path in found)} in {folder} could both be `{table.predicate.name}`"
@@ -31,10 +32,9 @@ def missing_file(table: Input, folder: Path | None) -> DataError:
         hint = f"name the folder that holds {name}.tsv with `--facts` or `facts=`, or call `add_facts`"
         hint += "; if there is no such table, any folder will do" * table.optional
         return DataError(f"there is no data for `{name}`", table.place, hint)
-    hint = (
-        suggestion(f"{name}.tsv", [path.name for path in _files(folder)]) or "add it, or declare the input `optional`"
-    )
-    return DataError(f"{folder} has no {name}.tsv, {name}.csv or {name}.parquet", table.place, hint)
+    message = f"{folder} has no {name}.tsv, {name}.csv or {name}.parquet"
+    nearest = suggestion(f"{name}.tsv", [path.name for path in _files(folder)])
+    return DataError(message, table.place, nearest or "add it, or declare the input `optional`")
 
 
 def misnamed_files(table: Input, folder: Path | None, tables: Sequence[Input]) -> Iterator[DataError]:
@@ -60,13 +60,6 @@ def _reads(table: Input, path: Path) -> bool:
 def read_file(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts | None:
     check_input(path)
     return read_parquet(path, table) if path.suffix.lower() == ".parquet" else read_delimited(path, table, warnings)
-
-
-def _exists(path: str) -> bool:
-    try:
-        return Path(path).exists()
-    except OSError:
-        return False
 
 
 def _files(folder: Path | None) -> list[Path]:

@@ -9,13 +9,15 @@ from pdatalog.common.values import Number, Value, canonical
 
 _SPELLING = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?\s*")
 _MAY_BE_GROUPED = re.compile(r"\s*[-+\N{MINUS SIGN}]?[1-9][0-9]{0,2},[0-9]{3}\s*")
-_PADDED = re.compile(r"\s*[-+]?0[0-9]")
+# Leading zeros, as ids have.
+is_padded = re.compile(r"\s*[-+]?0[0-9]").match
 _CURRENCIES = "$€£¥₹"
 _UNITS = "[km]?g|[kcm]?m|m?[sl]|h|min|lbs?|oz|[kKMGT]i?B|[kKM]|°[CF]?"
-_DRESSED = re.compile(
+# A number but for its grouping, currency or unit.
+is_dressed = re.compile(
     rf"[-+(]?[{_CURRENCIES}]?\s?-?[0-9]+(?:[,.'\u2019\s][0-9]{{3}}|,[0-9]{{2}}(?=,))*"
     rf"(?:[.,][0-9]+)?(?:\s?[%{_CURRENCIES})-]|\s[A-Za-z]{{1,3}}|\s?(?:{_UNITS}))?"
-)
+).fullmatch
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"[0-9]{1,2}:[0-9]{2}\b.*"
 _DAY = (
@@ -41,16 +43,6 @@ def numbers_among(cells: Iterable[Value], are_probabilities: bool = False) -> di
         if has_point or all(map(_MAY_BE_GROUPED.fullmatch, commas)):
             spelled = [cell for cell in spelled if "," not in cell]
     return {cell: number for cell in spelled if (number := _number(cell)) is not None}
-
-
-def is_padded(cell: str) -> bool:
-    """Whether it has leading zeros, as ids do."""
-    return bool(_PADDED.match(cell))
-
-
-def is_dressed(cell: str) -> bool:
-    """Whether it is a number but for its grouping, currency or unit."""
-    return bool(_DRESSED.fullmatch(cell))
 
 
 def unsortable_moment(texts: Collection[str]) -> str | None:

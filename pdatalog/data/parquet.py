@@ -44,7 +44,7 @@ def _folder(folder: Path) -> Any:
     if any(recorded_types(part) != recorded_types(parts[0]) for part in parts):
         raise DataError("these parts were not written together", Cell(str(folder)), "read each with its own `@input`")
     types: dict[str, Any] = {}
-    mixed = {own.name for part in parts for own in part.schema if types.setdefault(own.name, own.type) != own.type}
+    mixed = {f.name for part in parts for f in part.schema if types.setdefault(f.name, f.type) != f.type}
     for number, part in enumerate(parts):
         for position, name in enumerate(part.column_names):
             if name in mixed:

@@ -98,9 +98,7 @@ class Reading:
                 for facts, is_written in self._stated.get(predicate, ()):
                     values = map(facts.values.__getitem__, np.unique(facts.columns[position]).tolist())
                     found.update(value for value in values if is_written or isinstance(value, str))
-            self._constants[group] = {
-                each for each in found if not isinstance(each, str) or each[:1] in FIRST_CHARACTERS
-            }
+            self._constants[group] = {c for c in found if not isinstance(c, str) or c[:1] in FIRST_CHARACTERS}
         return self._constants[group]
 
 

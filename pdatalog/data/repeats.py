@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, Numbering, row_order
+from pdatalog.common.arrays import Array, Numbering, row_order, run_starts
 from pdatalog.common.errors import DataError, Error, ProgramWarning
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
@@ -15,7 +15,7 @@ from pdatalog.language.syntax import Atom, Builtin, Facts, Predicate, variables
 def repeated_rows(tables: Sequence[Facts], rule_set: RuleSet) -> Iterator[Error]:
     if not tables:
         return
-    rules = [rule for own in rule_set.rules.values() for rule in own]
+    rules = [rule for defining in rule_set.rules.values() for rule in defining]
     lost_to = {
         predicate: function
         for function in ("top", "count", "avg", "sum")
@@ -23,9 +23,9 @@ def repeated_rows(tables: Sequence[Facts], rule_set: RuleSet) -> Iterator[Error]
     }
     weighed = {goal.predicate for rule in rules if rule.weight for goal in rule.body if isinstance(goal, Atom)}
     for predicate in dict.fromkeys(facts.predicate for facts in tables):
-        own = [facts for facts in tables if facts.predicate == predicate]
-        weighted = any(facts.weights is not None for facts in own)
-        if not (weighted or predicate in lost_to or predicate in weighed) or not (repeat := _first_repeat(own)):
+        parts = [facts for facts in tables if facts.predicate == predicate]
+        weighted = any(facts.weights is not None for facts in parts)
+        if not (weighted or predicate in lost_to or predicate in weighed) or not (repeat := _first_repeat(parts)):
             continue
         facts, row, count = repeat
         place = facts.locate(row, None) if facts.locate else None
@@ -53,9 +53,9 @@ def _feeding(aggregating: list[Rule], rule_set: RuleSet) -> set[Predicate]:
                 continue
             if adds or rule.aggregates or kept.issuperset(variables(goal)):
                 feeding.add(goal.predicate)
-                own = rule_set.rules.get(goal.predicate, ())
-                if adds or not any(rule_set.is_recursive(r, atom.predicate) for r in own for _, atom in r.calls()):
-                    rules += [other for other in own if not other.aggregates]
+                defining = rule_set.rules.get(goal.predicate, ())
+                if adds or not any(rule_set.is_recursive(r, atom.predicate) for r in defining for _, atom in r.calls()):
+                    rules += [other for other in defining if not other.aggregates]
     return feeding
 
 
@@ -63,22 +63,20 @@ def _first_repeat(tables: Sequence[Facts]) -> tuple[Facts, int, int] | None:
     """The table and row of the first repeat, and the number of repeats."""
     if len(tables) == 1 and any(_is_key(tables[0], column) for column in tables[0].columns):
         return None
-    numbering = Numbering[object]()
-    codes = [numbering(facts.values) for facts in tables]
-    size, arity = sum(facts.size for facts in tables), tables[0].predicate.arity
-    columns = [np.concatenate([own[facts.columns[i]] for own, facts in zip(codes, tables)]) for i in range(arity)]
+    numbering, size = Numbering[object](), sum(facts.size for facts in tables)
+    numbers = [numbering(facts.values) for facts in tables]
+    sides = zip(*[facts.columns for facts in tables])
+    columns = [np.concatenate(list(map(np.take, numbers, pieces))) for pieces in sides]
     order = row_order(columns, size)
-    same = np.ones(max(size - 1, 0), bool)
-    for column in columns:
-        same &= np.diff(column[order]) == 0
-    if not same.any():
+    repeats = np.delete(order, run_starts([column[order] for column in columns], size)[:-1])
+    if not len(repeats):
         return None
-    row = int(order[1:][same].min())
+    row = int(repeats.min())
     for facts in tables:
         if row < facts.size:
             break
         row -= facts.size
-    return facts, row, int(same.sum())
+    return facts, row, len(repeats)
 
 
 def _is_key(facts: Facts, column: Array) -> bool:

@@ -99,9 +99,7 @@ def decide(columns: Sequence[TableColumn], use: Use, constants: Collection[Value
     quoted = {} if is_whole else {n: text for text in texts if (n := from_cell(text)) != text and n not in numbers}
     for column in free if quoted else ():
         cells = set(column.cells)
-        changes.setdefault(column, {}).update(
-            {n: text for n, text in quoted.items() if n in cells and text not in cells}
-        )
+        changes[column] = changes.get(column, {}) | {n: t for n, t in quoted.items() if n in cells and t not in cells}
     return _changes(changes)
 
 

@@ -46,12 +46,8 @@ def as_text_column(column: Any) -> Any:
     """For Arrow to join columns of different types without rounding one to fit another."""
     distinct, codes = encoded(column)
     cells = distinct.tolist() if isinstance(distinct, np.ndarray) else distinct
-    texts = [None if cell in (None, NO_CONSTANT) or cell != cell else _text(cell) for cell in cells]
+    texts = [None if cell in (None, NO_CONSTANT) or cell != cell else plain(canonical(cell)) for cell in cells]
     return pyarrow.array(texts, pyarrow.large_string()).take(codes)
-
-
-def _text(cell: Any) -> str:
-    return plain(canonical(cell)) if isinstance(cell, float) else str(cell)
 
 
 def _from_pandas(column: Any) -> Any:
@@ -67,11 +63,11 @@ def _from_pandas(column: Any) -> Any:
 def _numpy(column: Array) -> Encoded:
     if hasattr(column, "mask"):
         present = ~np.ma.getmaskarray(column)
-        distinct, own = _numpy(np.ma.getdata(column)[present])
+        distinct, known = _numpy(np.ma.getdata(column)[present])
         if present.all():
-            return distinct, own
+            return distinct, known
         codes: Array = np.full(len(column), len(distinct), np.int32)
-        codes[present] = own
+        codes[present] = known
         return [*(distinct.tolist() if isinstance(distinct, np.ndarray) else distinct), None], codes
     kind = column.dtype.kind
     if kind in "Mm":
@@ -148,7 +144,7 @@ def _distinct(column: Any) -> tuple[Any, Array]:
     chunks = column.dictionary_encode(null_encoding="encode").chunks
     # The chunks share the last one's dictionary.
     distinct = chunks[-1].dictionary if chunks else pyarrow.array([], column.type)
-    return distinct, concatenate([own.indices.to_numpy() for own in chunks])
+    return distinct, concatenate([chunk.indices.to_numpy() for chunk in chunks])
 
 
 def _times(times: Any) -> list[str | None]:

@@ -4,25 +4,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from enum import Flag, auto
 
 from pdatalog.common.values import Number, Value
-from pdatalog.language.syntax import (
-    Aggregate,
-    Atom,
-    Builtin,
-    Clause,
-    Constant,
-    Edges,
-    Evidence,
-    Expression,
-    Feature,
-    Goal,
-    Junction,
-    Not,
-    Operation,
-    Predicate,
-    Query,
-    Statement,
-    Variable,
-)
+from pdatalog.language import syntax
+from pdatalog.language.syntax import Aggregate, Atom, Builtin, Constant, Expression, Operation, Predicate, Variable
 
 # A predicate, and the position of one of its arguments.
 type Slot = tuple[Predicate, int]
@@ -69,7 +52,7 @@ class Usage:
 
     def __init__(
         self,
-        statements: Iterable[Statement],
+        statements: Iterable[syntax.Statement],
         parameters: dict[str, Number],
         member: Callable[[Slot], Hashable] = lambda slot: slot,
     ) -> None:
@@ -94,29 +77,29 @@ class Usage:
     def groups(self) -> Collection[Group]:
         return dict.fromkeys(group.whole for group in self._groups.values())
 
-    def _statement(self, statement: Statement) -> None:
-        if isinstance(statement, Clause):
+    def _statement(self, statement: syntax.Statement) -> None:
+        if isinstance(statement, syntax.Clause):
             for head in statement.heads:
                 self._atom(head.atom, is_read=False)
                 self._compute([] if head.weight is None else [head.weight])
             self._goals(statement.body)
-        elif isinstance(statement, (Query, Evidence)):
-            self._goals(statement.goal, statement.condition, statement.given if isinstance(statement, Query) else None)
-        elif isinstance(statement, (Feature, Edges)):
-            self._compute(statement.factors if isinstance(statement, Feature) else ())
+        elif isinstance(statement, (syntax.Query, syntax.Evidence)):
+            self._goals(statement.goal, statement.condition, getattr(statement, "given", None))
+        elif isinstance(statement, (syntax.Feature, syntax.Edges)):
+            self._compute(statement.factors if isinstance(statement, syntax.Feature) else ())
             self._goals(statement.body)
 
-    def _goals(self, *goals: Goal | None) -> None:
+    def _goals(self, *goals: syntax.Goal | None) -> None:
         for goal in filter(None, goals):
             if isinstance(goal, Atom):
                 self._atom(goal, is_read=True)
             elif isinstance(goal, Builtin):
                 self._builtins.append(goal)
-            elif isinstance(goal, Junction):
+            elif isinstance(goal, syntax.Junction):
                 self._goals(*goal.goals)
             else:
                 self._goals(goal.goal)
-                self._compute([] if isinstance(goal, Not) else [goal.result])
+                self._compute([] if isinstance(goal, syntax.Not) else [goal.result])
 
     def _atom(self, atom: Atom, is_read: bool) -> None:
         for position, term in enumerate(atom.arguments):

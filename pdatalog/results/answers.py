@@ -42,13 +42,11 @@ class Binding(NamedTuple):
 
     def mapped(self, function: Callable[[Value], Any]) -> Array:
         """The function's result for each value, ready to be indexed by `codes`."""
-        results = np.empty(len(self.values), object)
-        results[:] = list(map(function, self.values))
-        return results
+        return np.fromiter(map(function, self.values), object, len(self.values))
 
-    def compacted(self) -> Binding:
-        """With only the values that a row has."""
-        used, codes = factorised(self.codes)
+    def taken(self, rows: slice) -> Binding:
+        """With only the values that these rows have."""
+        used, codes = factorised(self.codes[rows])
         return Binding(codes, [self.values[code] for code in used.tolist()])
 
 
@@ -57,9 +55,7 @@ class Answers(Sequence[Answer]):
 
     def __init__(self, template: list[str], bindings: dict[str, Binding], result: Probabilities) -> None:
         """`template` is the goal's text, with a variable's name at each odd position."""
-        self.template = template
-        self.bindings = bindings
-        self.result = result
+        self.template, self.bindings, self.result = template, bindings, result
         self.probabilities, self.lower, self.upper, self._methods = result
 
     @property
@@ -128,7 +124,7 @@ class Answers(Sequence[Answer]):
         if not isinstance(index, slice):
             row = range(len(self))[index]
             return next(iter(self[row : row + 1]))
-        bindings = {name: Binding(codes[index], values).compacted() for name, (codes, values) in self.bindings.items()}
+        bindings = {name: binding.taken(index) for name, binding in self.bindings.items()}
         return Answers(self.template, bindings, self.result.take(index))
 
     def _repr_html_(self) -> str:
@@ -191,10 +187,9 @@ def ranked(parts: Iterable[Answers], top: int | None) -> Answers:
         lower = np.where(method, np.minimum(lower, probability).clip(0), probability)
         result = Probabilities(probability, lower, np.where(method, upper.clip(probability, 1), probability), method)
     ordered = {name: Binding(codes, old.values) for (name, old), codes in zip(bindings.items(), columns)}
-    answers = Answers(template, ordered, result)
     for column in (*result, *columns):
         column.flags.writeable = False
-    return answers
+    return Answers(template, ordered, result)
 
 
 def _ranks(probabilities: Array) -> tuple[Array, Array]:

@@ -54,8 +54,8 @@ def write_parts(folder: Path, queries: Iterable[Iterable[Answers]]) -> Written:
             for name, (_, values) in answers.bindings.items():
                 samples[name] = _telling([*samples.get(name, ()), *values])
             written = Written(written.answers + len(answers), written.estimates + answers.estimates)
+        names = ("answer", *samples, *MEASURES)
         for path, types in files.items():
-            names = ("answer", *samples, *MEASURES)
             common = {name: _stored_as(samples[name]) if name in samples else types[name] for name in names}
             if types != common:
                 _retype(path, types, common)
@@ -76,9 +76,8 @@ def _retype(path: Path, present: dict[str, Storage], common: dict[str, Storage])
         if name not in present:
             columns[name] = pyarrow.nulls(len(table), storage[1])
         elif present[name] != storage:
-            columns[name] = _array(
-                [v if isinstance(v, str) else canonical(v) for v in table[name].to_pylist()], storage
-            )
+            values = table[name].to_pylist()
+            columns[name] = _array([canonical(each) if isinstance(each, float) else each for each in values], storage)
     pyarrow.parquet.write_table(pyarrow.table(columns, _schema(common)), path)
 
 

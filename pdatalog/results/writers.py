@@ -46,7 +46,7 @@ def write_tables(tables: Sequence[Table], destination: Destination, format: str 
         elif format == "jsonl":
             lines = (block for table in tables for block in _json_lines(table))
         else:
-            lines = _Delimited("," if format == "csv" else "\t", stream.isatty()).lines(tables)
+            lines = _delimited(tables, "," if format == "csv" else "\t", stream.isatty())
         stream.writelines("\n".join(block) + "\n" for block in lines)
 
     if not isinstance(destination, (str, os.PathLike)):
@@ -113,33 +113,27 @@ def _json_lines(table: Table) -> Lines:
         yield list(map(pattern.__mod__, rows))
 
 
-class _Delimited:
+def _delimited(tables: Sequence[Table], separator: str, for_terminal: bool) -> Lines:
     """Quotes each distinct value once, where `csv.writer` would do so in every row."""
+    changes = set[str]()
 
-    def __init__(self, separator: str, for_terminal: bool) -> None:
-        self._separator, self._for_terminal = separator, for_terminal
-        self._defused = self._spelled_out = False
-
-    def lines(self, tables: Sequence[Table]) -> Lines:
-        yield [self._separator.join(tables[0])]
-        for table in tables:
-            yield from (list(map(self._separator.join, rows)) for rows in rows_as_text(table, self._cell))
-        if self._defused:
-            notices.warning(
-                "text that a spreadsheet would run as a formula got a leading '; jsonl and Parquet are exact"
-            )
-        if self._spelled_out:
-            notices.warning("control characters are spelled out, as in \\t or \\x1b; jsonl and Parquet are exact")
-
-    def _cell(self, value: Value) -> str:
+    def cell(value: Value) -> str:
         if not isinstance(value, str):
             return plain(value)
         if _FORMULA.match(value):
-            value, self._defused = f"'{value}", True
+            value = f"'{value}"
+            changes.add("text that a spreadsheet would run as a formula got a leading '")
         if not value.isprintable():
             # Also in a file or a pipe, which may well end on a terminal.
-            pieces = [value] if self._for_terminal or self._separator == "\t" else _LAYOUT.split(value)
+            pieces = [value] if for_terminal or separator == "\t" else _LAYOUT.split(value)
             pieces[::2] = map(printable, pieces[::2])
             if (shown := "".join(pieces)) != value:
-                value, self._spelled_out = shown, True
-        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[self._separator].search(value) else value
+                value = shown
+                changes.add("control characters are spelled out, as in \\t or \\x1b")
+        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(value) else value
+
+    yield [separator.join(tables[0])]
+    for table in tables:
+        yield from (list(map(separator.join, rows)) for rows in rows_as_text(table, cell))
+    for change in sorted(changes, reverse=True):
+        notices.warning("%s; jsonl and Parquet are exact", change)

@@ -71,7 +71,7 @@ def test_it_predicts_as_with_the_whole_corpus(tmp_path, program):
     }
     new = pdatalog.read_corpus(corpora.write(tmp_path / "new", later))
     fitted = pdatalog.Classifier(program).fit(old)
-    snapshot, experiment = saved(fitted, tmp_path), fitted._fitted()
+    snapshot, experiment = saved(fitted, tmp_path), fitted._experiment
     corpus = experiment.corpus.joined(new)
     whole = Experiment(
         snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=experiment.models.fitted

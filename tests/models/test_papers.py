@@ -183,7 +183,6 @@ def test_the_worked_examples_of_section_4_2_1():
     ranking = np.arange(12.0, 0, -1)
     relevant = ranking[[2, 5, 9]]
     assert measures.precisions([np.sort(ranking)], relevant, points=3) == pytest.approx([1 / 3, 2 / 6, 3 / 10])
-    assert measures.precision_and_recall([np.sort(ranking)], relevant, ranking[3]) == pytest.approx((0.25, 1 / 3))
     # R1 = (C1, C4, C3, C2), R2 = (C3, C2, C4, C1) and R3 = (C3, C2, C4, C1), where C3, C2 and C3 are relevant.
     scores = np.array([[4, 1, 2, 3], [1, 3, 4, 2], [1, 3, 4, 2.0]])
     assert measures.top_ranked(scores, np.eye(4, dtype=bool)[[2, 1, 2]]) == (1, 3)
