@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Contents, Folder, Loader, open_engine
 from pdatalog.api.options import Options, checked, parameters_of, settings_of
+from pdatalog.common.deadline import current_call, one_call
 from pdatalog.common.errors import BudgetError, Error, NotANumber, UsageError, within_limits
 from pdatalog.common.files import replacing
 from pdatalog.common.values import Number, Value
@@ -100,7 +101,7 @@ class Program:
     def execute(self, text: str, *, name: str = "<input>", **options: Unpack[Options]) -> list[Answers]:
         """Add the text's clauses and directives, and answer its queries without keeping them. All or nothing."""
         settings = settings_of(options)
-        with self._locked(options.get("client")):
+        with self._locked(settings, options.get("client")):
             before, reader = self._definition, self._read(text, name)
             if (extended := before.extended(reader, keep_queries=False)) is not before:
                 self._adopt(extended)
@@ -115,10 +116,12 @@ class Program:
     def query(self, goal: str, *, evidence: str | None = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(a, X)`, given the program's evidence and this one."""
         settings = settings_of(options)
-        with self._locked(options.get("client")):
+        with self._locked(settings, options.get("client")):
             query, key = _query(goal, evidence), (goal, evidence, settings)
             if key not in self._answers:
                 answers = self._answer([query], settings)[0]
+                if current_call().shortfalls:
+                    return answers
                 self._remembered_rows += len(answers) + _ROWS_PER_RESULT
                 if self._remembered_rows > _REMEMBERED_ROWS:
                     self._answers, self._remembered_rows = {}, len(answers)
@@ -129,7 +132,7 @@ class Program:
         """The probability of a goal without variables. It is exact unless you give a `tolerance`."""
         query, tolerance = _query(goal, evidence), options.get("tolerance")
         options.setdefault("method", "exact" if tolerance is None else "auto")
-        with self._working([query]):
+        with self._working([query], settings_of(options)):
             self._ground_question(query)
             options["min_probability"] = options["top"] = None
             answers = self.query(goal, evidence=evidence, **options)
@@ -142,7 +145,7 @@ class Program:
     def run(self, goals: Sequence[str] | None = None, **options: Unpack[Options]) -> list[Answers]:
         """The answers to the program's own queries, or to these instead, solved together."""
         settings = settings_of(options)
-        with self._locked(options.get("client")):
+        with self._locked(settings, options.get("client")):
             return self._answer(self._asked(goals), settings)
 
     def write_parts(
@@ -151,7 +154,7 @@ class Program:
         """`run` into a folder of Parquet files, without holding the answers. Each file is ranked on its own."""
         settings = settings_of(options)
         queries = self._asked(goals)
-        with self._working(queries, options.get("client")) as engine:
+        with self._working(queries, settings, options.get("client")) as engine:
             found = engine.in_parts(list(map(self._question, queries)), settings, held=False)
             if settings.top is not None:
                 return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
@@ -162,24 +165,24 @@ class Program:
     ) -> Explanation:
         """Where a probability comes from, or why a goal does not hold. Of an open goal, its likeliest answer."""
         proofs, query = checked("proofs", proofs), _query(goal, evidence)
-        with self._working([query], options.get("client")) as engine:
-            return explain(engine, query, proofs, settings_of(options))
+        with self._working([query], settings := settings_of(options), options.get("client")) as engine:
+            return explain(engine, query, proofs, settings)
 
     def formula(
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
     ) -> Any:
         """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
         query = _query(goal, evidence)
-        with self._working([query]) as engine:
-            return formula(engine, self._ground_question(query), _exactly(budget), facts)
+        with self._working([query], settings := _exactly(budget)) as engine:
+            return formula(engine, self._ground_question(query), settings, facts)
 
     def gradient(
         self, goal: str, *, evidence: str | None = None, facts: bool = False, budget: float | None = None
     ) -> dict[str, float]:
         """The probability's derivative for each parameter and, with `facts`, for each other weight."""
         query = _query(goal, evidence)
-        with self._working([query]) as engine:
-            return gradient(engine, self._ground_question(query), _exactly(budget), facts)
+        with self._working([query], settings := _exactly(budget)) as engine:
+            return gradient(engine, self._ground_question(query), settings, facts)
 
     def fit(
         self,
@@ -192,16 +195,16 @@ class Program:
         from_file = isinstance(examples, (str, os.PathLike))
         goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
         queries = list(map(_query, goals))
-        with self._working(queries) as engine:
-            learned = learn(engine, list(map(self._ground_question, queries)), observations, params, _exactly(budget))
+        with self._working(queries, settings := _exactly(budget)) as engine:
+            learned = learn(engine, list(map(self._ground_question, queries)), observations, params, settings)
             self.set_params(learned)
             return learned
 
     def plan(self, goal: str, *, evidence: str | None = None, budget: float | None = None) -> list[str]:
         """What answering the goal would take, a line for each stage."""
         query = _query(goal, evidence)
-        with self._working([query]) as engine:
-            return engine.outline(self._question(query), _exactly(budget))
+        with self._working([query], settings := _exactly(budget)) as engine:
+            return engine.outline(self._question(query), settings)
 
     @property
     def params(self) -> dict[str, Number]:
@@ -244,14 +247,15 @@ class Program:
         return Reader([source_of(text, name)], self._definition.files)
 
     @contextmanager
-    def _locked(self, client: Any = None) -> Iterator[None]:
-        with self._lock, within_limits(), nullcontext() if client is None else using(client):
+    def _locked(self, settings: Settings | None = None, client: Any = None) -> Iterator[None]:
+        deadline = one_call(settings.seconds) if settings else nullcontext()
+        with self._lock, within_limits(), deadline, nullcontext() if client is None else using(client):
             yield
 
     @contextmanager
-    def _working(self, queries: Sequence[Query], client: Any = None) -> Iterator[Engine]:
+    def _working(self, queries: Sequence[Query], settings: Settings, client: Any = None) -> Iterator[Engine]:
         """An engine over the data as these queries read it."""
-        with self._locked(client):
+        with self._locked(settings, client):
             contents = self._contents = self._contents or self._loader.sound_contents(self._definition)
             changes = contents.reading.changes(queries)
             if not (engine := next((engine for known, engine in self._engines if known == changes), None)):
@@ -264,7 +268,7 @@ class Program:
                 raise contents.reading.blame(error, queries) or error from None
 
     def _answer(self, queries: list[Query], settings: Settings) -> list[Answers]:
-        with self._working(queries) as engine:
+        with self._working(queries, settings) as engine:
             return engine.answer(list(map(self._question, queries)), settings)
 
     def _asked(self, goals: Sequence[str] | None) -> list[Query]:

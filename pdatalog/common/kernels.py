@@ -19,7 +19,7 @@ _ROOM_FOR_NUMBA, _ROOM_FOR_A_KERNEL = 400e6, 50e6
 
 
 class Kernel[**Arguments, Result]:
-    """A function over numbers and flat arrays, which it may only index and measure with `len`.
+    """A function over numbers, flat arrays and tuples of them, which it may only index and measure with `len`.
 
     The length of its first array stands for the work of a call.
     """
@@ -45,8 +45,7 @@ class Kernel[**Arguments, Result]:
             if pays:
                 self._compile()
         if self._compiled is None or self._compiled is self.interpreted:
-            # A memoryview yields Python numbers, which are much faster than numpy's scalars.
-            return self.interpreted(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+            return self.interpreted(*map(_viewed, arguments))
         return self._compiled(*arguments)
 
     @property
@@ -64,3 +63,10 @@ class Kernel[**Arguments, Result]:
             self._compiled = self._compiled or jit(self.interpreted)
             Kernel._numba_loaded = True
             return self._compiled
+
+
+def _viewed(argument: Any) -> Any:
+    """A memoryview yields Python numbers, which are much faster than numpy's scalars."""
+    if isinstance(argument, np.ndarray):
+        return argument.data
+    return tuple(map(_viewed, argument)) if isinstance(argument, tuple) else argument

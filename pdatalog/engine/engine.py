@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from pdatalog.common.deadline import current_call, portion
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.data.database import Database
-from pdatalog.engine.evaluator import Evaluator
+from pdatalog.engine.evaluator import Candidates, Evaluator
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader, widened
+from pdatalog.ground.constants import Constants
 from pdatalog.ground.derivations import UNDERIVED
 from pdatalog.ground.grounder import Tracing
 from pdatalog.infer.reduce.cycles import refuse_negative_cycles
@@ -54,15 +56,10 @@ class Engine:
                     answers[position] = parts
                 else:
                     together[question.evidence, reads_prob].append(position)
-            for (_, reads_prob), positions in together.items():
-                group = [questions[position] for position in positions]
-                if reads_prob:
-                    evaluator = self._with_prob(group, unranked := settings._replace(floor=0.0, top=None))
-                    found = widened(group, evaluator.answer(group, unranked), evaluator)
-                else:
-                    evaluator = self._plain()
-                    found = evaluator.answer(group, settings if len(group) == 1 else settings._replace(top=None))
-                constants = evaluator.grounder.constants
+            pieces = len(together) + len(answers)
+            for done, ((_, reads_prob), positions) in enumerate(together.items()):
+                with portion(1 / (pieces - done)):
+                    found, constants = self._evaluate([questions[each] for each in positions], reads_prob, settings)
                 for position in reversed(positions):
                     answers[position] = iter([presented(questions[position], found.pop(), constants, settings)])
         except BaseException:
@@ -80,6 +77,18 @@ class Engine:
         with evaluator.explaining(assembly, settings):
             refuse_negative_cycles(problem.program, np.arange(problem.program.atom_count))
             return outline(problem, settings.seconds)
+
+    def _evaluate(
+        self, group: list[Question], reads_prob: bool, settings: Settings
+    ) -> tuple[list[Candidates], Constants]:
+        if not reads_prob:
+            found = self._plain().answer(group, settings if len(group) == 1 else settings._replace(top=None))
+            return found, self._plain().grounder.constants
+        evaluator = self._with_prob(group, unranked := settings._replace(floor=0.0, top=None))
+        found = widened(group, evaluator.answer(group, unranked), evaluator)
+        if current_call().shortfalls:
+            del self._kept["prob"]
+        return found, evaluator.grounder.constants
 
     def _plain(self) -> Evaluator:
         if "plain" not in self._kept:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array, concatenate
+from pdatalog.common.deadline import current_call
 from pdatalog.common.errors import BudgetError, ProgramError
 from pdatalog.common.probabilities import Probabilities
 from pdatalog.common.values import spell_atom, spell_cycle
@@ -156,9 +157,10 @@ class Evaluator:
 
     @contextmanager
     def explaining(self, assembly: Assembly, settings: Settings) -> Iterator[None]:
-        """Inference knows only numbers; this gives its failures names and places."""
+        """Inference knows only numbers; this gives its failures names and places, and counts its time."""
         try:
-            yield
+            with current_call().stopwatch.running():
+                yield
         except ImpossibleEvidence:
             raise self._evidence.contradiction(assembly) from None
         except NegativeCycle as cycle:

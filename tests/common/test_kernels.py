@@ -12,7 +12,7 @@ from pdatalog.common import memory
 
 SCRIPT = """
 import numpy
-from pdatalog.kernels import Kernel
+from pdatalog.common.kernels import Kernel
 
 @Kernel
 def total(numbers):

@@ -1,0 +1,105 @@
+"""The one deadline that all the inference of a call shares. Grounding and compiling do not count towards it."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from pdatalog.common.log import notices
+
+# Shares are only guesses, so nothing is held to its own until this much of the budget has gone.
+_UNHURRIED = 0.5
+
+
+class Stopwatch:
+    """It runs while any thread is within `running`."""
+
+    def __init__(self, clock: Callable[[], float], spent: float = 0, runners: int = 0) -> None:
+        self._clock, self._lock = clock, threading.RLock()
+        self._spent, self._runners, self._since = spent, runners, clock()
+
+    def __reduce__(self) -> tuple[type[Stopwatch], tuple[object, ...]]:
+        """Another machine has another clock."""
+        return Stopwatch, (self._clock, self.spent, self._runners)
+
+    @property
+    def spent(self) -> float:
+        with self._lock:
+            return self._spent + (self._clock() - self._since if self._runners else 0)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._join(1)
+        try:
+            yield
+        finally:
+            self._join(-1)
+
+    def _join(self, runners: int) -> None:
+        with self._lock:
+            self._spent, self._since = self.spent, self._clock()
+            self._runners += runners
+
+
+compiling = Stopwatch(time.monotonic)
+
+
+def now() -> float:
+    """Seconds on a clock that stands still while kernels are compiled or loaded."""
+    return time.monotonic() - compiling.spent
+
+
+class Call(NamedTuple):
+    seconds: float
+    stopwatch: Stopwatch
+    # The reading of the stopwatch at which the present piece of work has had its share.
+    share_ends: float
+    # What the deadline has cut short, as ends of sentences.
+    shortfalls: set[str]
+
+    @classmethod
+    def of(cls, seconds: float) -> Call:
+        return cls(seconds, Stopwatch(now), seconds, set())
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.stopwatch.spent
+
+    @property
+    def share_left(self) -> float:
+        """The seconds until the present piece of work should make way for the others."""
+        return max(self.share_ends, _UNHURRIED * self.seconds) - self.stopwatch.spent
+
+
+_call = ContextVar[Call | None]("call", default=None)
+
+
+def current_call() -> Call:
+    return _call.get() or Call.of(math.inf)
+
+
+def within(call: Call, fraction: float = 1) -> AbstractContextManager[object]:
+    """For a piece of work that is this fraction of what remains to be done in the call's present share."""
+    if fraction < 1:
+        spent = call.stopwatch.spent
+        call = call._replace(share_ends=spent + fraction * (call.share_ends - spent))
+    return _call.set(call)
+
+
+def portion(fraction: float) -> AbstractContextManager[object]:
+    return within(current_call(), fraction)
+
+
+@contextmanager
+def one_call(seconds: float) -> Iterator[None]:
+    """A call within a call shares its deadline. The outer one ends by saying what was cut short."""
+    if current_call().seconds < math.inf:
+        yield
+        return
+    with within(call := Call.of(seconds)):
+        yield
+    for shortfall in sorted(call.shortfalls):
+        notices.warning("the budget of %g s ran out, so %s", seconds, shortfall)
