@@ -7,7 +7,7 @@ from pdatalog.common.kernels import Kernel
 from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
-from pdatalog.infer.problem import OUTWARDS, ImpossibleEvidence, Marginals, Problem
+from pdatalog.infer.problem import OUTWARDS, Arrays, ImpossibleEvidence, Marginals, Problem
 from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.reduce.separation import relevant
 from pdatalog.infer.settings import RELATIVE_ERROR, Budget, Settings
@@ -54,10 +54,10 @@ def propagated(problem: Problem) -> tuple[Array, Array, bool]:
     starts = run_starts([component.take(order)], len(order))
     fires = program.fires
     if not monotone.all():
-        fires, choices = fires.copy(), Choices(program, fires[:, None])
+        fires, choices = fires.copy(), Choices(program)
         fires[program.rule_starts[choices.atoms]] = choices.weights[:, 0]
     rules = program.rule_starts, program.body_starts, program.literals, fires
-    _propagate(order, starts, *rules, monotone, lower, upper)
+    _propagate(order, starts, rules, monotone, lower, upper)
     return lower * (1 - _ROUNDING), np.minimum(upper * (1 + _ROUNDING), 1), bool(monotone.all())
 
 
@@ -98,21 +98,12 @@ def _from_best_proofs(problem: Problem, best: Array, goal: Array, solver: Solver
 
 
 @Kernel
-def _propagate(
-    order: Array,
-    starts: Array,
-    rule_starts: Array,
-    body_starts: Array,
-    literals: Array,
-    fires: Array,
-    monotone: Array,
-    lower: Array,
-    upper: Array,
-) -> None:
+def _propagate(order: Array, starts: Array, rules: Arrays, monotone: Array, lower: Array, upper: Array) -> None:
     """Monotone atoms are positively correlated (Harris); of the others nothing is assumed (Fréchet).
 
     In a cycle the lower bounds rise from 0 and the upper ones fall from 1, so both hold after every sweep.
     """
+    rule_starts, body_starts, literals, fires = rules
     for component in range(len(starts) - 1):
         first, end = starts[component], starts[component + 1]
         correlated = True

@@ -20,9 +20,10 @@ _GRID = 2.0**48
 
 
 class Choices:
-    """The weights have a column for each problem of a batch."""
+    """The weights have a column for each problem of a batch; without any, they are the program's."""
 
-    def __init__(self, program: GroundProgram, fires: Array, fails: Array | None = None) -> None:
+    def __init__(self, program: GroundProgram, *weights_of_batch: Array) -> None:
+        fires, fails = weights_of_batch or (program.fires[:, None], program.fails[:, None])
         members = (program.choice >= 0).nonzero()[0]
         order, self.starts = by_label(program.choice[members])
         # The alternatives, choice by choice, with their weights; and each choice's chance of none.
@@ -32,8 +33,7 @@ class Choices:
         self.weights = weights / np.maximum(totals, 1)[owners(self.starts)]
         self.none = 1 - totals
         if (small := self.none < _SMALL_REMAINDER).any():
-            rests = complement(weights) if fails is None else fails[rules]
-            self.none[small] = _small_remainders(weights, rests, self.starts)[small]
+            self.none[small] = _small_remainders(weights, fails[rules], self.starts)[small]
         self._position, self._number = np.zeros((2, program.atom_count), np.intp)
         self._position[self.atoms], self._number[self.atoms] = np.arange(len(members)), owners(self.starts)
 
@@ -86,7 +86,7 @@ def _small_remainders(weights: Array, complements: Array, starts: Array) -> Arra
 def as_coins(program: GroundProgram) -> tuple[Array, Array]:
     """Each rule's weights, where an alternative's are given that no earlier one of its choice was taken."""
     fires, fails = program.fires.copy(), program.fails.copy()
-    choices = Choices(program, program.fires[:, None], program.fails[:, None])
+    choices = Choices(program)
     weights, rules = choices.weights[:, 0].tolist(), program.rule_starts[choices.atoms].tolist()
     bounds = choices.starts.tolist()
     for start, end, later in zip(bounds, bounds[1:], choices.none[:, 0].tolist()):

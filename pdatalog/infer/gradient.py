@@ -63,7 +63,7 @@ def events_of(problem: Problem, rules: Array) -> Events:
     queries[:count][choice < 0] = new_atoms[: len(coins)]
     rests = np.full(count, -1)
     rests[choice >= 0] = count + position
-    alternatives = Choices(program, program.fires[:, None], program.fails[:, None])
+    alternatives = Choices(program)
     others = np.where(np.isin(alternatives.atoms, queries), 0, alternatives.weights[:, 0])
     numbers = program.choice[alternatives.atoms[alternatives.starts[:-1]]].searchsorted(choices)
     fixed, taken = np.add.reduceat([others, alternatives.weights[:, 0]], alternatives.starts[:-1], axis=1)[:, numbers]

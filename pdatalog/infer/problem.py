@@ -8,11 +8,18 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.graphs import reachable
 from pdatalog.ground.program import GroundProgram
 
+# Arrays that a kernel takes as one argument.
+type Arrays = tuple[Array, ...]
+
 UNOBSERVED = -1
 # Products are kept above this where evidence could later scale them back up.
 SMALLEST_PRODUCT = 1e-120
 # More than the relative error of a few operations on doubles.
 OUTWARDS = 1e-15
+
+
+def rules_of(program: GroundProgram) -> Arrays:
+    return program.rule_starts, program.body_starts, program.literals, program.fires, program.fails
 
 
 class Problem(NamedTuple):
@@ -25,6 +32,10 @@ class Problem(NamedTuple):
     @property
     def observed(self) -> Array:
         return (self.evidence != UNOBSERVED).nonzero()[0].astype(np.int32)
+
+    @property
+    def seeds(self) -> Array:
+        return np.concatenate([self.queries, self.observed])
 
     @property
     def observations(self) -> Array:

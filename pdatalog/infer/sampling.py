@@ -13,7 +13,7 @@ from pdatalog.common.probabilities import SAMPLE
 from pdatalog.common.tasks import has_cluster, in_threads, parallel_map
 from pdatalog.infer.choices import as_coins
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
-from pdatalog.infer.problem import Marginals, OutOfTime, Problem
+from pdatalog.infer.problem import Arrays, Marginals, OutOfTime, Problem
 from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.settings import told_apart
 
@@ -97,9 +97,7 @@ class _Sampler:
         program = problem.program
         strata = np.zeros(program.atom_count, np.int32)
         if (program.literals & 1).any():
-            order, component = structure_of(program)
-            _stratify(order, component, program.read_starts, program.literals, strata)
-            strata = strata[component]
+            strata = structure_of(program).strata(program.read_starts, program.literals)
         rule_strata = strata.take(program.heads)
         within = strata.take(program.reads) == rule_strata.take(program.readers)
         watchers = grouped(program.reads[within], program.readers[within], program.atom_count)
@@ -110,7 +108,7 @@ class _Sampler:
         rules = (program.heads, program.body_starts, program.literals, thresholds, program.choice.astype(np.int32))
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
         self._words_interpreted = _VISITS_INTERPRETED // (program.rule_count + program.atom_count + 1)
-        self._problem, self._arguments = problem, (*rules, *watchers, *openers, problem.observations, key)
+        self._problem, self._arguments = problem, (rules, (*watchers, *openers), problem.observations, key)
 
     def prepare(self, words: int) -> None:
         """Compile now, if it will be needed, so that it does not count as sampling."""
@@ -122,37 +120,17 @@ class _Sampler:
         counts = np.zeros(self._problem.program.atom_count, np.int64)
         with np.errstate(over="ignore"):
             draw = _draw.interpreted if words.stop <= self._words_interpreted else _draw.compiled
-            accepted = draw(*self._arguments, words.start, words.stop, counts)
+            accepted = draw(*self._arguments, (words.start, words.stop), counts)
         return counts[self._problem.queries], accepted
 
 
 @Kernel
-def _stratify(order: Array, component: Array, read_starts: Array, literals: Array, strata: Array) -> None:
-    """For each component, the most negations on a path below it."""
-    for atom in order:
-        for at in range(read_starts[atom], read_starts[atom + 1]):
-            below = strata[component[literals[at] >> 1]] + (literals[at] & 1)
-            strata[component[atom]] = max(strata[component[atom]], below)
-
-
-@Kernel
 def _draw(
-    heads: Array,
-    body_starts: Array,
-    literals: Array,
-    thresholds: Array,
-    choice: Array,
-    watch_starts: Array,
-    watchers: Array,
-    opener_starts: Array,
-    openers: Array,
-    observations: Array,
-    key: np.uint64,
-    first_word: int,
-    end_word: int,
-    counts: Array,
+    columns: Arrays, triggers: Arrays, observations: Array, key: np.uint64, words: tuple[int, int], counts: Array
 ) -> int:
     """Adds up where each atom holds, over the worlds that fit the evidence, and returns their number."""
+    heads, body_starts, literals, thresholds, choice = columns
+    watch_starts, watchers, opener_starts, openers = triggers
     none, one, everywhere, certain = np.uint64(0), np.uint64(1), ~np.uint64(0), np.uint64(1 << 63)
 
     def mixed(bits: np.uint64) -> np.uint64:
@@ -172,7 +150,7 @@ def _draw(
     queue, queued = np.empty(atoms + 1, np.int32), np.zeros(atoms, np.bool_)
     reached, visited = np.empty(atoms, np.int32), np.empty(len(heads), np.int32)
     accepted = 0
-    for word in range(first_word, end_word):
+    for word in range(*words):
         state = mixed(key + np.uint64(word))
         reached_count = visited_count = 0
         for stratum in range(len(opener_starts) - 1):

@@ -31,7 +31,7 @@ class Sieve:
     def __init__(self, problem: Problem) -> None:
         self._problem, program = problem, problem.program
         self._choice_of = program.choice[program.heads].tolist()
-        self._choices = Choices(program, program.fires[:, None], program.fails[:, None])
+        self._choices = Choices(program)
         self._holds: list[Expression] = [set() for _ in range(program.atom_count)]
         for members in structure_of(program).groups():
             while any([self._update(atom) for atom in members.tolist()]) and len(members) > 1:  # noqa: C419
@@ -102,8 +102,7 @@ class Sieve:
         program, found = self._problem.program, list[Conjunction]()
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
             event = frozenset([2 * rule] if program.fails[rule] else [])
-            body = program.body(rule)
-            found += self._all([{event}, *map(self._literal, body)])
+            found += self._all([{event}, *map(self._literal, program.body(rule))])
         before, self._holds[atom] = self._holds[atom], self._minimal(found)
         return before != self._holds[atom]
 

@@ -16,7 +16,7 @@ from pdatalog.infer.reduce.cycles import refuse_negative_cycles
 from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction
 from pdatalog.infer.reduce.rewrites import simplified
-from pdatalog.infer.reduce.separation import by_label, cone, families, separated
+from pdatalog.infer.reduce.separation import by_label, cone, end_to_end, families, separated
 from pdatalog.infer.settings import Accuracy, Budget, Settings
 from pdatalog.infer.strategy import ORDERS, CoreCache, Strategy
 
@@ -29,8 +29,7 @@ _ATOMS_PER_SEED = 20
 def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = None) -> Probabilities:
     core_cache, started = core_cache or CoreCache(), time.monotonic()
     size, names = len(problem.queries), None
-    seeds = np.concatenate([problem.queries, problem.observed])
-    if len(seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
+    if len(seeds := problem.seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
         problem, copies = cone(problem)
         seeds, names = copies.seeds, copies.originals
     order, groups = by_label(families(problem).take(seeds))
@@ -54,10 +53,8 @@ def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = N
     finally:
         strategy.cancelled = True
         core_cache.seconds_spent += time.monotonic() - started
-    if not method.any():
-        return Probabilities(probability, probability, probability, method)
-    exact = method == EXACT
-    return Probabilities(probability, np.where(exact, probability, lower), np.where(exact, probability, upper), method)
+    ends = [np.where(method, end, probability) if method.any() else probability for end in (lower, upper)]
+    return Probabilities(probability, ends[0], ends[1], method)
 
 
 def _solve_chunk(
@@ -75,10 +72,8 @@ _MOST_SHAPES_SHOWN = 5
 
 
 def outline(problem: Problem, seconds: float) -> list[str]:
-    seeds = np.concatenate([problem.queries, problem.observed])
-    order, groups = by_label(families(problem)[seeds])
     strategy = Strategy(ORDERS["auto"], Settings(seconds=seconds), Budget(seconds), Accuracy())
-    copies = separated(problem, seeds[order], groups, order < len(problem.queries))[0]
+    copies = end_to_end(problem, families(problem))[0]
     all_cores = Reduction(find_direct(*simplified(copies))).cores
     lines = [f"ground: {problem.program.rule_count:,} rules for {len(problem.queries):,} candidate answers"]
     if not all_cores:

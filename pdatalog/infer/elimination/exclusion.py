@@ -7,10 +7,9 @@ import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of, offsets, ranges, row_order, run_starts
 from pdatalog.common.graphs import connected_components, grouped, strong_components
-from pdatalog.common.kernels import Kernel
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.problem import Problem
-from pdatalog.infer.reduce.cycles import structure_of
+from pdatalog.infer.reduce.cycles import Structure, structure_of
 from pdatalog.infer.reduce.rewrites import equal_bodies
 
 
@@ -23,16 +22,10 @@ class Unit(NamedTuple):
     is_cycle: bool
 
 
-class Units(NamedTuple):
-    # The program without the alternatives of the disjunctions that can be rows of a table.
-    program: GroundProgram
-    # For each rule, the alternative that was taken from it, or -1.
-    alternatives: Array
-    # Each round's units read only those of earlier rounds.
-    rounds: list[list[Unit]]
-
-
-def units_of(problem: Problem) -> Units:
+def units_of(problem: Problem) -> tuple[GroundProgram, Array, list[list[Unit]]]:
+    """Returns the program without the alternatives that can be rows of a table; for each rule, the alternative that
+    was taken from it, or -1; and rounds of units that read only those of earlier rounds.
+    """
     program = problem.program
     inner = structure_of(program).inner(program)
     cyclic, is_alternative = mask_of(program.reads[inner], program.atom_count), program.choice >= 0
@@ -47,12 +40,11 @@ def units_of(problem: Problem) -> Units:
             break
         # Heads of one disjunction that depend on each other cannot be values of one variable.
         taken = taken[~mask_of(tangled, program.atom_count)[leaders[heads[taken]]]]
-    depths = np.zeros(program.atom_count, np.int32)
-    _measure_depths(successors, starts, order, depths)
+    depths = Structure(order, component).strata(starts, 2 * successors + 1)
     alternatives = np.full(program.rule_count, -1)
     alternatives[program.readers[taken]] = program.reads[taken]
     program = _without(program, taken)
-    return Units(program, alternatives, _rounds(program, leaders, depths[leaders], cyclic))
+    return program, alternatives, _rounds(program, leaders, depths[leaders], cyclic)
 
 
 def _rounds(program: GroundProgram, leaders: Array, depths: Array, cyclic: Array) -> list[list[Unit]]:
@@ -86,7 +78,7 @@ def _row_literals(problem: Problem, cyclic: Array) -> Array:
     literals = (choice.take(program.reads) >= 0).nonzero()[0]
     rules, choices = program.readers[literals], choice[program.reads[literals]]
     uses = np.bincount(program.reads[literals], minlength=program.atom_count)
-    uses[np.concatenate([problem.queries, problem.observed])] = 0
+    uses[problem.seeds] = 0
     unfit = mask_of(choice[(choice >= 0) & (uses != 1)], program.atom_count)
     crowded = np.bincount(rules)[rules] > 1
     unfit[choices[crowded | (program.literals[literals] & 1 == 1)]] = True
@@ -108,10 +100,3 @@ def _leaders(program: GroundProgram, inner: Array, taken: Array) -> Array:
     sources = np.concatenate([heads, program.heads[program.readers[inner]]])
     targets = np.concatenate([one_head[choices], program.reads[inner]])
     return connected_components(*grouped(sources, targets, program.atom_count), np.ones(program.atom_count, bool))
-
-
-@Kernel
-def _measure_depths(successors: Array, starts: Array, order: Array, depths: Array) -> None:
-    for node in order:
-        for edge in range(starts[node], starts[node + 1]):
-            depths[node] = max(depths[node], depths[successors[edge]] + 1)

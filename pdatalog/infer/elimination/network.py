@@ -48,12 +48,9 @@ class _Definition(NamedTuple):
     table: Array | Sparse
 
 
-def build_network(problem: Problem, fires: Array, fails: Array) -> Network:
+class NetworkBuilder:
     """The weights have a column for each problem of a batch."""
-    return _Builder(problem, fires, fails).network
 
-
-class _Builder:
     def __init__(self, problem: Problem, fires: Array, fails: Array) -> None:
         self._program, self._alternatives, rounds = units_of(problem)
         self._lengths = self._program.lengths.astype(np.intp)
@@ -128,9 +125,8 @@ class _Builder:
         """Units of one predicate with the same parents: as one variable if they exclude each other."""
         if len(units) > 1:
             atoms, rules, literals, _ = zip(*units)
-            if self._add_exclusive(
-                Unit([*chain(*atoms)], np.concatenate(rules), np.concatenate(literals), False), parents
-            ):
+            together = Unit([*chain(*atoms)], np.concatenate(rules), np.concatenate(literals), False)
+            if self._add_exclusive(together, parents):
                 return
         for unit in units:
             if not self._add_exclusive(unit, parents):
@@ -146,9 +142,8 @@ class _Builder:
         bodies = self._variables.bodies(parents, literals, self._lengths.take(rules))
         key = bodies, self._traits.take(rules, axis=0).tobytes()
         if key not in self._definitions:
-            members = np.arange(len(atoms)).repeat(
-                np.diff(self._program.rule_starts[np.add.outer(atoms, [0, 1])])[:, 0]
-            )
+            starts = self._program.rule_starts
+            members = np.arange(len(atoms)).repeat(starts[1:][atoms] - starts[atoms])
             weights = self._row_fires[rules], self._row_left[rules]
             entries = one_fires(bodies, members, self._rows[rules], *weights, len(atoms))
             self._definitions[key] = entries and self._define(atoms, entries, bodies.sizes)
@@ -212,11 +207,8 @@ class _Builder:
             self.network.accumulators.add(accumulator := variables.new(2))
             add(factors.discrete((accumulator, *head_axis), np.array([[0.0, 1], [1, 0]])[:, allowed, None], reads=True))
             for part_parents, part in parts:
-                add(
-                    factors.discrete(
-                        (accumulator, *part_parents), partial(self._any_table, part, slice(None, None, -1))
-                    )
-                )
+                table = partial(self._any_table, part, slice(None, None, -1))
+                add(factors.discrete((accumulator, *part_parents), table))
 
     def _safe_parts(self, rules: list[_Rule], parents: Sequence[int]) -> list[list[_Rule]]:
         """Parts small enough that no table is too much work, and no product of failures underflows."""

@@ -35,14 +35,13 @@ _SOLVED_OPTIMALLY = 32
 _ATTEMPT_SECONDS = 2e-5
 
 
-def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int | None, cells: float) -> list[int]:
+def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int | None, cells: float) -> Elimination:
     """An order that ends with `last`. The effort depends on the best cost so far and on the `cells` allowed."""
     graph: Graph = {}
     for scope in scopes:
         for variable in scope:
             graph.setdefault(variable, set()).update(scope)
-    for variable, neighbours in graph.items():
-        neighbours.discard(variable)
+            graph[variable].discard(variable)
     greedy = _smallest_bag_first(graph, sizes)
     peeled = next((turn for turn, (_, neighbours) in enumerate(greedy) if len(neighbours) > 2), len(greedy))
     best = greedy[peeled:]
@@ -56,7 +55,7 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
             if spent > 2 * _LONGEST_SEARCH_SECONDS or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
                 break
     elimination = greedy[:peeled] + best
-    return _rerooted(elimination, last) if last in graph else [variable for variable, _ in elimination]
+    return _eliminate(graph, _rerooted(elimination, last)) if last in graph else elimination
 
 
 def bag_cells(variables: Iterable[int], sizes: Sequence[int]) -> int:

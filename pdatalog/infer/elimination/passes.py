@@ -10,7 +10,7 @@ from pdatalog.infer.elimination import double_double, weak_orders, wide
 from pdatalog.infer.elimination.factors import Cast
 from pdatalog.infer.elimination.network import Network
 from pdatalog.infer.elimination.schedule import Schedule, Step
-from pdatalog.infer.elimination.tables import Scope, Table, aligned, dense, product, sparse_sum, summed
+from pdatalog.infer.elimination.tables import Scope, Table, dense, product, sparse_sum, summed
 
 # Smaller steps are over before progress could be seen.
 _CELLS_WORTH_A_REPORT = 1_000_000
@@ -46,9 +46,7 @@ class Passes:
 
     def run(self) -> Beliefs:
         tables, backward = self._tables, self._schedule.backward
-        constants = [table.values[0] for table in tables.values() if table.scope.cells == 1]
-        if not all(constant.all() for constant in constants):
-            raise Vanished
+        constants = [_nonzero(table.values[0]) for table in tables.values() if table.scope.cells == 1]
         scales = {}
         for number, step in self._steps:
             values, reads = self._forward(step, self._inputs(step, keep=number in backward))
@@ -91,7 +89,7 @@ class Passes:
         elif self._compiled and self._schedule.is_wide(step):
             values = wide.forward(inputs, scope, self._batch)
         else:
-            values = _product(inputs, scope, step.accumulators)
+            values = product(inputs, scope, step.accumulators)
             if variable in self._schedule.accumulators:
                 values, reads = values[0], reads - {variable}
             elif variable is not None and self._schedule.sizes[variable]:
@@ -122,7 +120,7 @@ class Passes:
             elif step.entries:
                 found.append(sparse_sum(inputs[0], [outer], table.scope))
             else:
-                values = _product([outer, *others], scope, step.accumulators)
+                values = product([outer, *others], scope, step.accumulators)
                 values = np.broadcast_to(values, (*scope.shape, *values.shape[-2:])) if not others else values
                 found.append(summed(values, scope, table.scope))
         if asked and variable is not None:
@@ -131,7 +129,7 @@ class Passes:
                 weights = sparse_sum(inputs[0], [outer], alone)
             else:
                 weights = summed(derivative * inputs[probe].values, inputs[probe].scope, alone)
-            self._marginals[variable] = _normalised(weights[:, 0])
+            self._marginals[variable] = weights[:, 0] / _nonzero(weights[:, 0].sum(axis=0))
         return found
 
     def _spread(self, step: Step, inputs: list[Table], adjoint: Array) -> Table:
@@ -147,7 +145,7 @@ class Passes:
         return Table(scope, adjoint.repeat(layer.widths, axis=-2) * layer.signs[:, None], reads)
 
     def _weigh_level(self, step: Step, inputs: list[Table], outer: Table) -> None:
-        terms = outer.values * _product(inputs, step.scope, step.accumulators)
+        terms = outer.values * product(inputs, step.scope, step.accumulators)
         layer = weak_orders.layer(len(step.scope.levels))
         terms = terms.reshape(-1, *terms.shape[-2:])
         magnitude = np.abs(terms).sum(axis=(0, 1))
@@ -158,30 +156,17 @@ class Passes:
 
     def _note_level(self, step: Step, true: Array, false: Array, magnitude: Array) -> None:
         assert step.eliminated is not None
-        self._marginals[step.eliminated] = _normalised(np.stack([true, false]))
+        self._marginals[step.eliminated] = np.stack([true, false]) / _nonzero(true + false)
         self._cancellation = self._cancellation + magnitude / abs(true + false)
         self._drift = np.maximum(self._drift, abs(true + false - 1))
 
 
-def _product(tables: list[Table], scope: Scope, accumulators: tuple[int, ...]) -> Array:
-    if len(tables) == 1:
-        return aligned(tables[0], scope)
-    values = product(tables[0], tables[1], scope, accumulators)
-    for table in tables[2:]:
-        values = values * aligned(table, scope)
-    return values
-
-
 def _largest(values: Array) -> Array:
     flat = values.reshape(-1, values.shape[-1])
-    largest = abs(flat).max(axis=0) if flat.size < 1000 else np.maximum(flat.max(axis=0), -flat.min(axis=0))
-    if not largest.all():
-        raise Vanished
-    return largest
+    return _nonzero(abs(flat).max(axis=0) if flat.size < 1000 else np.maximum(flat.max(axis=0), -flat.min(axis=0)))
 
 
-def _normalised(weights: Array) -> Array:
-    total = weights.sum(axis=0)
-    if not total.all():
+def _nonzero(divisors: Array) -> Array:
+    if not divisors.all():
         raise Vanished
-    return weights / total
+    return divisors

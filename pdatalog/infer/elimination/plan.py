@@ -13,7 +13,7 @@ from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.elimination import double_double
 from pdatalog.infer.elimination.factors import IMPOSSIBLE, Cast
-from pdatalog.infer.elimination.network import build_network
+from pdatalog.infer.elimination.network import NetworkBuilder
 from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.elimination.schedule import Schedule
 from pdatalog.infer.elimination.tables import LEVEL
@@ -52,12 +52,10 @@ class Elimination:
         problem, fires, fails, _ = batch
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
-        self._network = network = build_network(problem, fires, fails)
+        self._network = network = NetworkBuilder(problem, fires, fails).network
         self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
-        same = earlier is not None and earlier._shape == self._shape
-        self._schedule: Schedule = (
-            earlier._schedule if earlier and same else Schedule(network, budget.remaining / self._batch)
-        )
+        reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
+        self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)
         self._scales: list[Array] = []
         self._cyclic = LEVEL in self._network.sizes
         self.cost = Cost(self._schedule.seconds(self._batch), 8 * max(self._schedule.peak_cells(), 1))

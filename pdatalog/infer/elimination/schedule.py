@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pdatalog.infer.elimination.network import Network
-from pdatalog.infer.elimination.order_search import CELLS_PER_SECOND, bag_cells, find_order
+from pdatalog.infer.elimination.order_search import CELLS_PER_SECOND, Elimination, bag_cells, find_order
 from pdatalog.infer.elimination.tables import LEVEL, Scope, scope_of
 from pdatalog.infer.problem import TooHard
 
@@ -41,7 +41,9 @@ class Schedule:
         # With its one query last, an acyclic network needs no backward pass.
         last = min(asked) if len(asked) == 1 and LEVEL not in sizes else None
         scopes = [factor.variables for factor in network.factors]
-        order = find_order(sizes, scopes, last, seconds * CELLS_PER_SECOND)
+        elimination = find_order(sizes, scopes, last, seconds * CELLS_PER_SECOND)
+        order = [variable for variable, _ in elimination]
+        self.compiled = _wide_cells(elimination, sizes) > _CELLS_WORTH_COMPILING
         self.number = {variable: turn for turn, variable in enumerate(order)}
         self.sizes = [sizes[variable] for variable in order]
         self.accumulators = {self.number[variable] for variable in network.accumulators}
@@ -57,8 +59,6 @@ class Schedule:
         for table, variables in enumerate(self._variables):
             if variables:
                 buckets[min(variables)].append(table)
-        level_cells = sum(self._level_cells(buckets))
-        self.compiled = level_cells > _CELLS_WORTH_COMPILING
         for variable, tables in enumerate(buckets):
             self._add_bucket(variable, tables)
             if rest := self._variables[-1]:
@@ -90,20 +90,6 @@ class Schedule:
             peak = max(peak, alive + working)
             alive -= 0 if table in self.backward else inputs
         return peak
-
-    def _level_cells(self, buckets: list[list[int]]) -> list[int]:
-        """The size of each bag with many levels. Gives up on a bag that no budget allows."""
-        bags = [set().union(*[self._variables[table] for table in tables]) for tables in buckets]
-        found = []
-        for variable, bag in enumerate(bags):
-            if len(bag) >= _WIDE_LEVELS:
-                if (cells := bag_cells(bag, self.sizes)) > 10**15:
-                    raise TooHard(f"a table of about 10^{len(str(cells)) - 1} cells, which no memory holds")
-                found += [cells] if sum(not self.sizes[member] for member in bag) >= _WIDE_LEVELS else []
-            bag.discard(variable)
-            if bag:
-                bags[min(bag)] |= bag
-        return found
 
     def _add_bucket(self, variable: int, tables: list[int]) -> None:
         variables = frozenset().union(*[self._variables[table] for table in tables])
@@ -150,12 +136,8 @@ class Schedule:
         result = scope
         if eliminated is not None:
             variables -= {eliminated}
-            discrete, levels, shape = scope
-            result = (
-                Scope(discrete[1:], levels, shape[1:])
-                if self.sizes[eliminated]
-                else Scope(discrete, levels[:-1], shape)
-            )
+            axis = int(self.sizes[eliminated] != LEVEL)
+            result = Scope(scope.discrete[axis:], scope.levels if axis else scope.levels[:-1], scope.shape[axis:])
         entries = self._entries[inputs[0]] if sparse else None
         self.steps.append(Step(tuple(inputs), scope, result, eliminated, shared, entries))
         for table in inputs[sparse:]:
@@ -172,6 +154,14 @@ class Schedule:
             wanted = step.eliminated is not None and (step.eliminated in self.asked or not self.sizes[step.eliminated])
             if wanted or not self.backward.isdisjoint(step.inputs):
                 self.backward.add(table)
+
+
+def _wide_cells(elimination: Elimination, sizes: Sequence[int]) -> int:
+    """In all bags with many levels. Gives up on a bag that no budget allows."""
+    bags = [(variable, *rest) for variable, rest in elimination if len(rest) + 1 >= _WIDE_LEVELS]
+    if (cells := max((bag_cells(bag, sizes) for bag in bags), default=0)) > 10**15:
+        raise TooHard(f"a table of about 10^{len(str(cells)) - 1} cells, which no memory holds")
+    return sum(bag_cells(bag, sizes) for bag in bags if sum(not sizes[member] for member in bag) >= _WIDE_LEVELS)
 
 
 def _can_be_wide(scope: Scope, eliminated: int | None) -> bool:

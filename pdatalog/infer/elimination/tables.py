@@ -9,7 +9,9 @@ reader: a function of whether one of the remaining rules fires.
 """
 
 import math
+import operator
 from collections.abc import Collection, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -66,12 +68,13 @@ def aligned(table: Table, scope: Scope) -> Array:
     return values
 
 
-def product(left: Table, right: Table, scope: Scope, accumulators: Collection[int] = ()) -> Array:
-    """`accumulators` are the axes to combine by `or`."""
-    first, second = aligned(left, scope), aligned(right, scope)
-    if not accumulators:
-        return first * second
-    return _combine(first, second, [(scope.discrete.index(v), v in left.reads, v in right.reads) for v in accumulators])
+def product(tables: Sequence[Table], scope: Scope, accumulators: Collection[int]) -> Array:
+    """`accumulators` are the axes to combine by `or`. With any, there are two tables."""
+    values = (aligned(table, scope) for table in tables)
+    if not accumulators or len(tables) == 1:
+        return reduce(operator.mul, values)
+    axes = [(scope.discrete.index(v), v in tables[0].reads, v in tables[1].reads) for v in accumulators]
+    return _combine(next(values), next(values), axes)
 
 
 def summed(values: Array, scope: Scope, kept: Scope) -> Array:
@@ -83,9 +86,8 @@ def summed(values: Array, scope: Scope, kept: Scope) -> Array:
     if not kept.levels:
         return values.sum(axis=-2, keepdims=True)
     places = weak_orders.restriction(tuple([level in kept.levels for level in scope.levels]))
-    result = np.zeros_like(
-        values, order="C", shape=(*kept.shape, weak_orders.count(len(kept.levels)), values.shape[-1])
-    )
+    shape = *kept.shape, weak_orders.count(len(kept.levels)), values.shape[-1]
+    result = np.zeros_like(values, order="C", shape=shape)
     if len(places) < values.size:
         flat = np.arange(result.size).reshape(result.shape)
         places = flat.take(places, axis=-2)

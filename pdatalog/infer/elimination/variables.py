@@ -26,10 +26,8 @@ class Variables:
 
     def new_atom(self) -> int:
         self._atom_count += 1
-        self._variable, self._value = (
-            with_room(self._variable, self._atom_count),
-            with_room(self._value, self._atom_count),
-        )
+        self._variable = with_room(self._variable, self._atom_count)
+        self._value = with_room(self._value, self._atom_count)
         return self._atom_count - 1
 
     def of(self, atom: int) -> tuple[int, int]:

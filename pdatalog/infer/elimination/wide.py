@@ -11,6 +11,7 @@ from pdatalog.common.kernels import Kernel
 from pdatalog.common.tasks import PROCESSORS, in_parallel
 from pdatalog.infer.elimination import weak_orders
 from pdatalog.infer.elimination.tables import Scope, Table
+from pdatalog.infer.problem import Arrays
 
 # The size of the walk's fixed arrays; no budget allows a bag with more levels.
 _MOST_LEVELS = 12
@@ -68,10 +69,9 @@ class _Walk:
 
         def call(task: tuple[int, tuple[int, int]]) -> None:
             share, (cell, first) = task
-            _walk.compiled(
-                self.has, self.starts[cell], self.values, _completions(), first, min(first + length, self.orders),
-                outer[cell], is_backward, flags, adjoints[share], sums[share, cell],
-            )  # fmt: skip
+            tables, results = (self.has, self.starts[cell], self.values, flags), (adjoints[share], sums[share, cell])
+            end = min(first + length, self.orders)
+            _walk.compiled(tables, _completions(), first, end, outer[cell], is_backward, results)
 
         for done in range(0, len(calls), shares):
             in_parallel(call, enumerate(calls[done : done + shares]))
@@ -88,23 +88,15 @@ def _completions() -> Array:
 
 @Kernel
 def _walk(
-    has: Array,
-    starts: Array,
-    values: Array,
-    completions: Array,
-    first: int,
-    end: int,
-    outer: Array,
-    is_backward: bool,
-    wanted: Array,
-    adjoints: Array,
-    sums: Array,
+    inputs: Arrays, completions: Array, first: int, end: int, outer: Array, is_backward: bool, results: Arrays
 ) -> None:
     """Visits the orders `first:end` of all levels but the last, depth first, and sums over the last one's slots.
 
     At each depth it knows, for each table, the number of its first matching order, its classes in between, and
     as bits the classes of the whole order that hold one of its levels.
     """
+    has, starts, values, wanted = inputs
+    adjoints, sums = results
     levels, tables = has.shape
     index, middle, occupied, remaining = np.zeros((4, levels, tables), np.int64)
     index[0] = starts
@@ -141,15 +133,11 @@ def _walk(
                     table_slot = 2 * ones[low] + 1 - ((bits >> at) & (1 - gap))
                     shifted |= 1 << (at + gap)
                 rest = remaining[depth, table]
-                position += (table_slot + 1 >> 1) * completions[rest, inner_classes] + (table_slot >> 1) * completions[
-                    rest, inner_classes + 1
-                ]
+                position += (table_slot + 1 >> 1) * completions[rest, inner_classes]
+                position += (table_slot >> 1) * completions[rest, inner_classes + 1]
                 inner_classes += table_slot & 1
-            occupied[depth + 1, table], middle[depth + 1, table], index[depth + 1, table] = (
-                shifted,
-                inner_classes,
-                position,
-            )
+            occupied[depth + 1, table], middle[depth + 1, table] = shifted, inner_classes
+            index[depth + 1, table] = position
         between += gap
         if depth < levels - 2:
             depth += 1
@@ -181,11 +169,10 @@ def _walk(
         for place in range(one, width - np.uint64(2), np.uint64(2)):
             total += running[place] + running[place + one]
         total += running[width - np.uint64(2)]
-        if not is_backward:
-            outer[order] = total + running[width - one]
-            order += 1
-            continue
         order += 1
+        if not is_backward:
+            outer[order - 1] = total + running[width - one]
+            continue
         for side, term in ((0, total), (1, running[width - one])):
             # Kahan's summation: millions of signed terms would otherwise be the largest error of all.
             corrected = term - lost[side]

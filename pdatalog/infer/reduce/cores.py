@@ -8,7 +8,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, Numbering, mask_of, offsets, row_order, run_starts
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.problem import UNOBSERVED, Problem
-from pdatalog.infer.reduce.separation import by_label, independent_parts, separated
+from pdatalog.infer.reduce.separation import by_label, end_to_end, independent_parts
 
 
 class Cores(NamedTuple):
@@ -26,15 +26,11 @@ class Cores(NamedTuple):
 
 def cores_of(problem: Problem) -> tuple[Problem, list[Cores]]:
     """The problem with its parts laid end to end, and those parts, small ones first."""
-    seeds = np.concatenate([problem.queries, problem.observed])
-    order, groups = by_label(independent_parts(problem.program)[seeds])
-    position = np.empty(len(order), np.intp)
-    position[order] = np.arange(len(order))
-    whole, copies = separated(problem, seeds[order], groups, position[: len(problem.queries)])
+    whole, copies = end_to_end(problem, independent_parts(problem.program))
     program = whole.program
     bounds = [copies.starts, program.rule_starts[copies.starts], program.read_starts[copies.starts]]
     sizes = [np.diff(each) for each in bounds]
-    parts = row_order(sizes[::-1], len(groups) - 1)
+    parts = row_order(sizes[::-1], len(sizes[0]))
     runs = run_starts([size[parts] for size in sizes], len(parts))
     asked = mask_of(whole.queries, program.atom_count)
     cores: list[Cores] = []

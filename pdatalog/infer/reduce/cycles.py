@@ -8,7 +8,7 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.graphs import strong_components
 from pdatalog.common.kernels import Kernel
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.problem import NegativeCycle, Problem
+from pdatalog.infer.problem import Arrays, NegativeCycle, Problem
 
 
 class Structure(NamedTuple):
@@ -30,6 +30,12 @@ class Structure(NamedTuple):
     def inner(self, program: GroundProgram) -> Array:
         """The mask of the literals that are in their head's component."""
         return self.component.take(program.reads) == self.component.repeat(np.diff(program.read_starts))
+
+    def strata(self, read_starts: Array, literals: Array) -> Array:
+        """For each atom, the most negations on a path below it."""
+        strata = np.zeros(len(self.order), np.int32)
+        _stratify(self.order, self.component, read_starts, literals, strata)
+        return strata[self.component]
 
 
 def structure_of(program: GroundProgram) -> Structure:
@@ -66,36 +72,29 @@ def drop_idle_rules(problem: Problem, structure: Structure, useful: Array) -> No
         inert = problem.evidence == 0
         inert[problem.queries] |= not len(problem.observed)
         useful[program.readers[inner & inert.take(program.reads)]] = False
-    _drop_dominated(
-        program.rule_starts, program.body_starts, program.reads, inner, program.heads, useful,
-        *np.zeros((4, program.atom_count + 2), np.int32), *np.zeros((2, program.rule_count), np.int32),
-        *np.empty((2, len(program.reads) + 1), np.int32),
-    )  # fmt: skip
+    for_atoms, for_rules = np.zeros((4, program.atom_count + 2), np.int32), np.zeros((2, program.rule_count), np.int32)
+    scratch = *for_atoms, *for_rules, *np.empty((2, len(program.reads) + 1), np.int32)
+    _drop_dominated(useful, (program.rule_starts, program.body_starts, program.reads, program.heads), inner, scratch)
 
 
 @Kernel
-def _drop_dominated(
-    rule_starts: Array,
-    body_starts: Array,
-    reads: Array,
-    inner: Array,
-    heads: Array,
-    useful: Array,
-    first_watch: Array,
-    time: Array,
-    derived: Array,
-    dominator: Array,
-    missing: Array,
-    trigger: Array,
-    next_watch: Array,
-    watcher: Array,
-) -> None:
+def _stratify(order: Array, component: Array, read_starts: Array, literals: Array, strata: Array) -> None:
+    for atom in order:
+        for at in range(read_starts[atom], read_starts[atom + 1]):
+            below = strata[component[literals[at] >> 1]] + (literals[at] & 1)
+            strata[component[atom]] = max(strata[component[atom]], below)
+
+
+@Kernel
+def _drop_dominated(useful: Array, rules: Arrays, inner: Array, scratch: Arrays) -> None:
     """The absorption law: a rule is idle if its body cannot be derived without its head.
 
     Atoms are named by the time of their first derivation, with 0 for whatever lies outside their cycle. Every
     proof by a rule passes through its `trigger`, the last of its atoms to be derived, so an atom's dominators
     in the graph of triggers stand in all its proofs.
     """
+    rule_starts, body_starts, reads, heads = rules
+    first_watch, time, derived, dominator, missing, trigger, next_watch, watcher = scratch
     watches = clock = 0
     for rule in range(len(useful)):
         for at in range(body_starts[rule], body_starts[rule + 1]):

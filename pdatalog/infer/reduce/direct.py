@@ -6,7 +6,7 @@ import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.kernels import Kernel
-from pdatalog.infer.problem import OUTWARDS, Marginals, Problem
+from pdatalog.infer.problem import OUTWARDS, Arrays, Marginals, Problem, rules_of
 from pdatalog.infer.reduce.cycles import Structure
 
 _NO_PARENT, _NOT_DIRECT = -1, -2
@@ -24,8 +24,7 @@ class Direct(NamedTuple):
         program = self.problem.program
         marginals = Marginals.zeros(program.atom_count)
         marginals.put(self.needs, needed)
-        rules = program.rule_starts, program.body_starts, program.literals, program.fires, program.fails
-        _evaluate(self.order, self.parents, *rules, *marginals)
+        _evaluate(self.order, self.parents, rules_of(program), tuple(marginals))
         return marginals.take(self.problem.queries)
 
 
@@ -59,20 +58,9 @@ def _find(
 
 
 @Kernel
-def _evaluate(
-    order: Array,
-    parents: Array,
-    rule_starts: Array,
-    body_starts: Array,
-    literals: Array,
-    fires: Array,
-    fails: Array,
-    true: Array,
-    false: Array,
-    lower: Array,
-    upper: Array,
-    method: Array,
-) -> None:
+def _evaluate(order: Array, parents: Array, rules: Arrays, marginals: Arrays) -> None:
+    rule_starts, body_starts, literals, fires, fails = rules
+    true, false, lower, upper, method = marginals
     for atom in order:
         parent = parents[atom]
         true[atom] = false[atom] = if_true = if_false = 0.0

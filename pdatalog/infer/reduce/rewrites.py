@@ -5,7 +5,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, mask_of, row_order, run_starts
 from pdatalog.common.kernels import Kernel
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvidence, Problem
+from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, Arrays, ImpossibleEvidence, Problem, rules_of
 from pdatalog.infer.reduce.cycles import Structure, drop_idle_rules, structure_of
 
 _OPEN, _FALSE, _TRUE, _LEAF = range(4)
@@ -25,8 +25,7 @@ def pruned(problem: Problem, useful: Array | None = None) -> tuple[Problem, Stru
     program = problem.program
     structure = structure_of(program)
     useful = np.ones(program.rule_count, bool) if useful is None else useful
-    marks = np.zeros(2 * program.atom_count, np.int32)
-    _drop_subsumed(program.rule_starts, program.body_starts, program.literals, program.fails, useful, marks)
+    _drop_subsumed(useful, rules_of(program), np.zeros(2 * program.atom_count, np.int32))
     if structure.has_components:
         drop_idle_rules(problem, structure, useful)
     if not useful.all():
@@ -90,24 +89,20 @@ def _folded(problem: Problem, order: Array) -> Problem:
     uses = np.bincount(program.reads, minlength=atoms)
     if len(problem.observed):
         uses[problem.queries] += problem.informed()[problem.queries]
-    literals, fires, fails = program.literals.copy(), program.fires.copy(), program.fails.copy()
-    evidence = problem.evidence.copy()
-    possible = _fold(
-        order, program.rule_starts, program.body_starts, literals, fires, fails, choice, evidence, uses,
-        _floor(problem), np.zeros(atoms, np.int8), choice >= 0, np.arange(0, 2 * atoms, 2, dtype=np.int32),
-        np.empty(atoms), np.empty(atoms), np.zeros(2 * atoms, np.int32),
-    )  # fmt: skip
-    if not possible:
+    folded = program.changed(
+        literals=program.literals.copy(), fires=program.fires.copy(), fails=program.fails.copy(), choice=choice
+    )
+    evidence, alias = problem.evidence.copy(), np.arange(0, 2 * atoms, 2, dtype=np.int32)
+    scratch = np.zeros(atoms, np.int8), choice >= 0, alias, *np.empty((2, atoms)), np.zeros(2 * atoms, np.int32)
+    if not _fold(order, rules_of(folded), choice, evidence, uses, _floor(problem), scratch):
         raise ImpossibleEvidence
-    folded = program.changed(literals=literals, fires=fires, fails=fails, choice=choice).keeping(fires > 0)
-    return Problem(folded, problem.queries, evidence)
+    return Problem(folded.keeping(folded.fires > 0), problem.queries, evidence)
 
 
 @Kernel
-def _drop_subsumed(
-    rule_starts: Array, body_starts: Array, literals: Array, fails: Array, useful: Array, marks: Array
-) -> None:
+def _drop_subsumed(useful: Array, rules: Arrays, marks: Array) -> None:
     """Beside the sure rule `h :- a`, a rule `h :- a, b` adds nothing; nor, ever, does `h :- h`."""
+    rule_starts, body_starts, literals, _, fails = rules
     for atom in range(len(rule_starts) - 1):
         for rule in range(rule_starts[atom], rule_starts[atom + 1]):
             for at in range(body_starts[rule], body_starts[rule + 1]):
@@ -126,27 +121,14 @@ def _drop_subsumed(
 
 @Kernel
 def _fold(
-    order: Array,
-    rule_starts: Array,
-    body_starts: Array,
-    literals: Array,
-    fires: Array,
-    fails: Array,
-    choice: Array,
-    evidence: Array,
-    uses: Array,
-    floor: float,
-    state: Array,
-    chosen: Array,
-    alias: Array,
-    true: Array,
-    false: Array,
-    marks: Array,
+    order: Array, rules: Arrays, choice: Array, evidence: Array, uses: Array, floor: float, scratch: Arrays
 ) -> bool:
     """Bottom-up: resolve constants and aliases, and move an event with one reader into that rule's weight.
 
     A dropped literal becomes -1, and a dropped rule fires with 0. Returns whether the evidence is possible.
     """
+    rule_starts, body_starts, literals, fires, fails = rules
+    state, chosen, alias, true, false, marks = scratch
     for atom in order:
         first, end = rule_starts[atom], rule_starts[atom + 1]
         holds, lacks = 0.0, 1.0

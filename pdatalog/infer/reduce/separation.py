@@ -8,7 +8,7 @@ from pdatalog.common.arrays import Array, mask_of, run_starts, stable_order
 from pdatalog.common.graphs import connected_components, grouped
 from pdatalog.common.kernels import Kernel
 from pdatalog.ground.program import GroundProgram
-from pdatalog.infer.problem import Problem
+from pdatalog.infer.problem import Arrays, Problem
 
 # An atom with this few rules beneath it is cheaper to copy than to share.
 _SHALLOW_RULES = 12
@@ -33,19 +33,16 @@ def copy_cones(program: GroundProgram, seeds: Array, groups: Array) -> Copies:
     """Group `g` is `seeds[groups[g]:groups[g + 1]]`."""
     seeds, groups = seeds.astype(np.int32), groups.astype(np.int32)
     room = 6 * len(seeds) + min(_FIRST_ROOM, program.atom_count + program.rule_count + len(program.literals))
-    with program.scratch() as (latest_copy, latest_choice):
+    source = program.body_starts, program.literals, program.choice
+    copies, starts = np.empty(len(seeds), np.int32), np.empty(len(groups), np.int32)
+    with program.scratch() as latest:
         while True:
-            originals, rule_starts, choice, rules, body_starts, literals = np.empty((6, room + 1), np.int32)
-            copies, starts = np.empty(len(seeds), np.int32), np.empty(len(groups), np.int32)
-            atoms = _copy(
-                program.rule_starts, program.body_starts, program.literals, program.choice, seeds, groups,
-                latest_copy, latest_choice,
-                copies, starts, originals, rule_starts, choice, rules, body_starts, literals,
-            )  # fmt: skip
-            if atoms >= 0:
+            target = tuple(np.empty((6, room + 1), np.int32))
+            if (atoms := _copy(program.rule_starts, source, (seeds, groups, copies, starts), latest, target)) >= 0:
                 break
-            latest_copy[:] = latest_choice[:] = 0
+            latest[0][:] = latest[1][:] = 0
             room *= 8
+    originals, rule_starts, choice, rules, body_starts, literals = target
     rules = rules[: rule_starts[atoms]]
     copied = GroundProgram(
         rule_starts[: atoms + 1],
@@ -67,8 +64,13 @@ def separated(problem: Problem, seeds: Array, groups: Array, asked: Array) -> tu
 
 def cone(problem: Problem) -> tuple[Problem, Copies]:
     """Only what the queries and the evidence depend on."""
-    seeds = np.concatenate([problem.queries, problem.observed])
-    return separated(problem, seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))
+    return separated(problem, seeds := problem.seeds, np.array([0, len(seeds)]), np.arange(len(problem.queries)))
+
+
+def end_to_end(problem: Problem, labels: Array) -> tuple[Problem, Copies]:
+    """The seeds of each label with copies of their own of what they depend on."""
+    order, groups = by_label(labels[seeds := problem.seeds])
+    return separated(problem, seeds[order], groups, stable_order(order)[: len(problem.queries)])
 
 
 def relevant(problem: Problem) -> Problem:
@@ -124,25 +126,12 @@ def _measure_cones(rule_starts: Array, body_starts: Array, literals: Array, pinn
 
 
 @Kernel
-def _copy(
-    rule_starts: Array,
-    body_starts: Array,
-    literals: Array,
-    choice: Array,
-    seeds: Array,
-    groups: Array,
-    latest_copy: Array,
-    latest_choice: Array,
-    copies: Array,
-    starts: Array,
-    originals: Array,
-    new_rule_starts: Array,
-    new_choice: Array,
-    rules: Array,
-    new_body_starts: Array,
-    new_literals: Array,
-) -> int:
+def _copy(rule_starts: Array, source: Arrays, cones: Arrays, latest: Arrays, target: Arrays) -> int:
     """Breadth first. `latest_copy` holds a copy's number plus one. Returns the atoms made, or -1 if out of room."""
+    body_starts, literals, choice = source
+    originals, new_rule_starts, new_choice, rules, new_body_starts, new_literals = target
+    seeds, groups, copies, starts = cones
+    latest_copy, latest_choice = latest
     room = len(originals) - 1
     atoms = done = rule_count = literal_count = 0
     for group in range(len(groups) - 1):
