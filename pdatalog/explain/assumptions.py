@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence, Set
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of, offsets
-from pdatalog.common.graphs import connected_components, grouped, reachable
+from pdatalog.common.graphs import reachable
 from pdatalog.common.probabilities import Probabilities
 from pdatalog.infer.gradient import events_of
 from pdatalog.infer.problem import UNOBSERVED, Problem, TooHard
+from pdatalog.infer.reduce.separation import independent_parts
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import solve
 from pdatalog.infer.strategy import CoreCache
@@ -40,10 +42,11 @@ class Assumptions:
         self.doubtful &= needed[program.heads]
 
         # Negation and evidence tie together all that they depend on.
-        seeds = mask_of(np.append(self._denied, problem.observed), original.atom_count)
-        tied = reachable(original.read_starts, original.reads, seeds)
-        tied |= np.isin(original.choice, original.choice[tied & (original.choice >= 0)])
-        group, subjects = self._groups(tied & ~certain), np.append(original.heads, self._denied)
+        tied = tied_to(problem, self._denied)
+        joins = tied & ~certain
+        links = np.where(joins[original.reads], original.literals, -1)
+        group = independent_parts(original.changed(literals=links).keeping(joins[original.heads]))
+        subjects = np.append(original.heads, self._denied)
         self._is_tied = self.doubtful & tied[subjects]
         members = np.bincount(group[subjects[self._is_tied]], minlength=len(group))
         self.entangled = self._is_tied & (members[group[subjects]] > 1)
@@ -58,16 +61,6 @@ class Assumptions:
         with np.errstate(divide="ignore"):
             self.alone, self.prior = -np.log(chances.clip(0, 1)), -np.log(program.fires)
         self.surprise = self._surprise(np.isin(group[problem.observed], group[subjects[self.entangled]]))
-
-    def _groups(self, joins: Array) -> Array:
-        """Numbers the atoms so that those of the mask with different numbers are independent."""
-        program = self._problem.program
-        alternatives = (program.choice >= 0).nonzero()[0]
-        _, first, position = np.unique(program.choice[alternatives], return_index=True, return_inverse=True)
-        sources = np.append(program.heads[program.readers], alternatives)
-        targets = np.append(program.reads, alternatives[first[position]])
-        inside = joins[sources] & joins[targets]
-        return connected_components(*grouped(sources[inside], targets[inside], len(joins)), np.ones_like(joins))
 
     def _surprise(self, selected: Array) -> float:
         """The cost of the selected observations."""
@@ -103,13 +96,16 @@ class Assumptions:
         return solve(question, settings) if settings else solve(question, self._settings, self._core_cache)
 
 
+def tied_to(problem: Problem, atoms: Array) -> Array:
+    """The mask of all that these atoms and the evidence depend on, with the rivals of its alternatives."""
+    return problem._replace(evidence=np.where(mask_of(atoms, len(problem.evidence)), 1, problem.evidence)).informed()
+
+
 def _asking(problem: Problem, conjunctions: list[list[int]]) -> Problem:
     """With a query for each list of literals."""
     program, count = problem.program, len(conjunctions)
     larger = program.extended(np.ones(count, int), [], np.ones(count), np.full(count, -1)).changed(
-        body_starts=offsets(np.append(program.lengths, [len(each) for each in conjunctions])),
-        literals=np.append(
-            program.literals, np.array([literal for each in conjunctions for literal in each], np.int32)
-        ),
+        body_starts=offsets(np.append(program.lengths, list(map(len, conjunctions)))),
+        literals=np.append(program.literals, np.fromiter(chain(*conjunctions), np.int32)),
     )
     return problem.over(larger)._replace(queries=np.arange(program.atom_count, larger.atom_count, dtype=np.int32))

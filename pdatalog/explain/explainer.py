@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
-from pdatalog.common.graphs import reachable
 from pdatalog.common.values import spell
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.provenance import Instance, Provenance
+from pdatalog.explain.assumptions import tied_to
 from pdatalog.explain.derivations import Proof
 from pdatalog.explain.explanation import Explanation, Sensitivity, Step, Tree
 from pdatalog.explain.ranking import Ranking
@@ -114,8 +114,7 @@ class _Explainer:
         program = self._program
         kept = mask_of(np.array(used, np.intp), program.rule_count)
         denied = program.reads[kept[program.readers] & (program.literals & 1 == 1)]
-        seeds = mask_of(np.append(denied, self._problem.observed), program.atom_count) | (program.choice >= 0)
-        return kept | reachable(program.read_starts, program.reads, seeds)[program.heads]
+        return kept | (tied_to(self._problem, denied) | (program.choice >= 0))[program.heads]
 
     def _event(self, rule: int) -> Step:
         instance = self._provenance.instance(rule)
@@ -136,9 +135,8 @@ class _Explainer:
         return others + np.bincount(program.readers, shown[program.reads] & (program.literals & 1 == 0), len(others))
 
     def _is_shown(self, instance: Instance) -> bool:
-        return instance.predicate.role in ("", "caused") and not self._provenance.analysis.is_inhibited(
-            instance.predicate
-        )
+        predicate = instance.predicate
+        return predicate.role in ("", "caused") and not self._provenance.analysis.is_inhibited(predicate)
 
     def _steps(self, proof: Proof) -> list[Step]:
         """The tree, depth first. An auxiliary predicate leaves only its goals, and a repeated atom only its name."""
@@ -181,9 +179,6 @@ class _Explainer:
             else:
                 given = ", ".join(f"{v.shown} = {spell(values[v.name])}" for v in variables(goal) if v.shown)
                 has_auxiliary = any(atom.predicate.role for call, atom in source.calls() if call is goal)
-                goals.append(
-                    f"{goal.place.text}{', with ' * bool(given)}{given}"
-                    if has_auxiliary
-                    else text_of(filled(goal, values))
-                )
+                written = f"{goal.place.text}, with {given}" if given else goal.place.text
+                goals.append(written if has_auxiliary else text_of(filled(goal, values)))
         return goals

@@ -93,9 +93,8 @@ class Explanation:
             depth = -1
             for step in steps:
                 parts.append("<ul>" * (step.depth - depth) + "</ul>" * (depth - step.depth))
-                parts.append(
-                    f"<li><code>{html.escape(step.label)}</code> <small>{html.escape(step.citation)}</small></li>"
-                )
+                label, citation = html.escape(step.label), html.escape(step.citation)
+                parts.append(f"<li><code>{label}</code> <small>{citation}</small></li>")
                 depth = step.depth
             parts.append("</ul>" * (depth + 1))
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -130,10 +129,7 @@ class Explanation:
             yield "Sieve", [Step(0, f"{total if given is None else f'({total}) / {given:.10g}'} = {probability:.10g}")]
         if self.sensitivities:
             title = "Most sensitive to" + ("" if self.sensitivities_are_exact else ", within these proofs")
-            steps = [
-                Step(0, f"{slope:<+7.4g}  {event.label}", place=event.place) for event, slope in self.sensitivities
-            ]
-            yield title, steps
+            yield title, [Step(0, f"{s:<+7.4g}  {event.label}", place=event.place) for event, s in self.sensitivities]
         elif not self.sensitivities_are_exact:
             yield "The sensitivities need a larger budget.", []
 

@@ -89,7 +89,7 @@ class Ranking:
                 if found := list(islice(search.below(limit, [each.assumed for each in self._accepted]), batch)):
                     # While the bounds prove loose, weighing many proofs at once is cheaper.
                     weighed, batch = weighed + len(found), 1 if self._weigh(found) else 2 * batch
-                elif search.gave_up:
+                elif search.steps_left < 0:
                     return False
                 elif not self._waiting:
                     return True
@@ -105,9 +105,8 @@ class Ranking:
             if rank - bound < LINE / 2 + _ROUNDING * rank:
                 rank, is_tight = bound, True
             if cost < math.inf or not is_exact:
-                heapq.heappush(
-                    self._waiting, Weighed(rank, next(self._numbers), math.exp(-cost), is_exact, assumed, proof)
-                )
+                weighed = Weighed(rank, next(self._numbers), math.exp(-cost), is_exact, assumed, proof)
+                heapq.heappush(self._waiting, weighed)
         return is_tight
 
     def _accept(self) -> None:

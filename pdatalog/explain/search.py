@@ -58,7 +58,7 @@ class ProofSearch:
     def __init__(self, assumptions: Assumptions, lines: Sequence[int], steps: float) -> None:
         """`lines` has what each rule adds to a proof's length. After so many `steps` the search gives up."""
         self._program = program = assumptions.program
-        self._steps_left, self._surprise = steps, in_units(assumptions.surprise)
+        self.steps_left, self._surprise = steps, in_units(assumptions.surprise)
         self._doubtful, self._entangled = assumptions.doubtful.tolist(), assumptions.entangled.tolist()
         self._heads, self._choices = program.heads.tolist(), program.choice[program.heads].tolist()
         self._alone, self._lines = list(map(in_units, assumptions.alone.tolist())), lines
@@ -95,15 +95,11 @@ class ProofSearch:
         self._numbers = count()
         self._offer(self._current, 0)
 
-    @property
-    def gave_up(self) -> bool:
-        return self._steps_left < 0
-
     def below(self, limit: float, known: Sequence[frozenset[int]]) -> Iterator[tuple[float, Proof]]:
         """The next proofs whose bounds are below the limit, but for those that assume all of a `known` set."""
         while self._heap and self._heap[0][0] < limit:
-            self._steps_left -= 1
-            if self.gave_up:
+            self.steps_left -= 1
+            if self.steps_left < 0:
                 return
             bound, _, _, partial, option = heapq.heappop(self._heap)
             self._move_to(partial)
@@ -165,14 +161,14 @@ class ProofSearch:
             return False
         above = goal.needed_by
         while above and above.atom != goal.atom:
-            above, self._steps_left = above.needed_by, self._steps_left - 0.01
+            above, self.steps_left = above.needed_by, self.steps_left - 0.01
         return above is not None
 
     def _move_to(self, target: _Partial) -> None:
         """Takes back rules as far as what the two proofs have in common, and adds the target's."""
         old, new, added = self._current, target, []
         while old is not new:
-            self._steps_left -= 0.05
+            self.steps_left -= 0.05
             if old.depth >= new.depth:
                 assert old.parent
                 del self._rules[self._heads[old.rule]]

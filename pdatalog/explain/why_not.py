@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pdatalog.common.errors import Error, Place
+from pdatalog.common.values import Value
 from pdatalog.engine.engine import Engine
 from pdatalog.explain.explanation import Step
 from pdatalog.infer.settings import Settings
@@ -13,7 +14,6 @@ from pdatalog.language.syntax import (
     Builtin,
     Clause,
     Constant,
-    Expression,
     Goal,
     Head,
     Junction,
@@ -21,7 +21,6 @@ from pdatalog.language.syntax import (
     Variable,
     conjuncts,
     filled,
-    substitute,
     variables,
 )
 from pdatalog.results.answers import Answers
@@ -87,9 +86,8 @@ class WhyNot:
 
     def _ask(self, goals: list[Goal], place: Place) -> Answers | None:
         """None if the goals cannot be asked by themselves."""
-        query = Query(
-            goals[0] if len(goals) == 1 else Junction("&", tuple(goals), place), self._query.given, None, place
-        )
+        goal = goals[0] if len(goals) == 1 else Junction("&", tuple(goals), place)
+        query = Query(goal, self._query.given, None, place)
         try:
             return self._engine.answer([self._engine.analysis.question(query)], self._settings)[0]
         except Error:
@@ -100,13 +98,13 @@ def _body_for(clause: Clause, head: Head, atom: Atom) -> list[Goal] | None:
     """The clause's goals with the atom's constants filled in; None if its head cannot be the atom."""
     if head.atom.predicate != atom.predicate:
         return None
-    values: dict[Expression, Expression] = {}
+    values: dict[str, Value] = {}
     goals = conjuncts(clause.body)
     for term, wanted in zip(head.atom.arguments, atom.arguments):
         if not isinstance(wanted, Constant) or isinstance(term, Aggregate):
             continue
         if not isinstance(term, (Variable, Constant)):
             goals.append(Builtin("=", (term, wanted), head.atom.place))
-        elif (values.setdefault(term, Constant(wanted.value)) if isinstance(term, Variable) else term) != wanted:
+        elif wanted.value != (values.setdefault(term.name, wanted.value) if isinstance(term, Variable) else term.value):
             return None
-    return [substitute(goal, lambda term: values.get(term, term)) for goal in goals]
+    return [filled(goal, values) for goal in goals]

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.values import Value
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.provenance import Provenance
 from pdatalog.language.questions import Question, everything_in
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Constant, Expression, Operation, Variable, variables
+from pdatalog.language.syntax import Constant, Expression, Operation, filled, variables
 from pdatalog.learn.weights import Family, expanded, families_in, rules_of, weights_at
 
 
@@ -90,17 +89,11 @@ class Feasible:
             if head.predicate in unlisted and choice and choice.family.name:
                 question = everything_in(head.predicate, family.rule.place)
                 for rule in family.rules.tolist():
-                    bound = examples.bindings(examples.instance(rule))
-                    arguments = tuple(
-                        anything if term not in choice.key else _value(term, bound)
-                        for term, anything in zip(head.arguments, question.atom.arguments)
-                    )
+                    ground = filled(head, examples.bindings(examples.instance(rule)))
+                    terms = zip(head.arguments, ground.arguments, question.atom.arguments)
+                    arguments = tuple(value if term in choice.key else anything for term, value, anything in terms)
                     if modes.is_ready(atom := replace(question.atom, arguments=arguments), set()):
                         yield question._replace(atom=atom, variables=variables(atom))
-
-
-def _value(term: Expression, bound: Mapping[str, Value]) -> Expression:
-    return Constant(bound[term.name]) if isinstance(term, Variable) else term
 
 
 def _sum(weights: Sequence[Expression], rule: Rule) -> Expression:

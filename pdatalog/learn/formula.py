@@ -1,5 +1,6 @@
 """A probability as a formula in the parameters."""
 
+import operator
 import sys
 import time
 from collections import defaultdict
@@ -14,8 +15,10 @@ from pdatalog.infer.diagrams import Diagram, build_diagram
 from pdatalog.infer.problem import TooHard
 from pdatalog.infer.settings import Settings
 from pdatalog.infer.solver import solve
+from pdatalog.language.builtins import FUNCTIONS
 from pdatalog.language.questions import Question
-from pdatalog.learn.weights import fact_names, followed, rational
+from pdatalog.language.syntax import Constant, Expression, Operation, Parameter
+from pdatalog.learn.weights import Family, fact_names, followed
 
 # A longer polynomial is slow to work with, and nobody can read it.
 _MOST_TERMS = 20_000
@@ -29,14 +32,14 @@ def formula(engine: Engine, question: Question, settings: Settings, facts: bool)
     provenance = Provenance(engine, [question], settings, as_written=False)
     families = followed(provenance, [question])
     problem, program = provenance.problem, provenance.problem.program
-    symbolic = dict(pair for family in families for pair in family.formulas())
+    symbolic = {rule: _symbolic(f.weight, f, row) for f in families for row, rule in enumerate(f.rules.tolist())}
     if facts:
         symbolic |= {rule: sympy.Symbol(name) for rule, name in fact_names(provenance, families).items()}
     choice = program.choice[program.heads]
     uncertain = (program.fails > 0) | (choice >= 0)
     uncertain[list(symbolic)] = True
     weights = {
-        rule: rational(program.fires[rule]) if program.fires[rule] < 1 else 1 - rational(program.fails[rule])
+        rule: _rational(program.fires[rule]) if program.fires[rule] < 1 else 1 - _rational(program.fails[rule])
         for rule in uncertain.nonzero()[0].tolist()
     }
     with provenance.explaining():
@@ -47,6 +50,23 @@ def formula(engine: Engine, question: Question, settings: Settings, facts: bool)
         result = _count(diagram, weights | symbolic, choice.tolist(), time.monotonic() + settings.seconds)
     long = [number for number in result.atoms(sympy.Rational) if max(abs(number.p), number.q) >= _TOO_LONG]
     return result.xreplace({number: number.evalf(_DIGITS_OF_A_DECIMAL) for number in long})
+
+
+def _rational(number: Any) -> Any:
+    """The decimal that the user wrote, and not the double next to it."""
+    return sympy.Rational(repr(number if isinstance(number, int) else float(number)))
+
+
+def _symbolic(part: Expression, family: Family, row: int) -> Any:
+    if isinstance(part, Operation):
+        # Python's operators serve sympy too, and any other function goes by its name.
+        name, exact = part.operator, FUNCTIONS[part.operator].on_integers
+        known = getattr(sympy, name.title(), None) or getattr(sympy, name, None)
+        function = operator.truediv if name == "/" else known or exact or sympy.Function(name)
+        return function(*[_symbolic(argument, family, row) for argument in part.arguments])
+    if isinstance(part, Parameter):
+        return sympy.Symbol(part.name)
+    return _rational(part.value if isinstance(part, Constant) else family.columns[part][row])
 
 
 def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadline: float) -> Any:
@@ -76,15 +96,7 @@ def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadlin
     return joint if evidence == 1 and not fractions else sympy.cancel(joint / evidence)
 
 
-_NAMES = {
-    "\\": "backslash",
-    "$": "dollar",
-    "^": "asciicircum",
-    "~": "asciitilde",
-    "<": "less",
-    ">": "greater",
-    "|": "bar",
-}
+_NAMES = dict(zip("\\$^~<>|", ["backslash", "dollar", "asciicircum", "asciitilde", "less", "greater", "bar"]))
 _ESCAPES = {ord(special): f"\\{special}" for special in "{}&#_%"}
 _ESCAPES |= {ord(special): f"\\text{name}{{}}" for special, name in _NAMES.items()}
 # Two hyphens would be set as one dash.

@@ -1,14 +1,11 @@
 """The weights of a ground program as functions of the parameters."""
 
-import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-import sympy
 
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import ProgramError
@@ -16,39 +13,8 @@ from pdatalog.engine.provenance import Provenance
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import (
-    Constant,
-    Expression,
-    Operation,
-    Parameter,
-    Predicate,
-    Prob,
-    Variable,
-    variables,
-    walk,
-)
+from pdatalog.language.syntax import Expression, Parameter, Predicate, Prob, substitute, variables, walk
 from pdatalog.learn.derivatives import Dual, differentiate
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "**": operator.pow,
-    "//": operator.floordiv,
-    "mod": sympy.Mod,
-    "abs": sympy.Abs,
-    "min": sympy.Min,
-    "max": sympy.Max,
-    "sqrt": sympy.sqrt,
-    "exp": sympy.exp,
-    "log": sympy.log,
-}
-
-
-def rational(number: float) -> Any:
-    """The decimal that the user wrote, and not the double next to it."""
-    return sympy.Rational(repr(number if isinstance(number, int) else float(number)))
 
 
 class Family(NamedTuple):
@@ -56,7 +22,7 @@ class Family(NamedTuple):
 
     rule: Rule
     weight: Expression
-    columns: dict[Variable, Array]
+    columns: dict[Expression, Array]
     rules: Array
 
     @property
@@ -69,16 +35,6 @@ class Family(NamedTuple):
         rates = {name: np.broadcast_to(rate, (2, size)) for name, rate in rates.items()}
         return Dual(np.broadcast_to(value, size), rates, np.broadcast_to(constant, size))
 
-    def take(self, rows: Array) -> Family:
-        return self._replace(
-            columns={key: column[rows] for key, column in self.columns.items()}, rules=self.rules[rows]
-        )
-
-    def formulas(self) -> Iterator[tuple[int, Any]]:
-        """Each ground rule, and its weight as a sympy expression in the parameters alone."""
-        for row, rule in enumerate(self.rules.tolist()):
-            yield rule, _formula(self.weight, {key: rational(column[row]) for key, column in self.columns.items()})
-
 
 def free_values(analysis: CheckedProgram) -> dict[str, float]:
     """The free parameters are those that no other defines."""
@@ -87,11 +43,8 @@ def free_values(analysis: CheckedProgram) -> dict[str, float]:
 
 def expanded(weight: Expression, analysis: CheckedProgram) -> Expression:
     """In the free parameters."""
-    if isinstance(weight, Operation):
-        return replace(weight, arguments=tuple(expanded(part, analysis) for part in weight.arguments))
-    if isinstance(weight, Parameter) and weight.name in analysis.derived:
-        return expanded(analysis.derived[weight.name], analysis)
-    return weight
+    derived = {Parameter(name): definition for name, definition in analysis.derived.items()}
+    return substitute(weight, lambda term: expanded(derived[term], analysis) if term in derived else term)
 
 
 def families_in(
@@ -102,7 +55,7 @@ def families_in(
     for (source, bindings), rules, rows in provenance.weighted():
         if isinstance(source, Rule) and bindings and (weight := weight_of(source)) and _has_parameter(weight):
             taken = bindings.take(rows)
-            columns = {
+            columns: dict[Expression, Array] = {
                 key: provenance.calculator.numbers(key, taken, source.place).astype(float) for key in variables(weight)
             }
             found.append(Family(source, expanded(weight, provenance.analysis), columns, rules))
@@ -142,18 +95,6 @@ def weights_at(families: Sequence[Family], values: Mapping[str, float], names: S
             rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
             slopes[rows[name], span] = (rising - falling) / 2
     return weights, slopes
-
-
-def _formula(expression: Expression, numbers: Mapping[Variable, Any]) -> Any:
-    if isinstance(expression, Variable):
-        return numbers[expression]
-    if isinstance(expression, Parameter):
-        return sympy.Symbol(expression.name)
-    if isinstance(expression, Constant):
-        assert not isinstance(expression.value, str)
-        return rational(expression.value)
-    assert isinstance(expression, Operation)
-    return _OPERATIONS[expression.operator](*[_formula(part, numbers) for part in expression.arguments])
 
 
 def _has_parameter(*nodes: Any) -> bool:
