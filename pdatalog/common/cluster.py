@@ -21,6 +21,7 @@ lazy from importlib import metadata
 
 lazy from distributed import Client, KilledWorker, LocalCluster
 
+from pdatalog.common.deadline import current_call
 from pdatalog.common.errors import ClusterError, Error, UsageError, optional_module, within_limits
 from pdatalog.common.tasks import PROCESSORS, Broadcast, as_task, sending_to
 
@@ -93,12 +94,14 @@ class _Cluster:
 
     def run(self, function: Callable[..., Any], tasks: list[Any], shared: tuple[Any, ...]) -> Iterator[Any]:
         broadcasts = {position: each for position, each in enumerate(shared) if isinstance(each, Broadcast)}
-        job = Broadcast((function, [None if position in broadcasts else each for position, each in enumerate(shared)]))
+        others = [None if position in broadcasts else each for position, each in enumerate(shared)]
+        job = Broadcast((call := current_call(), function, others))
         keys = job.key, {position: each.key for position, each in broadcasts.items()}
-        shipments, unstarted, pending = [*broadcasts.values(), job], iter(tasks), deque[tuple[Any, Any]]()
+        shipments, unstarted, pending = [*broadcasts.values(), job], enumerate(tasks), deque[tuple[Any, Any]]()
 
-        def start(task: Any) -> tuple[Any, Any]:
-            return task, self._client.submit(_work, _pickled((keys, task)), pure=False)
+        def start(task: tuple[int, Any]) -> tuple[Any, Any]:
+            fraction = threads / (len(tasks) - task[0])
+            return task, self._client.submit(_work, _pickled((keys, fraction, task[1])), pure=False)
 
         try:
             threads = self._ship(shipments)
@@ -117,7 +120,8 @@ class _Cluster:
                 pending.popleft()
                 if isinstance(result := pickle.loads(outcome), Error):
                     raise result
-                yield result
+                call.shortfalls.update(result[1])
+                yield result[0]
         except KilledWorker:
             hint = "they may need more memory: see `dask worker --memory-limit`"
             raise ClusterError("one task has killed every worker that tried it", hint=hint) from None
@@ -242,16 +246,16 @@ def _unpacked(key: str) -> Any:
 
 
 def _work(order: bytes) -> bytes | None:
-    """The pickled result or error, or None if this worker lacks a shipment."""
-    (job, broadcasts), task = pickle.loads(order)
+    """The pickled error, or result and shortfalls; or None if this worker lacks a shipment."""
+    (job, broadcasts), fraction, task = pickle.loads(order)
     try:
         with within_limits():
             try:
-                function, shared = _unpacked(job)
+                call, function, shared = _unpacked(job)
                 shared = [_unpacked(broadcasts[at]) if at in broadcasts else each for at, each in enumerate(shared)]
             except KeyError:
                 return None
-            return _pickled(as_task(function, *shared, task))
+            return _pickled((as_task(call, function, fraction, *shared, task), call.shortfalls.copy()))
     except Error as error:
         return _pickled(error)
     except Exception as fault:

@@ -83,7 +83,7 @@ def current_call() -> Call:
 
 def within(call: Call, fraction: float = 1) -> AbstractContextManager[object]:
     """For a piece of work that is this fraction of what remains to be done in the call's present share."""
-    if fraction < 1:
+    if fraction < 1 and call.seconds < math.inf:
         spent = call.stopwatch.spent
         call = call._replace(share_ends=spent + fraction * (call.share_ends - spent))
     return _call.set(call)

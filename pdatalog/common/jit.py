@@ -8,6 +8,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
+from pdatalog.common.deadline import compiling
 from pdatalog.common.log import notices
 
 
@@ -15,6 +16,7 @@ def jit[Result](function: Callable[..., Result], **options: Any) -> Callable[...
     if numba.config.DISABLE_JIT:
         return function
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled.compile = compiling.running()(compiled.compile)
     with suppress(RuntimeError):  # no folder to cache in
         compiled._cache = _ForgivingCache(function)
     return compiled

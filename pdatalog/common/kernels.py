@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdatalog.common.deadline import compiling
 from pdatalog.common.memory import address_space_left
 lazy from pdatalog.common.jit import jit
 
@@ -57,7 +58,7 @@ class Kernel[**Arguments, Result]:
         return (self._compiled or self._compile())(*arguments)
 
     def _compile(self) -> Any:
-        with Kernel._lock:
+        with compiling.running(), Kernel._lock:
             if address_space_left() < (_ROOM_FOR_A_KERNEL if Kernel._numba_loaded else _ROOM_FOR_NUMBA):
                 raise MemoryError
             self._compiled = self._compiled or jit(self.interpreted)

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 lazy from concurrent.futures import ThreadPoolExecutor
 
+from pdatalog.common.deadline import Call, current_call, within
+
 PROCESSORS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -50,16 +52,22 @@ def in_parallel[Task, Result](function: Callable[[Task], Result], tasks: Iterabl
 
 def in_threads[Task, Result](function: Callable[[Task], Result], tasks: list[Task]) -> Iterator[Result]:
     """A failure or Ctrl-C cancels the tasks that have not begun."""
+    call, to_do = current_call(), range(len(tasks), 0, -1)
     if len(tasks) < 2 or PROCESSORS < 2 or _in_a_task.get():
-        yield from map(function, tasks)
+        for task, count in zip(tasks, to_do):
+            with within(call, 1 / count):
+                result = function(task)
+            yield result
         return
     pool = ThreadPoolExecutor(PROCESSORS, "pdatalog")
     try:
-        yield from pool.map(partial(as_task, function), tasks, buffersize=3 * PROCESSORS)
+        fractions = (PROCESSORS / count for count in to_do)
+        yield from pool.map(partial(as_task, call, function), fractions, tasks, buffersize=3 * PROCESSORS)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def as_task[Result](function: Callable[..., Result], *arguments: Any) -> Result:
-    with _in_a_task.set(True):
+def as_task[Result](call: Call, function: Callable[..., Result], fraction: float, *arguments: Any) -> Result:
+    """It may take this fraction of the time that the call has left for all its tasks."""
+    with _in_a_task.set(True), within(call, fraction):
         return function(*arguments)
