@@ -6,7 +6,7 @@ lazy from fractions import Fraction
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, owners, ranges, row_order, run_starts
+from pdatalog.common.arrays import Array, owners, ranges, row_order
 from pdatalog.common.errors import ProgramError
 from pdatalog.common.values import LARGEST_NUMBER, Number
 from pdatalog.ground.batches import Batch
@@ -23,11 +23,7 @@ def aggregate(rule: Rule, bindings: Batch, calculator: Calculator) -> tuple[list
     if not bindings.size:
         zero = not keys and all(each.function in ("count", "sum") for each in rule.aggregates)
         return [constants.encode([0] * zero) for _ in arguments], int(zero)
-    key_columns = bindings.operands(calculator.operands(keys))
-    order = row_order(key_columns, bindings.size)
-    starts = run_starts([column[order] for column in key_columns], bindings.size)
-    bindings = bindings.take(order)
-
+    bindings, starts = bindings.grouped(calculator.operands(keys))
     counts = _row_counts([each for each in rule.aggregates if each.function == "top"], bindings, starts, calculator)
     results = {each: _evaluate(each, bindings, starts, calculator) for each in rule.aggregates}
     groups = np.arange(len(counts)).repeat(counts)
@@ -71,7 +67,8 @@ def _sums_or_means(numbers: Array, starts: Array, each: Aggregate) -> Array:
     groups = (values[start:end] for start, end in pairwise(starts.tolist()))
     if is_small:
         return np.array(list(map(_mean if is_mean else math.fsum, groups)))
-    results = [Fraction(_exact_sum(group), len(group) if is_mean else 1) for group in groups]
+    exact = ([Fraction(number) if isinstance(number, float) else number for number in group] for group in groups)
+    results = [Fraction(sum(group), len(group) if is_mean else 1) for group in exact]
     if max(map(abs, results)) > LARGEST_NUMBER:
         raise ProgramError("this sum is beyond the limit of ±1.8e308", each.place, "scale the numbers down")
     return np.array([_nearest(result) for result in results], object)
@@ -81,10 +78,6 @@ def _mean(numbers: list[float]) -> float:
     """The rounded sum's share, corrected by what that leaves over: the mean of equal numbers is that number."""
     rough = math.fsum(numbers) / len(numbers)
     return rough + math.fsum(numbers + [-rough] * len(numbers)) / len(numbers)
-
-
-def _exact_sum(numbers: list[Number]) -> Fraction | int:
-    return sum([Fraction(number) if isinstance(number, float) else number for number in numbers])
 
 
 def _nearest(number: Fraction) -> Number:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common import limits
-from pdatalog.common.arrays import Array, concatenate, ranges
+from pdatalog.common.arrays import Array, concatenate, ranges, row_order, run_starts
 from pdatalog.common.errors import BudgetError, Place
 
 # Batches of this many rows stay in the cache, and leave room for Ctrl-C between them.
@@ -23,9 +23,17 @@ class Batch(NamedTuple):
     def take(self, rows: Array, keys: Iterable[Key] | None = None) -> Batch:
         return Batch(len(rows), {key: self.columns[key].take(rows) for key in (self.columns if keys is None else keys)})
 
+    def adding(self, key: Key, column: Array) -> Batch:
+        return Batch(self.size, {**self.columns, key: column})
+
     def where(self, mask: Array) -> Batch:
         rows = mask.nonzero()[0]
         return self if len(rows) == self.size else self.take(rows)
+
+    def grouped(self, keys: Iterable[Key | Array]) -> tuple[Batch, Array]:
+        """In the order of these operands, and where each run of equal ones starts."""
+        order = row_order(columns := self.operands(keys), self.size)
+        return self.take(order), run_starts([column[order] for column in columns], self.size)
 
     def operands(self, operands: Iterable[Key | Array]) -> list[Array]:
         """A column for each operand: a key, or a constant's code in an array of one."""
@@ -52,9 +60,9 @@ def expansions(starts: Array, counts: Array, place: Place) -> Iterator[tuple[Arr
     for low in range(0, total, BATCH_ROWS):
         high = min(total, low + BATCH_ROWS)
         first, last = ends.searchsorted([low, high - 1], "right")
-        own_starts, own_counts = starts[first : last + 1].copy(), counts[first : last + 1].copy()
+        batch_starts, batch_counts = starts[first : last + 1].copy(), counts[first : last + 1].copy()
         skipped = low - (ends[first] - counts[first])
-        own_starts[0] += skipped
-        own_counts[0] -= skipped
-        own_counts[-1] -= ends[last] - high
-        yield np.arange(first, last + 1).repeat(own_counts), ranges(own_starts, own_counts)
+        batch_starts[0] += skipped
+        batch_counts[0] -= skipped
+        batch_counts[-1] -= ends[last] - high
+        yield np.arange(first, last + 1).repeat(batch_counts), ranges(batch_starts, batch_counts)

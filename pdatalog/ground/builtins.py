@@ -26,13 +26,11 @@ class Calculator:
         self._failed_calls: dict[Predicate, FailedCalls] = {}
 
     def failed_calls(self, demand: Predicate) -> FailedCalls:
-        if demand not in self._failed_calls:
-            self._failed_calls[demand] = FailedCalls(demand.arity)
-        return self._failed_calls[demand]
+        return self._failed_calls.setdefault(demand, FailedCalls(demand.arity))
 
     def operands(self, terms: Iterable[Expression]) -> list[Key | Array]:
         """Variables and constants in the form that `Batch.operands` takes."""
-        return [self._operand(term) for term in terms]
+        return [term.name if isinstance(term, Variable) else self._code(term) for term in terms]
 
     def numbers(self, expression: Expression, batch: Batch, place: Place) -> Array:
         def column_of(variable: Variable) -> Array:
@@ -47,7 +45,7 @@ class Calculator:
 
     def codes(self, expression: Expression, batch: Batch, place: Place) -> Array:
         if isinstance(expression, (Variable, Constant)):
-            return batch.operands([self._operand(expression)])[0]
+            return batch.operands(self.operands([expression]))[0]
         if isinstance(expression, Operation) and _selects(expression):
             left, right = [self.codes(side, batch, place) for side in expression.arguments]
             smaller = operator.le(*self._comparable(left, right, expression.place))
@@ -70,13 +68,16 @@ class Calculator:
                 return test(*self._comparable(left, right, place))
         return test(*[self.numbers(side, batch, place) for side in sides])
 
-    def assign(self, goal: Builtin, target: Variable, batch: Batch) -> Iterable[Batch]:
+    def apply(self, goal: Builtin, target: Variable | None, batch: Batch) -> Iterable[Batch]:
+        """The bindings that satisfy the goal, which binds the `target` if there is one."""
+        if target is None:
+            return [batch.where(self.test(goal, batch))]
         if goal.operator == "between":
             return self._count(goal, target, batch)
         source = goal.arguments[1] if goal.arguments[0] == target else goal.arguments[0]
         if goal.operator == "=:=" and not isinstance(source, Operation):
             self.numbers(source, batch, goal.place)
-        return [Batch(batch.size, {**batch.columns, target.name: self.codes(source, batch, goal.place)})]
+        return [batch.adding(target.name, self.codes(source, batch, goal.place))]
 
     def unordered(self, first: int, second: int, place: Place) -> ProgramError:
         values = [self.constants.values[code] for code in (first, second)]
@@ -84,9 +85,7 @@ class Calculator:
         error = NotANumber(f"cannot order text and a number: {', '.join(map(spell, values))}", place, hint)
         return error.about(next(value for value in values if isinstance(value, str)))
 
-    def _operand(self, term: Expression) -> Key | Array:
-        if isinstance(term, Variable):
-            return term.name
+    def _code(self, term: Expression) -> Array:
         assert isinstance(term, Constant)
         return self.constants.encode([term.value])
 
@@ -117,12 +116,9 @@ class Calculator:
         counts = np.maximum(high - low + 1, 0).astype(np.int64)
         if counts.max() > limits.CONSTANTS:
             raise too_many_constants(goal.place)
-
-        def counted(rows: Array, values: Array) -> Batch:
-            return Batch(len(rows), {**batch.take(rows).columns, target.name: self.constants.encode_numbers(values)})
-
         starts = np.where(counts > 0, low, 0).astype(np.int64)
-        return (counted(*part) for part in expansions(starts, counts, goal.place))
+        parts = expansions(starts, counts, goal.place)
+        return (batch.take(rows).adding(target.name, self.constants.encode_numbers(values)) for rows, values in parts)
 
 
 def _selects(expression: Expression) -> bool:

@@ -14,7 +14,6 @@ from pdatalog.language.syntax import (
     Predicate,
     Prob,
     Variable,
-    substitute,
     variables,
     walk,
 )
@@ -28,19 +27,12 @@ class Reversal(NamedTuple):
     moving: tuple[int, ...]
 
 
-class Closure(NamedTuple):
-    rules: list[Rule]
-    # Where the predicate's facts now belong.
-    base: Predicate
-    reversal: Reversal | None
-
-
-def rewrite_closure(rules: list[Rule], has_facts: bool) -> Closure:
-    """`rules` are all the rules of a predicate that is recursive with no other."""
+def rewrite_closure(rules: list[Rule], has_facts: bool) -> tuple[list[Rule], Predicate, Reversal | None]:
+    """For all the rules of a predicate that is recursive with no other: new rules, its facts' new home, and a twin."""
     predicate = rules[0].head.predicate
     recursive = [rule for rule in rules if _self_calls(rule)]
     starts = [rule for rule in rules if not _self_calls(rule)]
-    unchanged = Closure(rules, predicate, None)
+    unchanged = rules, predicate, None
     if not recursive or any(rule.choice for rule in rules) or not all(map(_is_plain, recursive)):
         return unchanged
     head = recursive[0].head
@@ -49,33 +41,32 @@ def rewrite_closure(rules: list[Rule], has_facts: bool) -> Closure:
     start = Rule(head, (base,), head.place)
 
     if linear := _linearised(recursive, base):
-        start, recursive, *extra = linear[0], [linear[1]], *linear[2:]
-        based += extra
+        start, recursive, based = linear[0], [linear[1]], based + linear[2:]
     shapes = {_shape(rule) for rule in recursive}
     shape = shapes.pop()
     if shapes or shape is None:
         return unchanged
     fixed, moving = shape
-    steps = {_signature(_step(rule, fixed, moving)) for rule in recursive} if len(fixed) == len(moving) else None
-    if not linear and not has_facts and steps == set(map(_signature, starts)):
+    steps = {_step(rule, fixed, moving).signature() for rule in recursive} if len(fixed) == len(moving) else None
+    if not linear and not has_facts and steps == set(map(Rule.signature, starts)):
         definition, base_predicate, from_base = rules, predicate, None
     else:
         definition, base_predicate = [*based, start, *recursive], base.predicate
-        from_base = None if steps == {_signature(start)} else base
+        from_base = None if steps == {start.signature()} else base
     twin_rules = _twin(recursive, fixed, moving, from_base)
-    return Closure(definition + twin_rules, base_predicate, Reversal(twin_rules[-1].head.predicate, fixed, moving))
+    return definition + twin_rules, base_predicate, Reversal(twin_rules[-1].head.predicate, fixed, moving)
 
 
-def _self_calls(rule: Rule) -> list[Goal]:
-    return [goal for goal, atom in rule.calls() if atom.predicate == rule.head.predicate]
+def _self_calls(rule: Rule) -> list[Atom]:
+    return [atom for _, atom in rule.calls() if atom.predicate == rule.head.predicate]
 
 
 def _is_plain(rule: Rule) -> bool:
     """Unweighted, with no arithmetic, and with distinct variables in its head and its recursive goals."""
-    atoms = [rule.head, *_self_calls(rule)]
     return (
         not rule.is_random
-        and all(isinstance(atom, Atom) and variables(atom) == atom.arguments for atom in atoms)
+        and all(atom is goal for goal, atom in rule.calls() if atom.predicate == rule.head.predicate)
+        and all(variables(atom) == atom.arguments for atom in (rule.head, *_self_calls(rule)))
         and not any(isinstance(node, (Operation, Prob)) for node in walk(*rule.body))
         and not any(isinstance(goal, Builtin) and goal.operator == "between" for goal in rule.body)
     )
@@ -88,16 +79,13 @@ def _linearised(recursive: list[Rule], base: Atom) -> list[Rule] | None:
     if len(joins) != 1 or len(joins) + len(mirrors) < len(recursive):
         return None
     rule, head = joins[0], joins[0].head
-    first, second = [goal for goal in rule.body if isinstance(goal, Atom)]
+    first, second = _self_calls(rule)
     ends, origins = _differences(head, first), _differences(head, second)
     middle = _at(first, ends)
     if not ends or set(ends) & set(origins) or middle != _at(second, origins) or set(middle) & set(head.arguments):
         return None
-    for mirror in mirrors:
-        goal = mirror.body[0]
-        assert isinstance(goal, Atom)
-        if goal != _put(mirror.head, ends + origins, _at(mirror.head, origins + ends)):
-            return None
+    if any(each.body[0] != _put(each.head, ends + origins, _at(each.head, origins + ends)) for each in mirrors):
+        return None
     edge = replace(base, arguments=head.arguments)
     extra = []
     if mirrors:
@@ -111,7 +99,6 @@ def _linearised(recursive: list[Rule], base: Atom) -> list[Rule] | None:
 def _shape(rule: Rule) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     """The positions that a linear rule only passes along, and those that it moves."""
     call, *others = _self_calls(rule)
-    assert isinstance(call, Atom)
     moving = _differences(rule.head, call)
     stepped = variables(*_rest(rule))
     fixed = tuple(i for i, term in enumerate(call.arguments) if i not in moving and term not in stepped)
@@ -131,7 +118,6 @@ def _twin(recursive: list[Rule], fixed: tuple[int, ...], moving: tuple[int, ...]
     rules = []
     for rule in recursive:
         call = _self_calls(rule)[0]
-        assert isinstance(call, Atom)
         origins, targets = _at(call, moving), _at(rule.head, moving)
         rules.append(Rule(chain(call, origins, targets), _rest(rule), rule.place))
         rules.append(Rule(chain(call, origins, ends), (*_rest(rule), chain(call, targets, ends)), rule.place))
@@ -145,16 +131,7 @@ def _twin(recursive: list[Rule], fixed: tuple[int, ...], moving: tuple[int, ...]
 
 def _step(rule: Rule, fixed: tuple[int, ...], moving: tuple[int, ...]) -> Rule:
     """The rule that would start the closure with one step of this rule."""
-    call = _self_calls(rule)[0]
-    assert isinstance(call, Atom)
-    return rule._replace(head=_put(rule.head, fixed, _at(call, moving)), body=_rest(rule))
-
-
-def _signature(rule: Rule) -> tuple[object, ...]:
-    """Equal for rules that differ only in the names of their variables."""
-    names = {variable: Variable(str(i)) for i, variable in enumerate(variables(rule.head, *rule.body))}
-    goals = [substitute(goal, lambda term: names.get(term, term)) for goal in (rule.head, *rule.body)]
-    return goals[0], frozenset(goals[1:]), rule.weight
+    return rule._replace(head=_put(rule.head, fixed, _at(_self_calls(rule)[0], moving)), body=_rest(rule))
 
 
 def _rest(rule: Rule) -> tuple[Goal, ...]:
@@ -199,14 +176,11 @@ def as_walk(rules: list[Rule]) -> Walk | None:
         fixed, moving = _shape(recursive[0]) or ((), ())
         steps = [_step(rule, fixed, moving) for rule in recursive]
         stands_still = fixed == (0,) and all(len(set(rule.head.arguments)) == 1 for rule in starts)
-        if not stands_still and set(map(_signature, steps)) != set(map(_signature, starts)):
+        if not stands_still and set(map(Rule.signature, steps)) != set(map(Rule.signature, starts)):
             return None
     else:
         return None
     edges = [rule._replace(head=replace(rule.head, predicate=edge.predicate)) for rule in steps]
     onward = (replace(head, arguments=(source, middle)), edge, near)
-    return Walk(
-        edge.predicate,
-        near.predicate,
-        [*starts, *edges, Rule(replace(head, arguments=(source, target)), onward, head.place)],
-    )
+    step = Rule(replace(head, arguments=(source, target)), onward, head.place)
+    return Walk(edge.predicate, near.predicate, [*starts, *edges, step])

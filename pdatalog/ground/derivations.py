@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -75,10 +76,10 @@ class Assembly(NamedTuple):
 def assemble(blocks: Mapping[Predicate, list[Block]], sizes: Mapping[Predicate, int]) -> Assembly:
     """`sizes` has the number of rows of each predicate in `blocks`, and of each family of choices."""
     atom_counts = [sizes[predicate] for predicate in blocks]
-    first_atoms = _numbered(blocks, sizes, UNDERIVED + 1)
+    first_atoms = dict(zip(blocks, accumulate(atom_counts, initial=UNDERIVED + 1)))
     placed = [(first_atoms[predicate], block) for predicate, group in blocks.items() for block in group]
     families = dict.fromkeys(block.family for _, block in placed if block.family)
-    first_choices = _numbered(families, sizes, 0)
+    first_choices = dict(zip(families, accumulate([sizes[family] for family in families], initial=0)))
     choices = [first_choices[b.family] + b.choices for _, b in placed if b.family and b.choices is not None]
     plain_atoms = 1 + sum(atom_counts)
     choice = np.concatenate([np.full(plain_atoms, -1, np.int32), *choices])
@@ -99,13 +100,6 @@ def assemble(blocks: Mapping[Predicate, list[Block]], sizes: Mapping[Predicate, 
                 yield block.heads + first, body, block, True
 
     return _sorted_by_head(parts, choice, kind, first_atoms)
-
-
-def _numbered(predicates: Iterable[Predicate], sizes: Mapping[Predicate, int], start: int) -> dict[Predicate, int]:
-    firsts = {}
-    for predicate in predicates:
-        firsts[predicate], start = start, start + sizes[predicate]
-    return firsts
 
 
 def _atoms(first: int, rows: Array) -> Array:

@@ -21,9 +21,10 @@ from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.ground.seminaive import SemiNaiveRule
 from pdatalog.ground.spans import SpanCalculator
+from pdatalog.language.modes import equated
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, pattern_of
-from pdatalog.language.syntax import Atom, Constant, Facts, Predicate, variables
+from pdatalog.language.syntax import Atom, Constant, Expression, Facts, Goal, Predicate, variables
 lazy from pdatalog.ground.aggregates import aggregate
 lazy from pdatalog.ground.loading import MatrixLoader
 lazy from pdatalog.ground.span_aggregates import aggregate_spans
@@ -48,9 +49,7 @@ class _Stratum:
 
     def __init__(self, members: tuple[Predicate, ...], rule_set: RuleSet) -> None:
         self.growing = set(members)
-        self.callees = [
-            atom.predicate for member in members for rule in rule_set.rules[member] for _, atom in rule.calls()
-        ]
+        self.callees = [callee for member in members for callee in rule_set.callees(member)]
         self.readers: defaultdict[Predicate, list[SemiNaiveRule]] = defaultdict(list)
         self.due: dict[SemiNaiveRule, None] = {}
 
@@ -152,11 +151,22 @@ class Grounder:
     def is_complete(self, predicate: Predicate) -> bool:
         return predicate in self._complete or not (predicate in self._strata or predicate in self.matrices)
 
-    def holds_text(self, predicate: Predicate, position: int) -> bool:
-        """Whether this argument is text in some fact, or in some row derived so far."""
-        if predicate in self.matrices:
-            return self._loader(predicate).holds_text(position)
-        return bool(np.isnan(self.constants.doubles(self.relation(predicate).column(position))).any())
+    def may_be_text(self, terms: list[Expression], goals: Sequence[Goal]) -> bool:
+        """Whether a term is text, or the goals may give it one, from facts or from what their rules pass up."""
+        pending, seen = [(terms, goals)], set[tuple[Predicate, int]]()
+        for terms, goals in pending:
+            if any(isinstance(term, Constant) and isinstance(term.value, str) for term in terms):
+                return True
+            atoms, equal = [goal for goal in goals if isinstance(goal, Atom)], set(terms) & set(variables(*terms))
+            columns = {(atom.predicate, i) for atom in atoms for i, term in enumerate(atom.arguments) if term in equal}
+            for predicate, position in columns - seen:
+                source = self._loader(predicate) if predicate in self.matrices else self.relation(predicate)
+                if np.isnan(self.constants.doubles(source.column(position))).any():
+                    return True
+                rules = self.rule_set.rules.get(predicate, ())
+                pending += [(equated(rule.head.arguments[position], rule.body), rule.body) for rule in rules]
+            seen |= columns
+        return False
 
     def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]:
         """The predicate and the pattern that answer this call most cheaply."""

@@ -15,24 +15,14 @@ from pdatalog.ground.magic_sets import demand_predicate
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.steps import Distinct, Match, Step, Windows
 from pdatalog.language.arithmetic import RowFault
-from pdatalog.language.modes import assigned_by
+from pdatalog.language.modes import assigned_by, equated
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, atom_of, pattern_of
-from pdatalog.language.syntax import (
-    Atom,
-    Builtin,
-    Constant,
-    Expression,
-    Goal,
-    Not,
-    Predicate,
-    Prob,
-    Variable,
-    variables,
-)
+from pdatalog.language.syntax import Builtin, Expression, Goal, Not, Predicate, Prob, Variable, variables
 
 # Work that may have to wait for a lower stratum: it yields that stratum's work, which must finish first.
 type Work = Generator[Work]
+type Deliver = Callable[[Batch], object]
 
 # Guesses at the rows that a relation which is not complete yields per binding.
 _GUESS_SOME_BOUND = 16.0
@@ -51,7 +41,7 @@ class Context(Protocol):
 
     def relation(self, predicate: Predicate) -> Relation: ...
     def is_complete(self, predicate: Predicate) -> bool: ...
-    def holds_text(self, predicate: Predicate, position: int) -> bool: ...
+    def may_be_text(self, terms: list[Expression], goals: Sequence[Goal]) -> bool: ...
     def route(self, predicate: Predicate, pattern: Adornment) -> tuple[Predicate, Adornment]: ...
     def demand(self, predicate: Predicate, pattern: Adornment, columns: list[Array], count: int) -> Work | None: ...
     def probabilities(self, predicate: Predicate, rows: Array) -> Array: ...
@@ -109,19 +99,16 @@ class Join:
                 self._stages.append(_Stage(Distinct(sorted(v.name for v in known if v.name in live))))
         self._bound_names = {variable.name for variable in known}
 
-    def run(self, windows: Windows, deliver: Callable[[Batch], object], start: Batch | None = None) -> Work:
-        return self._run(self._stages, windows, deliver, start)
-
     def least_size(self, windows: Windows) -> int:
         """The number of results if the last step can be counted without being taken, and otherwise 0."""
         sizes = []
         if not self._asking and (count := self._stages[-1].size):
-            finish(self._run(self._stages[:-1], windows, lambda batch: sizes.append(count(batch)), None))
+            finish(self.run(windows, lambda batch: sizes.append(count(batch)), skipped=1))
         return sum(sizes)
 
-    def _run(
-        self, stages: list[_Stage], windows: Windows, deliver: Callable[[Batch], object], start: Batch | None
-    ) -> Work:
+    def run(self, windows: Windows, deliver: Deliver, start: Batch | None = None, skipped: int = 0) -> Work:
+        """Without the last `skipped` steps."""
+        stages = self._stages[: len(self._stages) - skipped]
         stack: list[tuple[int, Iterator[Batch]]] = [(0, iter([start or Batch(1, {})]))]
         while stack:
             depth, batches = stack[-1]
@@ -145,13 +132,7 @@ class Join:
                     stack.append((depth, iter([batch.where(~faulty)])))
 
     def _rescue(
-        self,
-        error: ProgramError,
-        step: Step,
-        rows: Batch,
-        deliver: Callable[[Batch], object],
-        bound: frozenset[Variable],
-        later: list[int],
+        self, error: ProgramError, step: Step, rows: Batch, deliver: Deliver, bound: Set[Variable], later: list[int]
     ) -> Work:
         """Go on without the step that failed on these rows. One that no other goal rules out is an error."""
         windows = [None] * len(self._goals)
@@ -166,15 +147,12 @@ class Join:
         def fail(survivors: Batch) -> None:
             self._report(survivors, partial(error_of, survivors.columns[_FAULTY_ROW]))
 
-        def rest(outputs: Collection[Key], asking: bool = False) -> Join:
-            context, goals, recursive, report = self._context, self._goals, self._recursive, self._report
-            return Join(
-                context, goals, outputs, recursive=recursive, order=later, bound=bound, asking=asking, report=report
-            )
-
+        rest = partial(
+            Join, self._context, self._goals, recursive=self._recursive, order=later, bound=bound, report=self._report
+        )
         if self._asking and (onward := rest(self._outputs, asking=True))._bound_names.issuperset(self._outputs):
             return onward.run(windows, deliver, rows)
-        numbered = Batch(rows.size, {**rows.columns, _FAULTY_ROW: np.arange(rows.size)})
+        numbered = rows.adding(_FAULTY_ROW, np.arange(rows.size))
         return rest([_FAULTY_ROW, *(v.name for v in bound if v.name in self._outputs)]).run(windows, fail, numbered)
 
     def _order(self, waiting: list[int], first: int | None, bound: set[Variable]) -> list[int]:
@@ -201,8 +179,8 @@ class Join:
         goal = self._goals[position]
         if not isinstance(goal, Builtin) or goal.operator == "=" or not (target := assigned_by(goal, bound)):
             return False
-        terms = _equated(target, [self._goals[other] for other in waiting])
-        return not bound.isdisjoint(terms) or _may_be_text(terms, [self._goals[i] for i in ready], self._context)
+        terms = equated(target, [self._goals[other] for other in waiting])
+        return not bound.isdisjoint(terms) or self._context.may_be_text(terms, [self._goals[i] for i in ready])
 
     def _risk(self, position: int) -> int:
         atom = atom_of(self._goals[position])
@@ -234,10 +212,10 @@ class Join:
     def _add_stages(
         self, position: int, bound: frozenset[Variable], live: set[Key], later: list[int], scanning: bool
     ) -> None:
-        goal, context = self._goals[position], self._context
-        calculator = context.calculator
+        goal, context, calculator = self._goals[position], self._context, self._context.calculator
         if isinstance(goal, Builtin):
-            self._stages.append(_Stage(_builtin_step(goal, bound, calculator), None, (bound, later)))
+            apply = partial(calculator.apply, goal, assigned_by(goal, bound))
+            self._stages.append(_Stage(lambda batch, _: apply(batch), None, (bound, later)))
             return
         atom = atom_of(goal)
         assert atom
@@ -268,40 +246,6 @@ class Join:
             self._stages.append(_Stage(_prob_step(goal, position, predicate, result_is_new, context)))
 
 
-def _equated(term: Expression, goals: Sequence[Goal]) -> list[Expression]:
-    """The term, and all that the goals' `=` make equal to it."""
-    equations = [goal.arguments for goal in goals if isinstance(goal, Builtin) and goal.operator == "="]
-    terms = [term]
-    for known in terms:
-        if isinstance(known, Variable):
-            terms += [side for sides in equations if known in sides for side in sides if side not in terms]
-    return terms
-
-
-def _may_be_text(terms: list[Expression], goals: Sequence[Goal], context: Context) -> bool:
-    """Whether a term is text, or the goals may give it one, from facts or from what their rules pass up."""
-    pending, seen = [(terms, goals)], set[tuple[Predicate, int]]()
-    for terms, goals in pending:
-        if any(isinstance(term, Constant) and isinstance(term.value, str) for term in terms):
-            return True
-        atoms = [goal for goal in goals if isinstance(goal, Atom)]
-        equal = [term for term in terms if isinstance(term, Variable)]
-        columns = {(atom.predicate, i) for atom in atoms for i, term in enumerate(atom.arguments) if term in equal}
-        for predicate, position in columns - seen:
-            if context.holds_text(predicate, position):
-                return True
-            rules = context.rule_set.rules.get(predicate, ())
-            pending += [(_equated(rule.head.arguments[position], rule.body), rule.body) for rule in rules]
-        seen |= columns
-    return False
-
-
-def _builtin_step(goal: Builtin, bound: Set[Variable], calculator: Calculator) -> Step:
-    if target := assigned_by(goal, bound):
-        return lambda batch, _: calculator.assign(goal, target, batch)
-    return lambda batch, _: [batch.where(calculator.test(goal, batch))]
-
-
 def _checked_step(step: Step, failed: FailedCalls, arguments: list[Key | Array]) -> Step:
     def checked(batch: Batch, windows: Windows) -> Iterable[Batch]:
         failed.check(arguments, batch)
@@ -311,15 +255,13 @@ def _checked_step(step: Step, failed: FailedCalls, arguments: list[Key | Array])
 
 
 def _prob_step(goal: Prob, position: int, predicate: Predicate, result_is_new: bool, context: Context) -> Step:
-    calculator = context.calculator
-
     def step(batch: Batch, _: Windows) -> Iterable[Batch]:
         chances = context.probabilities(predicate, batch.columns[position])
-        codes = calculator.constants.encode_numbers(chances)
+        codes = context.calculator.constants.encode_numbers(chances)
         kept = (chances > 0) | goal.total
         if result_is_new and isinstance(goal.result, Variable):
-            return [Batch(batch.size, {**batch.columns, goal.result.name: codes}).where(kept)]
-        return [batch.where(kept & (codes == calculator.codes(goal.result, batch, goal.place)))]
+            return [batch.adding(goal.result.name, codes).where(kept)]
+        return [batch.where(kept & (codes == context.calculator.codes(goal.result, batch, goal.place)))]
 
     return step
 

@@ -1,7 +1,6 @@
 """The rows of a matrix relation, as far as they are asked for."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +11,25 @@ from pdatalog.common.matrix_relation import MatrixRelation, cells_of, in_blocks
 from pdatalog.ground.constants import Constants
 
 
-class Rows(NamedTuple):
-    """Columns of codes. Rows with weights exclude the others of their first column."""
-
-    columns: list[Array]
-    weights: Array | None
-
-
 class MatrixLoader:
+    """Rows with weights exclude the others of their first column."""
+
     def __init__(self, matrix: MatrixRelation, arity: int, constants: Constants) -> None:
         self._matrix, self._arity, self._constants = matrix, arity, constants
         self._rows, self._columns = constants.encode_once(matrix.rows), constants.encode_once(matrix.columns)
         self._loaded = 0
 
-    def holds_text(self, position: int) -> bool:
-        return position < 2 and bool(np.isnan(self._constants.doubles((self._rows, self._columns)[position])).any())
+    def column(self, position: int) -> Array:
+        """The codes that this argument may have; none for the values."""
+        return (self._rows, self._columns, self._rows[:0])[position]
 
-    def rows(self, firsts: Array | None, seconds: Array | None) -> Iterator[Rows]:
-        """Those with one of these codes in the first and in the second argument; None stands for any."""
+    def rows(self, firsts: Array | None, seconds: Array | None) -> Iterator[tuple[list[Array], Array | None]]:
+        """The columns and weights of those with one of these codes in the first and second argument; None is any."""
         matrix, wanted = self._matrix, self._among(self._rows, firsts).nonzero()[0]
         is_wanted = self._among(self._columns, seconds)
         if matrix.known is not None:
             labelled, columns, _ = cells_of(matrix.known[wanted])
-            yield Rows([self._rows[wanted[labelled]], self._columns[columns]], None)
+            yield [self._rows[wanted[labelled]], self._columns[columns]], None
             wanted = np.delete(wanted, labelled)
         for block in in_blocks(wanted, min(len(self._columns), 1 << 12)):
             rows, columns, values = matrix.cells(block)
@@ -46,7 +41,7 @@ class MatrixLoader:
             codes, values = [self._rows[rows[kept]], self._columns[columns[kept]]], values[kept].astype(float)
             if self._arity == 3:
                 codes.append(self._constants.encode_numbers(values))
-            yield Rows(codes, None if matrix.known is None else values)
+            yield codes, None if matrix.known is None else values
 
     def _among(self, axis: Array, codes: Array | None) -> Array:
         return np.ones(len(axis), bool) if codes is None else mask_of(codes, len(self._constants))[axis]

@@ -6,18 +6,7 @@ from typing import NamedTuple
 from pdatalog.language.builtins import PARTIAL
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, atom_of, auxiliary_atom, bound_by, pattern_of
-from pdatalog.language.syntax import (
-    Atom,
-    Builtin,
-    Constant,
-    Goal,
-    Not,
-    Operation,
-    Predicate,
-    Variable,
-    children,
-    variables,
-)
+from pdatalog.language.syntax import Atom, Builtin, Constant, Goal, Not, Operation, Predicate, Variable, variables
 
 # Listing this many numbers is cheaper than tracking the demand for them.
 _LONGEST_CHEAP_RANGE = 200_000
@@ -48,46 +37,33 @@ def demand_atom(atom: Atom, pattern: Adornment) -> Atom:
 
 def effective_pattern(predicate: Predicate, pattern: Adornment, rule_set: RuleSet) -> Adornment:
     """The bindings worth passing on. Those that a recursion keeps fixed are enough, if there are any."""
-    pattern = rule_set.modes.usable(predicate, pattern)
-    if (
-        pattern
-        and all(_ignores(rule, pattern) for rule in rule_set.rules[predicate])
-        and rule_set.modes.can_call(predicate, ())
-    ):
+    rules, pattern = rule_set.rules[predicate], rule_set.modes.usable(predicate, pattern)
+    if pattern and all(_ignores(rule, pattern) for rule in rules) and rule_set.modes.can_call(predicate, ()):
         return ()
     if len(pattern) < 2:
         return pattern
-    kept = pattern
-    for rule in rule_set.rules[predicate]:
-        for _, atom in rule.calls():
-            if atom.predicate == predicate:
-                kept = tuple(i for i in kept if atom.arguments[i] == rule.head.arguments[i])
+    steps = [(atom, rule.head) for rule in rules for _, atom in rule.calls() if atom.predicate == predicate]
+    kept = tuple(i for i in pattern if all(call.arguments[i] == head.arguments[i] for call, head in steps))
     return kept if kept and rule_set.modes.can_call(predicate, kept) else pattern
 
 
 def is_cheap(predicate: Predicate, rule_set: RuleSet, cheap: Set[Predicate], computed: Collection[Predicate]) -> bool:
     """Whether evaluating all of it cannot fail and is little more work than reading the input."""
 
-    def is_short_range(goal: Goal) -> bool:
-        ends = [end.value for end in children(goal)[:2] if isinstance(end, Constant) and isinstance(end.value, int)]
-        return len(ends) == 2 and ends[1] - ends[0] <= _LONGEST_CHEAP_RANGE
+    def is_short(source: Goal) -> bool:
+        if isinstance(source, Atom):
+            read = source.predicate
+            is_at_hand = read in cheap or read not in rule_set.rules
+            return is_at_hand and read not in computed and not rule_set.risk[predicate]
+        match source:
+            case Builtin(_, (Constant(int(low)), Constant(int(high)), _)):
+                return high - low <= _LONGEST_CHEAP_RANGE
+        return False
 
     for rule in rule_set.rules[predicate]:
         sources = [goal for goal in rule.body if not isinstance(goal, Builtin) or goal.operator == "between"]
-        if len(sources) > 1 or rule.aggregates:
+        if len(sources) > 1 or rule.aggregates or not all(map(is_short, sources)):
             return False
-        for source in sources:
-            if isinstance(source, Atom):
-                read = source.predicate
-                harmless = (
-                    not rule_set.risk[predicate]
-                    and (read in cheap or read not in rule_set.rules)
-                    and read not in computed
-                )
-            else:
-                harmless = isinstance(source, Builtin) and is_short_range(source) and rule_set.risk[predicate] < PARTIAL
-            if not harmless:
-                return False
     return rule_set.risk[predicate] < PARTIAL and rule_set.modes.can_call(predicate, ())
 
 

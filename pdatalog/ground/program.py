@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from pdatalog.common.kernels import Kernel
 from pdatalog.common.precision import complement
 
 
+@dataclass(eq=False, repr=False)
 class GroundProgram:
     """Atoms are numbers, and a literal is twice its atom, plus one if it is negated.
 
@@ -22,26 +24,17 @@ class GroundProgram:
     the other atoms of that choice. `kind` numbers the atoms' predicates.
     """
 
-    def __init__(
-        self,
-        rule_starts: Array,
-        body_starts: Array,
-        literals: Array,
-        fires: Array,
-        fails: Array,
-        choice: Array,
-        kind: Array,
-    ) -> None:
-        self.rule_starts = rule_starts
-        self.body_starts = body_starts
-        self.literals = literals
-        self.fires = fires
-        self.fails = fails
-        self.choice = choice
-        self.kind = kind
-        self.atom_count = len(rule_starts) - 1
+    rule_starts: Array
+    body_starts: Array
+    literals: Array
+    fires: Array
+    fails: Array
+    choice: Array
+    kind: Array
+
+    def __post_init__(self) -> None:
+        self.atom_count, self.rule_count = len(self.rule_starts) - 1, len(self.body_starts) - 1
         self._spare: list[tuple[Array, Array]] = []
-        self.rule_count = len(body_starts) - 1
 
     @cached_property
     def heads(self) -> Array:
@@ -92,11 +85,10 @@ class GroundProgram:
 
     def extended(self, rule_counts: Array, bodies: Sequence[Array], fires: Array, choice: Array) -> GroundProgram:
         """With more atoms. `bodies` has a column for each literal of their rules."""
+        body_ends = len(self.literals) + len(bodies) * np.arange(1, len(fires) + 1)
         return GroundProgram(
             np.append(self.rule_starts, self.rule_count + rule_counts.cumsum()).astype(np.int32),
-            np.append(self.body_starts, len(self.literals) + len(bodies) * np.arange(1, len(fires) + 1)).astype(
-                np.int32
-            ),
+            np.append(self.body_starts, body_ends).astype(np.int32),
             np.append(self.literals, np.ravel(bodies, order="F")).astype(np.int32),
             np.append(self.fires, fires),
             np.append(self.fails, complement(fires)),
@@ -105,8 +97,7 @@ class GroundProgram:
         )
 
     def changed(self, **columns: Array) -> GroundProgram:
-        fields = ("rule_starts", "body_starts", "literals", "fires", "fails", "choice", "kind")
-        return GroundProgram(*[columns.get(field, getattr(self, field)) for field in fields])
+        return replace(self, **columns)
 
 
 @Kernel

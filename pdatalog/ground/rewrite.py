@@ -11,7 +11,6 @@ from pdatalog.ground.closures import Reversal, rewrite_closure
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
 from pdatalog.language.syntax import (
-    Aggregate,
     Atom,
     Constant,
     Expression,
@@ -122,7 +121,7 @@ def _tabulate(rules: list[Rule], result: Rewritten, numbers: Iterator[int]) -> N
         rule, columns = _generalise(members[0][0], list(zip(*[constants for _, constants in members])))
         if any(member.is_random for member, _ in members):
             # Two equal clauses are still two events.
-            columns[tuple(range(len(members)))] = columns.get(tuple(range(len(members))), Variable("#clause"))
+            columns.setdefault(tuple(range(len(members))), Variable("#clause"))
         else:
             rule = rule._replace(weight=None)
         table = auxiliary_atom(rule.head.predicate, f"clauses {next(numbers)}", columns.values(), rule.place)
@@ -135,7 +134,7 @@ def _tabulate(rules: list[Rule], result: Rewritten, numbers: Iterator[int]) -> N
 def _take_apart(rule: Rule) -> tuple[object, list[Value]] | None:
     """A rule's shape and its constants, or None if an error in it might have to name its line."""
     weight = rule.weight or Constant(1)
-    if not isinstance(weight, Constant) or (rule.choice and rule.choice.weights):
+    if not isinstance(weight, Constant) or rule.aggregates or (rule.choice and rule.choice.weights):
         return None
     shape: list[object] = [rule.choice and rule.choice.family]
     terms: list[Expression] = [weight, *(rule.choice.key if rule.choice else ())]
@@ -145,8 +144,6 @@ def _take_apart(rule: Rule) -> tuple[object, list[Value]] | None:
             return None
         shape.append((atom.predicate, atom is goal))
         terms += atom.arguments
-    if Aggregate in map(type, terms):
-        return None
     names: dict[Expression, int] = {}
     shape += [None if isinstance(term, Constant) else names.setdefault(term, len(names)) for term in terms]
     return tuple(shape), [term.value for term in terms if isinstance(term, Constant)]

@@ -30,6 +30,8 @@ class Instances(NamedTuple):
     batches: list[Batch]
 
 
+type Record = Callable[[Instances], None]
+
 # The key of the column that holds the row numbers of the heads.
 HEAD = -1
 
@@ -37,17 +39,12 @@ HEAD = -1
 class SemiNaiveRule:
     """Each run derives what the rows added since the last one make possible, each instance once."""
 
-    def __init__(
-        self,
-        magic_rule: MagicRule,
-        growing: Collection[Predicate],
-        context: Context,
-        record: Callable[[Instances], None],
-    ) -> None:
+    def __init__(self, magic_rule: MagicRule, growing: Collection[Predicate], context: Context, record: Record) -> None:
         self.rule = rule = magic_rule.rule
         self._original, self._guards = magic_rule.original, magic_rule.guards
         self._implied, self._asking = magic_rule.implied, magic_rule.asks is not None
         self._context, self._record = context, record
+        self._is_recorded = context.traced or rule.head.predicate in context.rule_set.undecided
         self._target = context.relation(rule.head.predicate)
         atoms = {position: goal for position, goal in enumerate(rule.body) if isinstance(goal, Atom)}
         self.reads = {position: atom.predicate for position, atom in atoms.items() if atom.predicate in growing}
@@ -88,10 +85,9 @@ class SemiNaiveRule:
             self._check_counting()
 
     def _plan(self, first: int) -> tuple[Join, Instances | None]:
-        rule, rule_set = self.rule, self._context.rule_set
+        rule, rule_set, traced = self.rule, self._context.rule_set, self._context.traced
         outputs: list[Key] = [variable.name for variable in variables(rule.head)]
-        traced = self._context.traced
-        recorded = self._original is not None and self._is_recorded() and not self._aggregates
+        recorded = self._original is not None and self._is_recorded and not self._aggregates
         undecided, logged = [], list[Key]()
         if recorded:
             for position, goal in enumerate(rule.body[:-1]):
@@ -129,15 +125,10 @@ class SemiNaiveRule:
         rule_set, calculator = self._context.rule_set, self._context.calculator
         predicate, guard = self.rule.head.predicate, self.rule.body[-1]
         is_call = self._original and rule_set.risk[predicate] and isinstance(guard, Atom) and guard.arguments
-        if not is_call or any(
-            rule_set.is_recursive(r, a.predicate) for r in rule_set.rules[predicate] for _, a in r.calls()
-        ):
+        if not is_call or not set(rule_set.callees(predicate)).isdisjoint(rule_set.component[predicate]):
             raise_at_once(rows, errors)
         assert isinstance(guard, Atom)
         calculator.failed_calls(guard.predicate).add(calculator.operands(guard.arguments), rows, errors)
-
-    def _is_recorded(self) -> bool:
-        return self._context.traced or self.rule.head.predicate in self._context.rule_set.undecided
 
     def _derive(self, instances: Instances | None, batch: Batch) -> None:
         heads = self._target.insert(batch.operands(self._head), batch.size)
@@ -159,7 +150,7 @@ class SemiNaiveRule:
         with no_rescue():
             columns, count = self._context.aggregate(self.rule, bindings)
         heads = self._target.insert(columns, count)
-        if self._is_recorded():
+        if self._is_recorded:
             self._record(Instances(self._original or self.rule, {}, [], [Batch(count, {HEAD: heads})]))
 
     def _note(self, count: int, kept: bool) -> None:
@@ -181,9 +172,6 @@ class SemiNaiveRule:
             self._counting_rounds > limits.SETTLING_ROUNDS
             and (self._counted > limits.COUNTED_NUMBERS or self._derived > limits.COUNTING_STEPS)
         ):
-            raise ProgramError(
-                f"this rule for `{self.rule.head.predicate.name}` keeps making new numbers: "
-                f"{self._counted:,} in {self._counting_rounds:,} rounds",
-                self.rule.place,
-                "bound it with a goal such as `X < 100`, or count with `between(1, 1000000, X)`",
-            )
+            name, counted = self.rule.head.predicate.name, f"{self._counted:,} in {self._counting_rounds:,} rounds"
+            hint = "bound it with a goal such as `X < 100`, or count with `between(1, 1000000, X)`"
+            raise ProgramError(f"this rule for `{name}` keeps making new numbers: {counted}", self.rule.place, hint)

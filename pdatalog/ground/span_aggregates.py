@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, owners, row_order, run_starts
+from pdatalog.common.arrays import Array, owners
 from pdatalog.ground.aggregates import aggregate
 from pdatalog.ground.batches import Batch
 from pdatalog.ground.spans import Kind, SpanCalculator
@@ -28,21 +28,16 @@ def aggregate_spans(rule: Rule, bindings: Batch, calculator: SpanCalculator) -> 
     rows: list[list[int]] = []
     if bindings.size:
         keys = [term for term in terms if not isinstance(term, Aggregate)]
-        columns = bindings.operands(calculator.operands(keys))
-        order = row_order(columns, bindings.size)
-        starts = run_starts([column[order] for column in columns], bindings.size)
-        bindings = bindings.take(order)
+        bindings, starts = bindings.grouped(calculator.operands(keys))
         states = calculator.numbers(state.arguments[0], bindings, rule.place)
         # If a key is in doubt, then so is the membership of every group.
         is_open = bool((states == IS_MANY).any() or calculator.kinds_in(bindings, *keys).any())
         unsettled = (states != IS_SURE) | (calculator.kinds_in(bindings, *terms) != Kind.EXACT) | is_open
         touched = np.logical_or.reduceat(unsettled, starts[:-1])
         for start, end in np.array(list(pairwise(starts)))[touched]:
-            members = np.arange(start, end)
-            group = _Group(
-                plain, bindings.take(members), (states[members] == IS_SURE) & (not is_open), is_open, calculator
-            )
-            for row in product(*[group.outcomes(t) if isinstance(t, Aggregate) else group.key(t) for t in terms]):
+            is_member = (states[start:end] == IS_SURE) & (not is_open)
+            group = _Group(plain, bindings.take(np.arange(start, end)), is_member, is_open, calculator)
+            for row in product(*map(group.outcomes, terms)):
                 rows.append([*(code for code, _ in row), sure if all(known for _, known in row) else doubtful])
         bindings = bindings.where(~touched[owners(starts)])
     columns, count = aggregate(plain, bindings, calculator) if bindings.size or not rows else ([], 0)
@@ -56,13 +51,12 @@ class _Group:
     def __init__(self, rule: Rule, rows: Batch, sure: Array, is_open: bool, calculator: SpanCalculator) -> None:
         self._rule, self._rows, self._sure, self._is_open, self._calculator = rule, rows, sure, is_open, calculator
         keys = [term for term in rule.head.arguments if not isinstance(term, Aggregate)]
-        self._name = (rule.head.predicate, *(self.key(term)[0][0] for term in keys))
+        self._name = (rule.head.predicate, *(int(self._codes(term)[0]) for term in keys))
         self._exists = bool(sure.any()) or (not keys and all(a.function in ("count", "sum") for a in rule.aggregates))
 
-    def key(self, term: Expression) -> _Outcomes:
-        return [(int(self._codes(term)[0]), True)]
-
-    def outcomes(self, each: Aggregate) -> _Outcomes:
+    def outcomes(self, each: Expression) -> _Outcomes:
+        if not isinstance(each, Aggregate):
+            return [(int(self._codes(each)[0]), True)]
         if each.function in CHOOSING:
             return self._chosen(each)
         if self._is_open:

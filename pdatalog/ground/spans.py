@@ -130,9 +130,8 @@ class SpanCalculator(Calculator):
 
     def _grow(self) -> None:
         size = len(self.constants)
-        self._lows, self._highs, self._kinds = (
-            with_room(each, size) for each in (self._lows, self._highs, self._kinds)
-        )
+        self._lows, self._highs = with_room(self._lows, size), with_room(self._highs, size)
+        self._kinds = with_room(self._kinds, size)
 
 
 def _makes_span(expression: Expression) -> bool:

@@ -1,6 +1,6 @@
 """The steps of a join. Each turns a batch of bindings into batches that also satisfy one goal."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 import numpy as np
 
@@ -23,13 +23,7 @@ class Match:
     """Steps that match an atom against its relation. `goal` is its position, and `live` what is read later."""
 
     def __init__(
-        self,
-        atom: Atom,
-        goal: int,
-        relation: Relation,
-        bound: Set[Variable],
-        live: Collection[Key],
-        calculator: Calculator,
+        self, atom: Atom, goal: int, relation: Relation, bound: Set[Variable], live: Set[Key], calculator: Calculator
     ) -> None:
         self._goal, self._relation, self._live, self._place = goal, relation, live, atom.place
         self._pattern = pattern_of(atom, bound)
@@ -98,7 +92,7 @@ class Match:
         return 0 if self._repeats else int(counts.sum())
 
     def _with_rows(self, batch: Batch, rows: Array) -> Batch:
-        return Batch(batch.size, {**batch.columns, self._goal: rows}) if self._goal in self._live else batch
+        return batch.adding(self._goal, rows) if self._goal in self._live else batch
 
 
 class Distinct:

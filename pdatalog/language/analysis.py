@@ -1,11 +1,10 @@
 """A whole program, normalised and checked."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from pdatalog.common.errors import Error, Place, ProgramError, UsageError, suggestion
+from pdatalog.common.errors import Error, Place, ProgramError, UsageError, raise_first, suggestion
 from pdatalog.common.graphs import ordered_components
 from pdatalog.common.values import Number
 from pdatalog.language import bulk, checks
@@ -75,7 +74,7 @@ class CheckedProgram:
         inhibited = {head.atom.predicate: head.atom.place for head in heads if head.inhibits}
         self.normaliser = Normaliser(self.parameters, self.exclusive, inhibited)
         for statement in statements:
-            with self._collecting():
+            with checks.collecting(self.errors):
                 if isinstance(statement, Clause):
                     self.normaliser.add_clause(statement)
                 elif isinstance(statement, Evidence):
@@ -84,7 +83,7 @@ class CheckedProgram:
                     self.check_names(statement)
         self.models = Models(statements, self.normaliser, self.parameters)
         self.uses_corpus = bool(self.all(UsesCorpus))
-        self.rules = self.normaliser.take()
+        self.rules = self.normaliser.rules
         self.facts = [facts for run in self.all(FactRun) for facts in run.facts] + list(tables)
         self.evidence = self._evidence()
 
@@ -99,7 +98,7 @@ class CheckedProgram:
         self.rule_set = RuleSet()
         self.rule_set.add_weighted(map(self.normaliser.stored_as, [*weighted, *self.exclusive]))
         self.rule_set.add(self.rules)
-        unstratified = checks.stratum_faults(self.rules, self.rule_set)
+        unstratified = [error for rule in self.rules for error in checks.stratum_faults(rule, self.rule_set)]
         self.is_stratified = not unstratified
         self.errors += unstratified + checks.unbound_variables(self.rule_set) + self.models.faults(self.rule_set)
         self._lenient = bool(self.all(UnknownFails))
@@ -112,12 +111,9 @@ class CheckedProgram:
 
     def uses(self) -> list[tuple[Predicate, Place | None]]:
         """Every mention of a predicate in a body, in evidence or in a directive."""
-        uses: list[tuple[Predicate, Place | None]] = [
-            (atom.predicate, atom.place) for rule in self.rules for _, atom in rule.calls()
-        ]
-        uses += [(each.subject, each.mention) for each in self.evidence]
-        uses += self.models.uses()
-        return uses + [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
+        calls = [(atom.predicate, atom.place) for rule in self.rules for _, atom in rule.calls()]
+        keyed = [(statement.predicate, statement.place) for statement in self.all(Exclusive)]
+        return [*calls, *((each.subject, each.mention) for each in self.evidence), *self.models.uses(), *keyed]
 
     def observed(self) -> list[Predicate]:
         """The predicates of the program's own evidence."""
@@ -134,8 +130,7 @@ class CheckedProgram:
         """The query in normal form. Raises its first fault."""
         asked = question(query, self.parameters)
         atoms = [node for node in walk(query.goal, query.given, query.condition) if isinstance(node, Atom)]
-        for error in self._undefined([(atom.predicate, atom.place) for atom in atoms]):
-            raise error
+        raise_first(self._undefined([(atom.predicate, atom.place) for atom in atoms]))
         rule_set = self.rule_set.extended(asked.rules)
         evidence = [atom for atom, _ in asked.evidence]
         calls: list[tuple[Atom, tuple[Variable, ...]]] = [(asked.asked, ())] if asked.asked else []
@@ -143,8 +138,7 @@ class CheckedProgram:
         for atom, bound in calls:
             if not rule_set.modes.is_ready(atom, set(bound)):
                 raise rule_set.modes.explain(atom, bound)
-        for error in checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], rule_set):
-            raise error
+        raise_first(checks.circular_evidence([(atom.predicate, atom.place) for atom in evidence], rule_set))
         return asked
 
     def asking(self, questions: Sequence[Question]) -> CheckedProgram:
@@ -153,13 +147,6 @@ class CheckedProgram:
         analysis = copy(self)
         analysis.rule_set = self.rule_set.extended([rule for group in rules.values() for rule in group])
         return analysis
-
-    @contextmanager
-    def _collecting(self) -> Iterator[None]:
-        try:
-            yield
-        except Error as error:
-            self.errors.append(error)
 
     def _parameters(self, settings: Mapping[str, Number]) -> dict[str, Number]:
         declared: dict[str, Param] = {}
@@ -178,7 +165,7 @@ class CheckedProgram:
         values: dict[str, Number] = dict.fromkeys(declared, 0)
         for name, *others in ordered_components(needs):
             place = declared[name].place
-            with self._collecting():
+            with checks.collecting(self.errors):
                 if others or name in needs[name]:
                     raise ProgramError(f"`{name}` is defined by itself", place, "give it a number")
                 values[name] = settings[name] if name in settings else evaluate_constant(formulas[name], values, place)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -86,13 +86,10 @@ def _run(
     order = stable_order(kinds)
     starts = run_starts([kinds[order]], len(order))
     groups = sorted(np.split(order, starts[1:-1]), key=lambda rows: rows[0])
-
-    spans: list[tuple[int, int]] = []
+    spans = cache(lambda: list(map(_span, statement.finditer(place.source.text, place.start, place.end))))
 
     def locate(rows: Array, row: int, _: str | None) -> Place:
-        if not spans:
-            spans[:] = map(_span, statement.finditer(place.source.text, place.start, place.end))
-        return Place(place.source, *spans[rows[row]])
+        return Place(place.source, *spans()[rows[row]])
 
     facts = []
     matches, passed = statement.finditer(place.source.text, place.start, place.end), 0

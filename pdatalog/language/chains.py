@@ -1,9 +1,9 @@
 """A feature rule as a product of matrices: document to neighbour, neighbour to class, class to token."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.errors import ProgramError
 from pdatalog.language.modes import Modes
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Operation, Variable, variables
@@ -59,11 +59,6 @@ class Chain(NamedTuple):
     def weight(self) -> Expression | None:
         factors = (*self.path.factors, *(self.tail.factors if self.tail else ()))
         return Operation("*", factors, self.path.goals[0].place) if factors and self.path.goals else None
-
-    def faults(self, modes: Modes, place: Place) -> Iterator[ProgramError]:
-        if self.tail and not (self.path.is_safe(modes) and self.tail.is_safe(modes, [self.tail.start])):
-            hint = "lead from the document to its neighbours with certain goals, as in `link(D, N) & topic(N, C)`"
-            yield ProgramError("nothing lists the neighbours of this feature", place, hint)
 
 
 def chain_of(rule: Rule, factors: tuple[Expression, ...], model_goal: Atom | None) -> Chain:

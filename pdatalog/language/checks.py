@@ -1,9 +1,10 @@
 """Faults that show only when rules are seen together."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 
-from pdatalog.common.errors import Place, ProgramError, suggestion
+from pdatalog.common.errors import Error, Place, ProgramError, suggestion
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, variables
@@ -12,8 +13,13 @@ from pdatalog.language.syntax import Predicate, Prob, open_atom, subject_of, var
 _MOST_SUGGESTIONS = 20
 
 
-def stratum_faults(rules: list[Rule], rule_set: RuleSet) -> list[ProgramError]:
-    return [error for rule in rules for error in _stratum_faults(rule, rule_set)]
+@contextmanager
+def collecting(errors: list[Error]) -> Iterator[None]:
+    """A fault in one statement does not hide those of the others."""
+    try:
+        yield
+    except Error as error:
+        errors.append(error)
 
 
 def unbound_variables(rule_set: RuleSet) -> list[ProgramError]:
@@ -54,7 +60,7 @@ def circular_evidence(observed: Iterable[tuple[Predicate, Place | None]], rule_s
     ][:1]
 
 
-def _stratum_faults(rule: Rule, rule_set: RuleSet) -> Iterator[ProgramError]:
+def stratum_faults(rule: Rule, rule_set: RuleSet) -> Iterator[ProgramError]:
     name = rule.head.predicate.name
     aggregates, observes = rule.aggregates, subject_of(rule.head.predicate)
     for goal, atom in rule.calls():

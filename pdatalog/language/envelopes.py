@@ -172,9 +172,8 @@ class _Rewriter:
         rule, (sure, maybe) = self._rule, self._bodies.values()
         if choice.family.name and self._is_loose(*choice.key):
             sure.append(_never(rule.place))
-        taken = auxiliary_atom(
-            choice.family, f"taken {'' if choice.family.name else choice.key[0]}", choice.key, rule.place
-        )
+        purpose = f"taken {'' if choice.family.name else choice.key[0]}"
+        taken = auxiliary_atom(choice.family, purpose, choice.key, rule.place)
         self._derive(event, sure, Operation("lower", (weight,), rule.place), _twin_choice(choice))
         for head in (taken, twin(rule.head, SURE), twin(rule.head, MAYBE)):
             self._derive(head, [event])
@@ -211,9 +210,8 @@ class _Rewriter:
             body.append(Builtin("=", (variable, Operation(operator, arguments, self._rule.place)), self._rule.place))
 
     def _auxiliary(self, purpose: str, arguments: Collection[Expression]) -> Atom:
-        return auxiliary_atom(
-            self._rule.head.predicate, f"envelope {self._number} {purpose}", arguments, self._rule.place
-        )
+        rule = self._rule
+        return auxiliary_atom(rule.head.predicate, f"envelope {self._number} {purpose}", arguments, rule.place)
 
     def _is_loose(self, *nodes: Goal | Expression) -> bool:
         return not self._flow.binders.keys().isdisjoint(variables(*nodes))

@@ -52,13 +52,12 @@ class Estimated:
                 for rule, flow in zip(definition, flows):
                     terms = enumerate(rule.head.arguments)
                     self.positions[predicate].update(i for i, term in terms if _is_estimated(term, flow))
-                if self.positions[predicate]:
-                    if any(map(self.may_split, definition, flows)):
-                        self._splitting.add(predicate)
-                    if not (
-                        self._are_apart(predicate, definition) and all(map(self._has_one_value, definition, flows))
-                    ):
-                        self._merging.add(predicate)
+                if not self.positions[predicate]:
+                    continue
+                if any(map(self.may_split, definition, flows)):
+                    self._splitting.add(predicate)
+                if not (self._are_apart(predicate, definition) and all(map(self._has_one_value, definition, flows))):
+                    self._merging.add(predicate)
 
     def flow(self, rule: Rule) -> Flow:
         listed = {term for goal in rule.body for term in self._listed_by(goal)}

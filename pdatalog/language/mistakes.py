@@ -4,19 +4,9 @@ import re
 
 from pdatalog.common.errors import Place, ProgramError, Source, suggestion
 from pdatalog.common.values import QUOTED
+from pdatalog.language.terms import GRAMMAR
 
-_DIRECTIVES = (
-    "@param",
-    "@include",
-    "@input",
-    "@exclusive",
-    "@corpus",
-    "@model",
-    "@feature",
-    "@spread",
-    "@hierarchy",
-    "@output",
-)
+_DIRECTIVES = re.findall(r'"(@\w+)"', GRAMMAR)
 
 # What the text at the error looks like, the message, and the hint.
 _AT_THE_ERROR = [
@@ -79,11 +69,9 @@ def explain(
         hint = suggestion(word[0], _DIRECTIVES) or f"the directives are {', '.join(_DIRECTIVES)}"
         return ProgramError(f"`{word[0]}` is not a directive", place, hint)
     if rest.startswith("(") and (name := re.search(r"\b[A-Z_]\w*\Z", before)):
-        return ProgramError(
-            f"`{name[0]}` is a variable, and cannot name a predicate",
-            Place(source, previous_end - len(name[0]), previous_end),
-            f"predicates start with a lower-case letter; or quote it: `'{name[0]}'(...)`",
-        )
+        hint = f"predicates start with a lower-case letter; or quote it: `'{name[0]}'(...)`"
+        place = Place(source, previous_end - len(name[0]), previous_end)
+        return ProgramError(f"`{name[0]}` is a variable, and cannot name a predicate", place, hint)
     new_line = "\n" in text[previous_end:position]
     if could_end and (new_line or not rest or re.match(r"[\w'\"@?]", rest)):
         hint = "end the statement with `.`" + (", or join the goals with `&`" if rest else "")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pdatalog.common.errors import Error, Place, ProgramError, suggestion
 from pdatalog.common.values import Number
 from pdatalog.language.chains import Chain, chain_of
+from pdatalog.language.checks import collecting
 from pdatalog.language.normalise import Normaliser
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule, atom_of, auxiliary_atom
@@ -93,10 +94,8 @@ class Models:
         adders = {Model: self._add_model, Feature: self._add_feature, Edges: self._add_edges, Output: self._add_output}
         directives = [statement for statement in statements if type(statement) in adders]
         for statement in sorted(directives, key=lambda statement: not isinstance(statement, Model)):
-            try:
+            with collecting(self.errors):
                 adders[type(statement)](statement)  # type: ignore[operator]
-            except ProgramError as error:
-                self.errors.append(error)
 
     def uses(self) -> list[tuple[Predicate, Place | None]]:
         found: list[tuple[Predicate, Place | None]] = [self.output] if self.output else []
@@ -116,30 +115,31 @@ class Models:
         """These predicates and all that they read, through rules and through models."""
         reached, pending = set(roots), list(roots)
         for predicate in pending:
-            read = {atom.predicate for rule in rule_set.rules.get(predicate, ()) for _, atom in rule.calls()}
+            read = rule_set.callees(predicate)
             if model := self.by_predicate.get(predicate):
-                read.update(atom.predicate for each in model.feature_rules() for _, atom in each.rule.calls())
-                read.update([model.labels], model.edges.values())
-            pending += read - reached
-            reached |= read
+                read += [atom.predicate for each in model.feature_rules() for _, atom in each.rule.calls()]
+                read += [model.labels, *model.edges.values()]
+            pending += set(read) - reached
+            reached.update(read)
         return reached
 
     def faults(self, rule_set: RuleSet) -> list[ProgramError]:
         return [fault for model in self.by_predicate.values() for fault in self._faults(model, rule_set)]
 
     def _faults(self, model: Declaration, rule_set: RuleSet) -> Iterator[ProgramError]:
-        name = model.predicate.name
+        name, modes = model.predicate.name, rule_set.modes
         inputs = [(model.labels, model.place, False)]
         inputs += [(auxiliary, model.places[directive], False) for directive, auxiliary in model.edges.items()]
         for auxiliary in model.edges.values():
-            yield from filter(None, map(rule_set.modes.unbound, rule_set.rules[auxiliary]))
+            yield from filter(None, map(modes.unbound, rule_set.rules[auxiliary]))
         for rule, chain, _ in model.feature_rules():
             goals = [(goal, atom) for goal, atom in rule.calls() if goal is not chain.model_goal]
             inputs += [(atom.predicate, goal.place, isinstance(goal, Prob)) for goal, atom in goals]
-            if unbound := rule_set.modes.unbound(rule._replace(weight=chain.weight)):
+            if unbound := modes.unbound(rule._replace(weight=chain.weight)):
                 yield unbound
-            else:
-                yield from chain.faults(rule_set.modes, rule.place)
+            elif (tail := chain.tail) and not (chain.path.is_safe(modes) and tail.is_safe(modes, [tail.start])):
+                hint = "lead from the document to its neighbours with certain goals, as in `link(D, N) & topic(N, C)`"
+                yield ProgramError("nothing lists the neighbours of this feature", rule.place, hint)
         for predicate, place, through_prob in inputs:
             if model.predicate in self.below([predicate], rule_set):
                 hint = f"only a feature can read its model, directly, as in `link(D, N) & {name}(N, C)`"
@@ -156,9 +156,9 @@ class Models:
             raise ProgramError(f"the model `{name}` is declared twice", model.place, hint)
         if variant.method == "megadocument" and model.predicate.arity == 2:
             raise ProgramError("megadocuments give no probabilities", model.place, f"write `{name}(Doc, Class, Score)`")
-        self._by_name[name] = Declaration(model.predicate, model.labels, variant, model.place)
-        self._by_name[name].has_parameter = self._names_parameter(*[each.value for each in model.settings])
-        self.by_predicate[model.predicate] = self._by_name[name]
+        declaration = Declaration(model.predicate, model.labels, variant, model.place)
+        declaration.has_parameter = self._names_parameter(*[each.value for each in model.settings])
+        self.by_predicate[model.predicate] = self._by_name[name] = declaration
 
     def _model_named(self, name: str, place: Place) -> Declaration | None:
         if name not in self._by_name:

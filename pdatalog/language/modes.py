@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pdatalog.common.errors import ProgramError
 from pdatalog.language.builtins import TESTS
 from pdatalog.language.rules import Adornment, Rule, atom_of, bound_by, pattern_of
-from pdatalog.language.syntax import Aggregate, Atom, Builtin, Goal, Not, Predicate, Prob, Variable, variables
+from pdatalog.language.syntax import Atom, Builtin, Expression, Goal, Not, Predicate, Prob, Variable, variables
 
 # The parts of a query share their program's modes, and must not see each other's assumptions.
 _settling = threading.RLock()
@@ -22,6 +22,16 @@ def assigned_by(goal: Builtin, bound: Set[Variable]) -> Variable | None:
     return None
 
 
+def equated(term: Expression, goals: Sequence[Goal]) -> list[Expression]:
+    """The term, and all that the goals' `=` make equal to it."""
+    equations = [goal.arguments for goal in goals if isinstance(goal, Builtin) and goal.operator == "="]
+    terms = [term]
+    for known in terms:
+        if isinstance(known, Variable):
+            terms += [side for sides in equations if known in sides for side in sides if side not in terms]
+    return terms
+
+
 def builtin_is_ready(goal: Builtin, bound: Set[Variable]) -> bool:
     return bound >= set(variables(goal)) or (not goal.only_compares and assigned_by(goal, bound) is not None)
 
@@ -29,13 +39,14 @@ def builtin_is_ready(goal: Builtin, bound: Set[Variable]) -> bool:
 class Modes:
     """Knows for each predicate which arguments its callers must bind."""
 
-    def __init__(self, rules: Mapping[Predicate, Sequence[Rule]]) -> None:
-        self._rules = rules
+    def __init__(self, rules: Mapping[Predicate, Sequence[Rule]], below: Modes | None = None) -> None:
+        """What is learned of the predicates `below`, such as a program's beneath a query, stays with those."""
+        self._rules, self._below = rules, below
         self._unconditional: set[Predicate] = set()
         self._refuted: set[tuple[Predicate, Adornment]] = set()
         # Insertion-ordered, so that whatever rested on a refuted assumption can be withdrawn.
         self._assumed: dict[tuple[Predicate, Adornment], None] = {}
-        self._useless: dict[Predicate, set[int]] = {}
+        self._useless: dict[Predicate, set[int]] = dict(below._useless) if below else {}
 
     def admit(self, component: Sequence[Predicate]) -> None:
         """Take in predicates, callees first. This settles the usual case without recursion."""
@@ -54,19 +65,18 @@ class Modes:
     def can_call(self, predicate: Predicate, pattern: Adornment) -> bool:
         if predicate in self._unconditional or predicate not in self._rules:
             return True
+        if self._below and predicate in self._below._rules:
+            return self._below.can_call(predicate, pattern)
         call = predicate, self.usable(predicate, pattern)
         with _settling:
-            return self._can_call(call)
-
-    def _can_call(self, call: tuple[Predicate, Adornment]) -> bool:
-        if call not in self._assumed and call not in self._refuted:
-            before = len(self._assumed)
-            self._assumed[call] = None
-            if not all(self._is_safe(rule, call[1]) for rule in self._rules[call[0]]):
-                self._refuted.add(call)
-                while len(self._assumed) > before:
-                    self._assumed.popitem()
-        return call in self._assumed
+            if call not in self._assumed and call not in self._refuted:
+                before = len(self._assumed)
+                self._assumed[call] = None
+                if not all(self._is_safe(rule, call[1]) for rule in self._rules[predicate]):
+                    self._refuted.add(call)
+                    while len(self._assumed) > before:
+                        self._assumed.popitem()
+            return call in self._assumed
 
     def is_ready(self, goal: Goal, bound: Set[Variable]) -> bool:
         if isinstance(goal, Builtin):
@@ -80,16 +90,13 @@ class Modes:
 
     def explain(self, call: Atom, bound: Iterable[Variable] = ()) -> ProgramError:
         """Why a call cannot be answered: the variable that nothing binds."""
-        pending, seen = [(call.predicate, pattern_of(call, set(bound)))], set()
+        pending = [(call.predicate, pattern_of(call, set(bound)))]
         for predicate, pattern in pending:
-            if (predicate, pattern) in seen:
-                continue
-            seen.add((predicate, pattern))
             for rule in self._rules[predicate]:
-                known, stuck = self._run(rule, self.usable(predicate, pattern))
-                calls = [atom for goal in stuck if (atom := atom_of(goal))]
-                calls = [a for a in calls if not self.can_call(a.predicate, pattern_of(a, known))]
-                pending += [(atom.predicate, pattern_of(atom, known)) for atom in calls]
+                known, stuck = self._settle(rule.body, bound_by(rule.head, self.usable(predicate, pattern)))
+                calls = [(atom.predicate, pattern_of(atom, known)) for goal in stuck if (atom := atom_of(goal))]
+                calls = [each for each in dict.fromkeys(calls) if not self.can_call(*each)]
+                pending += [each for each in calls if each not in pending]
                 if not calls and (unbound := _blame(rule, stuck, known)):
                     in_head = unbound in rule.head.arguments and not rule.head.predicate.role
                     return _unbound_error(unbound, stuck, f", or give it a value in the call at {call.place}" * in_head)
@@ -103,16 +110,12 @@ class Modes:
 
     def unbound(self, rule: Rule) -> ProgramError | None:
         """The fault of a rule that no caller binds, if it has one."""
-        known, stuck = self._run(rule, ())
+        known, stuck = self._settle(rule.body, set())
         variable = _blame(rule, stuck, known)
         return _unbound_error(variable, stuck) if variable else None
 
     def _is_safe(self, rule: Rule, pattern: Adornment) -> bool:
-        bound, stuck = self._run(rule, pattern)
-        return not stuck and bound.issuperset(_needed(rule))
-
-    def _run(self, rule: Rule, pattern: Adornment) -> tuple[set[Variable], list[Goal]]:
-        return self._settle(rule.body, bound_by(rule.head, pattern))
+        return self.binds(rule.body, bound_by(rule.head, pattern), _needed(rule))
 
     def _settle(self, goals: Sequence[Goal], bound: set[Variable]) -> tuple[set[Variable], list[Goal]]:
         """What the goals bind, and those that never become ready."""
@@ -155,5 +158,5 @@ def _needs_all_values(rule: Rule) -> list[int]:
     return [
         position
         for position, term in enumerate(rule.head.arguments)
-        if isinstance(term, Aggregate) or (exclusive is not None and term not in exclusive)
+        if term in rule.aggregates or (exclusive is not None and term not in exclusive)
     ]

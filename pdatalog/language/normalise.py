@@ -31,6 +31,7 @@ from pdatalog.language.syntax import (
     observed,
     occurrences,
     resolve_parameters,
+    unnegated,
     variables,
     walk,
 )
@@ -45,7 +46,7 @@ def parameter_misuse(name: str, place: Place | None) -> ProgramError:
 
 
 class Normaliser:
-    """Collects the rules of one program, and later of its queries, in `rules`."""
+    """Collects the rules of one program, or of one query, in `rules`."""
 
     def __init__(
         self,
@@ -54,19 +55,13 @@ class Normaliser:
         inhibited: Mapping[Predicate, Place],
     ) -> None:
         self.rules: list[Rule] = []
-        self._parameters = parameters
-        self._exclusive = exclusive
-        self._inhibited = inhibited
+        self._parameters, self._exclusive, self._inhibited = parameters, exclusive, inhibited
         self._numbered = 0
         for predicate, place in inhibited.items():
             arguments = tuple(self._fresh() for _ in range(predicate.arity))
             causes = Atom(self.stored_as(predicate), arguments, place)
             blocked = Not(Atom(predicate._replace(role="inhibited"), arguments, place), place)
             self.rules.append(Rule(Atom(predicate, arguments, place), (causes, blocked), place))
-
-    def take(self) -> list[Rule]:
-        rules, self.rules = self.rules, []
-        return rules
 
     def stored_as(self, predicate: Predicate) -> Predicate:
         """Where the facts and rules of a predicate go."""
@@ -103,8 +98,7 @@ class Normaliser:
 
     def observations(self, goal: Goal, truth: bool) -> list[tuple[Atom, bool]]:
         """The atoms whose truth values together say that the goal has this one."""
-        if isinstance(goal, Not):
-            return self.observations(goal.goal, not truth)
+        goal, truth = unnegated(goal, truth)
         if isinstance(goal, Junction) and (goal.operator != ";") == truth:
             return [each for part in goal.goals for each in self.observations(part, truth)]
         named = [variable for variable in variables(goal) if variable.shown != "_"]
@@ -181,10 +175,8 @@ class Normaliser:
     def body(self, goal: Goal | None, outside: Iterable[Variable], owner: Predicate, counts: bool) -> list[Goal]:
         """The goal as a flat conjunction. `outside` has the variables that the rest of its rule reads."""
         goals = conjuncts(goal)
-        if all(isinstance(part, Atom) for part in goals):
-            uses: Counter[Variable] = Counter()
-        else:
-            uses = Counter([*outside, *(variable for part in goals for variable in variables(part))])
+        is_flat = all(isinstance(part, Atom) for part in goals)
+        uses = Counter(() if is_flat else [*outside, *(variable for part in goals for variable in variables(part))])
         body: list[Goal] = []
         for part in goals:
             if isinstance(part, Atom):
@@ -252,12 +244,9 @@ def _bound_in_every_branch(disjunction: Junction, shared: list[Variable], owner:
     for branch in disjunction.goals:
         for variable in kept:
             if variable not in shared and variable not in exposed(branch):
-                raise ProgramError(
-                    f"this rule for `{owner.name}` counts the bindings of its body, "
-                    f"but only some branches bind `{variable.shown}`",
-                    variable.place,
-                    "write a rule for each branch, or move the disjunction into an unweighted rule",
-                )
+                counts = f"this rule for `{owner.name}` counts the bindings of its body"
+                hint = "write a rule for each branch, or move the disjunction into an unweighted rule"
+                raise ProgramError(f"{counts}, but only some branches bind `{variable.shown}`", variable.place, hint)
     return kept
 
 

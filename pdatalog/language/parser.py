@@ -16,7 +16,7 @@ from pdatalog.common.values import QUOTED, composed
 from pdatalog.language import bulk, lookalikes, statements
 from pdatalog.language.statements import Alternative
 from pdatalog.language.syntax import Column, Goal, Include, Param, Query, Setting, Statement, Unreadable, UsesCorpus
-from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
+from pdatalog.language.terms import GRAMMAR, ParseTree, as_atom, as_expression, as_goal, as_weight
 lazy from pdatalog.language.mistakes import explain as explain_mistake
 
 # More than a screenful is not read, and is often the echo of the first.
@@ -238,9 +238,8 @@ def _fill_in(terminal: TerminalDef) -> None:
 
 @cache
 def _parser() -> Lark:
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     # Building the tables is much of a small program's time. They are a pickle, so they lie with the bytecode,
     # never in a shared folder. Lark builds them anew when the text changes, and goes on if it cannot write.
     tables = Path(cache_from_source(__file__)).with_suffix(".lark")
-    text = f"{grammar}\n// {_PATTERNS!r}\n"
+    text = f"{GRAMMAR}\n// {_PATTERNS!r}\n"
     return Lark(text, parser="lalr", transformer=_builder, edit_terminals=_fill_in, cache=str(tables))

@@ -47,11 +47,8 @@ def statement_text(statement: Statement, parameters: Mapping[str, Number]) -> st
         return f"@exclusive {spell(statement.predicate.name)}({', '.join(arguments)}){key}."
     if isinstance(statement, Input):
         columns = ", ".join(spell(name) + (f": {kind}" if kind else "") for name, kind, _ in statement.columns)
-        words = [
-            f"{word} {spell(value)}"
-            for word, value in (("from", statement.path), ("weight", statement.weight))
-            if value
-        ]
+        options = {"from": statement.path, "weight": statement.weight}
+        words = [f"{word} {spell(value)}" for word, value in options.items() if value]
         words += ["headerless"] * statement.headerless + ["optional"] * statement.optional
         return " ".join([f"@input {spell(statement.predicate.name)}({columns})", *words]) + "."
     assert isinstance(statement, UnknownFails)

@@ -67,4 +67,4 @@ def question(query: Query, parameters: Mapping[str, Number]) -> Question:
         raise ProgramError(f"evidence cannot have the variable `{variable.shown}`", variable.place, hint)
     atom = normaliser.as_atom(goal, shown, _OWNER)
     text = [p.shown if isinstance(p, Variable) and p not in shown else p for p in pieces(goal)]
-    return Question(atom, shown, asked, tuple(evidence), normaliser.take(), text)
+    return Question(atom, shown, asked, tuple(evidence), normaliser.rules, text)

@@ -29,7 +29,6 @@ from pdatalog.language.syntax import (
     Include,
     Input,
     Junction,
-    Not,
     Operation,
     Param,
     Parameter,
@@ -42,6 +41,7 @@ from pdatalog.language.syntax import (
     observed,
     open_atom,
     resolve_parameters,
+    unnegated,
     variables,
 )
 from pdatalog.language.weights import Computed
@@ -133,9 +133,7 @@ class _Unwanted:
         if isinstance(statement, Clause) and statement.body is None and len(statement.heads) == 1:
             atom, weight, inhibits = statement.heads[0]
         elif isinstance(statement, Evidence) and statement.condition is None:
-            goal, truth = statement.goal, statement.truth
-            while isinstance(goal, Not):
-                goal, truth = goal.goal, not truth
+            goal, truth = unnegated(statement.goal, statement.truth)
             if not isinstance(goal, Atom) or variables(goal):
                 return None
             atom, weight, inhibits = replace(goal, predicate=observed(goal.predicate, truth)), None, False
@@ -200,9 +198,7 @@ def _is_about(statement: Statement, predicate: Predicate) -> bool:
             raise ProgramError(f"`{predicate}` shares a disjunction with another predicate", statement.place, hint)
         return predicate in defined
     if isinstance(statement, Evidence):
-        goal = statement.goal
-        while isinstance(goal, Not):
-            goal = goal.goal
+        goal, _ = unnegated(statement.goal, True)
         return isinstance(goal, Atom) and goal.predicate == predicate
     return isinstance(statement, (Input, Exclusive)) and statement.predicate == predicate
 

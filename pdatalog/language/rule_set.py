@@ -1,30 +1,12 @@
 """Rules by predicate, with their strata and what each predicate depends on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from pdatalog.common.graphs import ordered_components
 from pdatalog.language.builtins import FAILS_ON_MIXED, FUNCTIONS, PARTIAL, SAFE, TESTS
 from pdatalog.language.modes import Modes
-from pdatalog.language.rules import Adornment, Rule
+from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Builtin, Not, Operation, Predicate, Prob, variables, walk
-
-
-class _ModesAbove(Modes):
-    """Those of a query's predicates. What is learned of the program's own stays with the program."""
-
-    def __init__(self, rules: Mapping[Predicate, Sequence[Rule]], below: RuleSet) -> None:
-        super().__init__(rules)
-        self._below = below
-
-    def usable(self, predicate: Predicate, pattern: Adornment) -> Adornment:
-        if predicate in self._below.rules:
-            return self._below.modes.usable(predicate, pattern)
-        return super().usable(predicate, pattern)
-
-    def can_call(self, predicate: Predicate, pattern: Adornment) -> bool:
-        if predicate in self._below.rules:
-            return self._below.modes.can_call(predicate, pattern)
-        return super().can_call(predicate, pattern)
 
 
 class RuleSet:
@@ -53,11 +35,7 @@ class RuleSet:
         for rule in rules:
             new.setdefault(rule.head.predicate, []).append(rule)
         self.rules.update(new)
-        callees = {
-            predicate: dict.fromkeys(atom.predicate for rule in definition for _, atom in rule.calls())
-            for predicate, definition in new.items()
-        }
-        components = [tuple(members) for members in ordered_components(callees)]
+        components = [tuple(members) for members in ordered_components({each: self.callees(each) for each in new})]
         for component in components:
             self.component.update(dict.fromkeys(component, component))
             self._classify(component)
@@ -72,10 +50,13 @@ class RuleSet:
         rule_set.rules, rule_set.component, rule_set.risk = self.rules.copy(), self.component.copy(), self.risk.copy()
         rule_set.random, rule_set.undecided = self.random.copy(), self.undecided.copy()
         rule_set.reads_prob = self.reads_prob.copy()
-        rule_set.modes = _ModesAbove(rule_set.rules, self)
+        rule_set.modes = Modes(rule_set.rules, self.modes)
         rule_set.add_weighted(weighted)
         rule_set.add(rules)
         return rule_set
+
+    def callees(self, predicate: Predicate) -> list[Predicate]:
+        return list(dict.fromkeys(atom.predicate for rule in self.rules.get(predicate, ()) for _, atom in rule.calls()))
 
     def is_recursive(self, rule: Rule, callee: Predicate) -> bool:
         return self.component.get(callee) is self.component[rule.head.predicate]

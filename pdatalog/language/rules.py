@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pdatalog.common.errors import Place
-from pdatalog.language.syntax import Aggregate, Atom, Expression, Goal, Not, Predicate, Prob, Variable
+from pdatalog.language.syntax import Aggregate, Atom, Expression, Goal, Not, Predicate, Prob, Variable, renamed
 
 # The positions of the arguments that a caller has bound.
 type Adornment = tuple[int, ...]
@@ -48,6 +48,11 @@ class Rule(NamedTuple):
         for goal in self.body:
             if atom := atom_of(goal):
                 yield goal, atom
+
+    def signature(self) -> tuple[object, ...]:
+        """Equal for rules that differ only in the names of their variables."""
+        head, *body = renamed(self.head, *self.body)
+        return head, frozenset(body), self.weight
 
 
 def atom_of(goal: Goal) -> Atom | None:

@@ -7,9 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from pdatalog.common.errors import Place, ProgramError, Source, suggestion
+from pdatalog.common.errors import Error, Place, ProgramError, Source, suggestion
 from pdatalog.common.files import check_input
 from pdatalog.common.values import composed
+from pdatalog.language.checks import collecting
 from pdatalog.language.parser import parse
 from pdatalog.language.syntax import Include, Input, Statement
 
@@ -77,24 +78,22 @@ class Reader:
 
     def __init__(self, programs: Sequence[Source | ProgramFile], already_read: frozenset[Path] = frozenset()) -> None:
         self.statements: list[Statement] = []
-        self.errors: list[ProgramError] = []
+        self.errors: list[Error] = []
         self.files = set(already_read)
         pending = list(reversed(programs))
         while pending:
-            try:
+            with collecting(self.errors):
                 pending += reversed(self._read_one(pending.pop()))
-            except ProgramError as error:
-                self.errors.append(error)
 
     def _read_one(self, program: Source | ProgramFile) -> list[Path]:
         """Returns the files that it includes."""
-        folder, own_file = Path(), None
+        folder, this_file = Path(), None
         if isinstance(program, (str, os.PathLike)):
             program = locate(os.fspath(program), folder)
-            folder, own_file = program.parent, program.resolve()
-            if own_file in self.files:
+            folder, this_file = program.parent, program.resolve()
+            if this_file in self.files:
                 return []
-            self.files.add(own_file)
+            self.files.add(this_file)
             program = read_source(program)
         elif not isinstance(program, Source):
             program = decode(program.read(), str(getattr(program, "name", "<program>")))
@@ -103,14 +102,10 @@ class Reader:
         included = []
         for statement in statements:
             if isinstance(statement, Include):
-                try:
-                    included.append(locate(_portable(statement.name, folder), folder, statement.place, own_file))
-                except ProgramError as error:
-                    self.errors.append(error)
-            elif isinstance(statement, Input) and statement.path is not None:
-                self.statements.append(
-                    replace(statement, path=str(folder.absolute() / _portable(statement.path, folder)))
-                )
-            else:
-                self.statements.append(statement)
+                with collecting(self.errors):
+                    included.append(locate(_portable(statement.name, folder), folder, statement.place, this_file))
+                continue
+            if isinstance(statement, Input) and statement.path is not None:
+                statement = replace(statement, path=str(folder.absolute() / _portable(statement.path, folder)))
+            self.statements.append(statement)
         return included

@@ -120,9 +120,7 @@ def exclusive(atom: Atom, key: ParseTree | None) -> Exclusive:
     arguments = atom.arguments
     if len(set(arguments)) < len(arguments) or not all(isinstance(a, Variable) for a in arguments):
         raise ProgramError("the arguments must be distinct variables", atom.place, hint)
-    while key and key.kind == "brackets":
-        key = key.arguments[0]
-    positions = set()
+    key, positions = key and key.bare(), set()
     for term in () if key is None else key.arguments if key.text == "," else (key,):
         if as_expression(term) not in arguments:
             raise ProgramError(f"`{term.place.text}` is not one of the arguments", term.place, hint)

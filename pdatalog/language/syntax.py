@@ -372,6 +372,12 @@ def filled[Node: Goal | Expression](node: Node, values: Mapping[str, Value]) -> 
     return substitute(node, lambda t: Constant(values[t.name]) if isinstance(t, Variable) and t.name in values else t)
 
 
+def renamed(*nodes: Goal) -> list[Goal]:
+    """Copies whose variables are numbered in the order of their first occurrence."""
+    names = {variable: Variable(str(i)) for i, variable in enumerate(variables(*nodes))}
+    return [substitute(node, lambda term: names.get(term, term)) for node in nodes]
+
+
 def is_parameter(node: Goal | Expression, names: Container[object]) -> bool:
     return isinstance(node, Constant) and node.bare is not None and node.value in names
 
@@ -386,3 +392,7 @@ def conjuncts(goal: Goal | None) -> list[Goal]:
     if isinstance(goal, Junction) and goal.operator != ";":
         return [part for member in goal.goals for part in conjuncts(member)]
     return [] if goal is None else [goal]
+
+
+def unnegated(goal: Goal, truth: bool) -> tuple[Goal, bool]:
+    return unnegated(goal.goal, not truth) if isinstance(goal, Not) else (goal, truth)

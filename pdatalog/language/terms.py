@@ -1,5 +1,6 @@
 """What a parsed term means as a goal, an atom or an expression."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from pdatalog.common import limits
@@ -33,7 +34,11 @@ class ParseTree(NamedTuple):
     place: Place
     depth: int = 0
 
+    def bare(self) -> ParseTree:
+        return self.arguments[0].bare() if self.kind == "brackets" else self
 
+
+GRAMMAR = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
 _ARITIES = {name: function.arity for name, function in FUNCTIONS.items() if name.isidentifier()}
 _AGGREGATE_FORMS = {"argmax": "argmax<Score, X>", "top": "top<K, Score, X>"}
 _COLLECTORS = {"findall", "bagof", "setof", "aggregate_all", "forall"}
@@ -41,17 +46,12 @@ _TRUTHS = {"true": "&", "fail": ";", "false": ";"}
 
 
 def as_goal(term: ParseTree) -> Goal:
-    while term.kind == "brackets":
-        term = term.arguments[0]
-    kind, text, arguments, place, _ = term
+    kind, text, arguments, place, _ = term = term.bare()
     if kind == "operator":
         if text in ("&", ",", ";"):
             if len(arguments) > limits.GOALS_IN_A_BODY:
-                raise ProgramError(
-                    f"this body has {len(arguments)} goals; the limit is {limits.GOALS_IN_A_BODY}",
-                    place,
-                    "state the goals as facts and write one rule over them",
-                )
+                message = f"this body has {len(arguments)} goals; the limit is {limits.GOALS_IN_A_BODY}"
+                raise ProgramError(message, place, "state the goals as facts and write one rule over them")
             return Junction(text, tuple([as_goal(argument) for argument in arguments]), place)
         if text in ("not", "\\+"):
             return Not(as_goal(arguments[0]), place)
@@ -62,28 +62,19 @@ def as_goal(term: ParseTree) -> Goal:
     if kind == "call" and (text, len(arguments)) in NAMED_TESTS:
         return Builtin(text, tuple(map(as_expression, arguments)), place)
     if kind == "call" and text in _COLLECTORS:
-        raise ProgramError(
-            f"`{text}` is Prolog, and this is Datalog",
-            place,
-            "aggregate in the head, as in `size(G, count<X>) :- member(G, X).`, or negate a bracketed goal",
-        )
+        hint = "aggregate in the head, as in `size(G, count<X>) :- member(G, X).`, or negate a bracketed goal"
+        raise ProgramError(f"`{text}` is Prolog, and this is Datalog", place, hint)
     return as_atom(term)
 
 
 def as_atom(term: ParseTree, aggregates: bool = False) -> Atom:
     kind, text, arguments, place, _ = term
     if kind not in ("token", "call") or not (text[0].isalpha() or text[0] in "'\"") or _is_variable(text):
-        raise ProgramError(
-            f"`{place.text}` is not a goal",
-            place,
-            "a goal is an atom with a lower-case name, such as `edge(X, Y)`, or a comparison",
-        )
+        hint = "a goal is an atom with a lower-case name, such as `edge(X, Y)`, or a comparison"
+        raise ProgramError(f"`{place.text}` is not a goal", place, hint)
     if len(arguments) > limits.ARITY:
-        raise ProgramError(
-            f"this atom has {len(arguments)} arguments; the limit is {limits.ARITY}",
-            place,
-            "split the relation into several that share a key",
-        )
+        hint = "split the relation into several that share a key"
+        raise ProgramError(f"this atom has {len(arguments)} arguments; the limit is {limits.ARITY}", place, hint)
     for argument in arguments:
         if argument.kind == "operator":
             lookalikes.check_argument(argument.place)
@@ -93,9 +84,7 @@ def as_atom(term: ParseTree, aggregates: bool = False) -> Atom:
 
 
 def as_expression(term: ParseTree) -> Expression:
-    while term.kind == "brackets":
-        term = term.arguments[0]
-    kind, text, arguments, place, _ = term
+    kind, text, arguments, place, _ = term = term.bare()
     if kind == "token":
         return _leaf(text, place)
     is_arithmetic = kind == "operator" and SYNONYMS.get(text, text) in FUNCTIONS

@@ -55,8 +55,7 @@ _VIEWS = {
 
 
 def model_variant(settings: Sequence[Setting], parameters: Mapping[str, Number]) -> ModelVariant:
-    variant = ModelVariant(**_values(settings, parameters, _MODEL_OPTIONS))
-    _check_method(settings, _MODEL_OPTIONS, variant.method)
+    variant = ModelVariant(**_values(settings, parameters, _MODEL_OPTIONS, "fitted"))
     for setting in settings:
         if setting.name == "relax" and (variant.method, variant.relax) == ("taper", "best"):
             raise ProgramError("`relax = best` needs `method = bayes`", setting.place, "write `mean_field` or `hard`")
@@ -69,14 +68,14 @@ def feature_variant(
     options = {"view": _Option(_VIEWS[model.method], _ALL), **_FEATURE_OPTIONS}
     if model.method == "megadocument":
         options["select"] = options["select"]._replace(words=("all",))
-    variant = FeatureVariant(**_values(settings, parameters, options))
-    _check_method(settings, options, model.method)
-    return variant
+    return FeatureVariant(**_values(settings, parameters, options, model.method))
 
 
 def _values(
-    settings: Sequence[Setting], parameters: Mapping[str, Number], options: Mapping[str, _Option]
+    settings: Sequence[Setting], parameters: Mapping[str, Number], options: Mapping[str, _Option], method: str
 ) -> dict[str, Any]:
+    """They must suit the `method`, or the one that they set."""
+
     def resolve(term: Expression) -> Expression:
         return Parameter(str(term.value)) if isinstance(term, Constant) and term.value in parameters else term
 
@@ -99,11 +98,9 @@ def _values(
                 continue
         numbers = [f"a whole number from 1 to {largest:,.0f}" if kind is int else "a number above 0"] * bool(kind)
         raise ProgramError(f"`{name}` cannot be this", place, f"it can be {', '.join([*words, *numbers])}")
-    return values
-
-
-def _check_method(settings: Sequence[Setting], options: Mapping[str, _Option], method: str) -> None:
+    method = values.get("method", method)
     for name, _, place in settings:
         if method not in (methods := options[name].methods):
             hint = f"declare the model `with method = {methods[0]}`"
             raise ProgramError(f"the method `{method}` has no use for `{name}`", place, hint)
+    return values
