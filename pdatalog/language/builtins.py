@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Function(NamedTuple):
     cancels: bool = False
     # Whether its result is one of its arguments, which may then be text.
     selects: bool = False
+    # Its derivative in each argument, from its value and the arguments.
+    partials: Callable[..., tuple[Any, ...]] | None = None
 
 
 class Test(NamedTuple):
@@ -52,19 +55,25 @@ def _between(low: Any, high: Any, value: Any) -> Any:
     return ((low <= value) & (value <= high) & (value % 1 == 0)).astype(bool)
 
 
+def _power_partials(value: Any, base: Any, exponent: Any) -> tuple[Any, Any]:
+    return np.where(exponent == 0, 0, exponent * base ** (exponent - 1)), np.where(value == 0, 0, value * np.log(base))
+
+
+_continuous = partial(Function, is_continuous=True)
+_selecting = partial(_continuous, extremes="rising", selects=True)
 FUNCTIONS = {
-    "+": Function(2, np.add, operator.add, FAILS_ON_TEXT, "rising", is_continuous=True, cancels=True),
-    "-": Function(2, np.subtract, operator.sub, FAILS_ON_TEXT, "corners", is_continuous=True, cancels=True),
-    "*": Function(2, np.multiply, operator.mul, FAILS_ON_TEXT, "corners", is_continuous=True),
-    "/": Function(2, np.true_divide, _divide, extremes="corners", is_continuous=True),
+    "+": _continuous(2, np.add, operator.add, FAILS_ON_TEXT, "rising", cancels=True, partials=lambda *_: (1, 1)),
+    "-": _continuous(2, np.subtract, operator.sub, FAILS_ON_TEXT, "corners", cancels=True, partials=lambda *_: (1, -1)),
+    "*": _continuous(2, np.multiply, operator.mul, FAILS_ON_TEXT, "corners", partials=lambda _, a, b: (b, a)),
+    "/": _continuous(2, np.true_divide, _divide, extremes="corners", partials=lambda value, _, b: (1 / b, -value / b)),
     "//": Function(2, np.floor_divide, operator.floordiv, extremes="corners"),
-    "**": Function(2, np.power, operator.pow, extremes="corners", is_continuous=True),
-    "abs": Function(1, np.abs, abs, FAILS_ON_TEXT, is_continuous=True),
-    "sqrt": Function(1, np.sqrt, extremes="rising", is_continuous=True),
-    "exp": Function(1, np.exp, extremes="rising", is_continuous=True),
-    "log": Function(1, np.log, extremes="rising", is_continuous=True, cancels=True),
-    "min": Function(2, np.minimum, min, extremes="rising", is_continuous=True, selects=True),
-    "max": Function(2, np.maximum, max, extremes="rising", is_continuous=True, selects=True),
+    "**": _continuous(2, np.power, operator.pow, extremes="corners", partials=_power_partials),
+    "abs": _continuous(1, np.abs, abs, FAILS_ON_TEXT, partials=lambda _, a: (np.sign(a),)),
+    "sqrt": _continuous(1, np.sqrt, extremes="rising", partials=lambda value, _: (0.5 / value,)),
+    "exp": _continuous(1, np.exp, extremes="rising", partials=lambda value, _: (value,)),
+    "log": _continuous(1, np.log, extremes="rising", cancels=True, partials=lambda _, a: (1 / a,)),
+    "min": _selecting(2, np.minimum, min, partials=lambda _, a, b: (a <= b, b <= a)),
+    "max": _selecting(2, np.maximum, max, partials=lambda _, a, b: (a >= b, b >= a)),
     "mod": Function(2, np.mod, operator.mod),
 }
 TESTS = {
