@@ -1,5 +1,6 @@
 """What inference is asked, what it answers, and how it fails."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ UNOBSERVED = -1
 SMALLEST_PRODUCT = 1e-120
 # More than the relative error of a few operations on doubles.
 OUTWARDS = 1e-15
+# As `Marginals.log_evidence`, where a method cannot tell.
+UNKNOWN_EVIDENCE = np.array([np.nan, -np.inf, 0])
 
 
 def rules_of(program: GroundProgram) -> Arrays:
@@ -28,6 +31,8 @@ class Problem(NamedTuple):
     program: GroundProgram
     queries: Array
     evidence: Array
+    # The logarithm of the probability of the observations that rewrites have taken out of `evidence`.
+    log_weight: float = 0
 
     @property
     def observed(self) -> Array:
@@ -46,7 +51,12 @@ class Problem(NamedTuple):
     def over(self, larger: GroundProgram) -> Problem:
         """The same problem in a program with more atoms."""
         unobserved = np.full(larger.atom_count - len(self.evidence), UNOBSERVED, np.int8)
-        return Problem(larger, self.queries, np.append(self.evidence, unobserved))
+        return self._replace(program=larger, evidence=np.append(self.evidence, unobserved))
+
+    def given(self, atom: int, truth: bool) -> Problem:
+        evidence = self.evidence.copy()
+        evidence[atom] = truth
+        return self._replace(evidence=evidence)
 
     def informed(self) -> Array:
         """The mask of the atoms whose own events the evidence says something about."""
@@ -66,26 +76,47 @@ class Marginals(NamedTuple):
     lower: Array
     upper: Array
     method: Array
+    # The natural logarithm of the evidence's probability, and the ends of an interval, which meet if it is exact.
+    # A method leaves out the `log_weight` of the problem that it is given.
+    log_evidence: Array
 
     @classmethod
-    def exact(cls, true: Array, false: Array) -> Marginals:
-        return cls(true, false, true, true, np.zeros(true.shape, np.int8))
+    def exact(cls, true: Array, false: Array, log_evidence: Array | float | None = None) -> Marginals:
+        logs = UNKNOWN_EVIDENCE if log_evidence is None else np.array([log_evidence] * 3, float)
+        return cls(true, false, true, true, np.zeros(true.shape, np.int8), logs)
 
     @classmethod
-    def estimated(cls, true: Array, lower: Array, upper: Array, method: int) -> Marginals:
+    def estimated(
+        cls, true: Array, lower: Array, upper: Array, method: int, log_evidence: Array = UNKNOWN_EVIDENCE
+    ) -> Marginals:
         """The ends move outwards by more than their rounding, which a negation would make the whole answer."""
         lower, upper = (lower * (1 - OUTWARDS)).clip(0, 1), (upper * (1 + OUTWARDS)).clip(0, 1)
-        return cls(true, 1 - true, lower, upper, np.full(true.shape, method, np.int8))
+        return cls(true, 1 - true, lower, upper, np.full(true.shape, method, np.int8), log_evidence)
 
     @classmethod
     def zeros(cls, size: int) -> Marginals:
-        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.zeros(size, np.int8))
+        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size), np.zeros(size, np.int8), np.zeros(3))
+
+    @classmethod
+    def mixed(cls, cases: Sequence[Marginals]) -> Marginals:
+        """From exact answers in cases that exclude each other, and together cover the evidence."""
+        if not cases:
+            raise ImpossibleEvidence
+        logs = np.array([case.log_evidence[0] for case in cases])
+        shares = np.exp(logs - logs.max())
+        true, false = np.tensordot(shares / shares.sum(), [(case.true, case.false) for case in cases], 1)
+        return cls.exact(true, false, logs.max() + np.log(shares.sum()))
+
+    @property
+    def columns(self) -> Arrays:
+        """The fields with a row for each query."""
+        return self.true, self.false, self.lower, self.upper, self.method
 
     def take(self, rows: Array) -> Marginals:
-        return Marginals(*[column[rows] for column in self])
+        return Marginals._make([*(column[rows] for column in self.columns), self.log_evidence])
 
     def put(self, rows: Array, values: Marginals) -> None:
-        for column, value in zip(self, values):
+        for column, value in zip(self.columns, values.columns):
             column[rows] = value
 
 

@@ -75,7 +75,7 @@ class Sieve:
             raise ImpossibleEvidence
         joint = [self._total(self.expression(atom)) for atom in self._problem.queries.tolist()]
         true = np.array([float(Context().divide(chance, evidence)) for chance in joint])
-        return Marginals.exact(true, 1 - true)
+        return Marginals.exact(true, 1 - true, float(Context().ln(evidence)))
 
     def chance(self, conjunction: Conjunction) -> float:
         return math.prod(self._factors(conjunction))

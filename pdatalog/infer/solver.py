@@ -27,6 +27,11 @@ _ATOMS_PER_SEED = 20
 
 
 def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = None) -> Probabilities:
+    return posterior(problem, settings, core_cache)[0]
+
+
+def posterior(problem: Problem, settings: Settings, core_cache: CoreCache | None = None) -> tuple[Probabilities, Array]:
+    """The answers, and `Marginals.log_evidence`."""
     core_cache, started = core_cache or CoreCache(), time.monotonic()
     size, names = len(problem.queries), None
     if len(seeds := problem.seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
@@ -38,13 +43,14 @@ def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = N
     budget = Budget(settings.seconds, core_cache.seconds_spent)
     strategy = Strategy(ORDERS[settings.method], settings, budget, Accuracy(false=negates), core_cache)
     probability, method = np.zeros(size), np.zeros(size, np.int8)
-    lower, upper = np.zeros(size), np.zeros(size)
+    lower, upper, log_evidence = np.zeros(size), np.zeros(size), np.zeros(3)
 
     tasks = [(order[groups[a] : groups[b]], groups[a : b + 1] - groups[a]) for a, b in pairwise(cuts)]
     try:
         for number, found in enumerate(parallel_map(_solve_chunk, tasks, problem, seeds, names, strategy)):
             rows = tasks[number][0][tasks[number][0] < size]
             probability[rows] = found.true
+            log_evidence += found.log_evidence
             if (estimated := found.method != EXACT).any():
                 rows, found = rows[estimated], found.take(estimated)
                 lower[rows], upper[rows], method[rows] = found.lower, found.upper, found.method
@@ -54,7 +60,7 @@ def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = N
         strategy.cancelled = True
         core_cache.seconds_spent += time.monotonic() - started
     ends = [np.where(method, end, probability) if method.any() else probability for end in (lower, upper)]
-    return Probabilities(probability, ends[0], ends[1], method)
+    return Probabilities(probability, ends[0], ends[1], method), log_evidence.clip(max=0)
 
 
 def _solve_chunk(

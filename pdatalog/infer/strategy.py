@@ -98,8 +98,10 @@ class Strategy:
 
     def marginals(self, problem: Problem) -> Marginals:
         if self.order.rewrite:
-            found = self._in_batches(Batch.of(relevant(self.order.rewrite(problem)[0])), self.order)
-            return Marginals(*[column[:, 0] for column in found])
+            problem = relevant(self.order.rewrite(problem)[0])
+            found = Marginals(*[column[:, 0] for column in self._in_batches(Batch.of(problem), self.order)])
+            log_evidence = found.log_evidence if len(problem.observed) else np.zeros(3)
+            return found._replace(log_evidence=log_evidence + problem.log_weight)
         problem, structure = simplified(problem)
         direct, kept = find_direct(problem, structure), np.arange(len(problem.queries))
         if len(direct.needs) and len(kept := promising(problem, self.settings)) < len(problem.queries):
@@ -108,12 +110,14 @@ class Strategy:
         found = reduction.marginals(self._solve_all(reduction.cores))
         if self.settings.method == "bounds":
             slack = np.minimum(ABSOLUTE_ERROR, RELATIVE_ERROR * found.upper)
-            found = Marginals.estimated(found.true, found.lower - slack, found.upper + slack, BOUNDS)
+            found = Marginals.estimated(
+                found.true, found.lower - slack, found.upper + slack, BOUNDS, found.log_evidence
+            )
         if len(kept) == len(problem.queries):
             return found
         answers = Marginals.zeros(len(problem.queries))
         answers.put(kept, found)
-        return answers
+        return answers._replace(log_evidence=found.log_evidence)
 
     def _solve_all(self, all_cores: list[Cores]) -> Iterator[Marginals]:
         solved = self._on_workers(all_cores) if has_cluster() else {}
@@ -181,6 +185,8 @@ class Strategy:
                 is_open = found.method.any(axis=1) & is_exact
                 if answers:
                     answers.put(rows, found)
+                    narrower = min(answers.log_evidence, found.log_evidence, key=lambda logs: logs[2, 0] - logs[1, 0])
+                    answers = answers._replace(log_evidence=narrower)
                 if not is_open.any():
                     return answers or found, 1 if answers else size
                 # An exact plan leaves open only what it has offered to the other exact methods itself.

@@ -130,20 +130,31 @@ def is_valid(case):
     return not negates_itself and all(chance > 0 for chance, _, _ in outcomes)
 
 
-def exact(case):
-    """The probability of each atom that is asked and above 0, as a fraction; None if the evidence is impossible."""
-    asked = {_filled(atom, binding) for atom in case.queries for binding in _instances([atom], case.constants)}
-    total, weights = Fraction(0), defaultdict(Fraction)
+def worlds(case):
+    """The chance of each, and the atoms that hold in it."""
     for world in itertools.product(*_choices(case)):
         model = set()
         for level in range(len(case.strata)):
-            model = _well_founded_model(model, [rule for _, own, rule in world if rule and own == level])
+            model = _well_founded_model(model, [rule for _, stratum, rule in world if rule and stratum == level])
+        yield math.prod(outcome[0] for outcome in world), model
+
+
+def posterior(case):
+    """The probability of the evidence and, given it, of each atom that is asked and above 0; as fractions."""
+    asked = {_filled(atom, binding) for atom in case.queries for binding in _instances([atom], case.constants)}
+    total, weights = Fraction(0), defaultdict(Fraction)
+    for chance, model in worlds(case):
         if all((atom in model) == truth for atom, truth in case.evidence):
-            chance = math.prod(outcome[0] for outcome in world)
             total += chance
             for atom in asked & model:
                 weights[atom] += chance
-    return {atom: weight / total for atom, weight in weights.items()} if total else None
+    return total, {atom: weight / total for atom, weight in weights.items()}
+
+
+def exact(case):
+    """The answers of `posterior`, or None if the evidence is impossible."""
+    total, chances = posterior(case)
+    return chances if total else None
 
 
 def solve(case):
@@ -261,6 +272,21 @@ def categorical(rng, weights):
         nodes.append(values)
     atoms = [atom for values in nodes for atom in values]
     return Case([], strata, rng.sample(atoms, rng.choice([1, len(atoms)])), _evidence(rng, lambda: rng.choice(atoms)))
+
+
+def noisy_ors(rng, weights):
+    """Faults, and two layers of signs that several faults or earlier signs can cause."""
+    faults = [("fault", f"c{i}") for i in range(rng.randint(4, 5))]
+    strata, known = [[Clause([(rng.choice(weights[:4]), fault)]) for fault in faults]], faults
+    for level in range(2):
+        signs, clauses = [(f"sign{level}", f"c{i}") for i in range(rng.randint(1, 2))], []
+        for sign in signs * rng.randint(2, 3):
+            goals = rng.choice([faults[:2], faults[2:4], known[-2:], [rng.choice(known)]])
+            negated = int(rng.random() < 0.2)
+            clauses.append(Clause(_heads(rng, weights, lambda s=sign: s, 0.4, 0), goals[negated:], goals[:negated]))
+        strata.append(clauses)
+        known = known + signs
+    return Case([], strata, faults + rng.sample(known[len(faults) :], 1), _evidence(rng, lambda: rng.choice(known)))
 
 
 def exclusive(rng, weights):

@@ -56,7 +56,6 @@ class Elimination:
         self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
         reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
         self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)
-        self._scales: list[Array] = []
         self._cyclic = LEVEL in self._network.sizes
         self.cost = Cost(self._schedule.seconds(self._batch), 8 * max(self._schedule.peak_cells(), 1))
         self._weights = fires, fails
@@ -94,7 +93,7 @@ class Elimination:
 
     def log_evidence(self) -> Array:
         """Once evaluated: the logarithm of each problem's probability of the evidence."""
-        return math.log(10) * sum((_log10(abs(scale)) for scale in self._scales), np.zeros(self._batch))
+        return self._log_evidence
 
     def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
         observed = len(self._problem.observed) > 0
@@ -110,9 +109,10 @@ class Elimination:
                 raise ImpossibleEvidence from None
             return None, False
         true, false = self._of_queries(beliefs)
-        self._scales = beliefs.scales
+        log_evidence = _log_of_product(beliefs.scales, self._batch) if observed else np.zeros(self._batch)
+        self._log_evidence = log_evidence
         if not self._cyclic:
-            return Marginals.exact(true, false), True
+            return Marginals.exact(true, false, log_evidence), True
         worst = _log10(beliefs.cancellation)
         # The drift can be small by chance, but hardly at every one of many levels.
         likely = np.maximum(worst - self._network.sizes.count(LEVEL) * _DIGITS_PER_LEVEL, worst / 2 + math.log10(2))
@@ -121,10 +121,10 @@ class Elimination:
         measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
         estimated, sure = (np.minimum(precision.digits - np.maximum(lost, 0), -measured) for lost in (likely, worst))
         digits = np.maximum(estimated - math.log10(_MARGIN_ON_THE_ESTIMATE), sure)
-        return self._judged(true, false, digits, sure, conclusive)
+        return self._judged(true, false, log_evidence, digits, sure, conclusive)
 
     def _judged(
-        self, true: Array, false: Array, digits: Array, sure: Array, conclusive: bool
+        self, true: Array, false: Array, log_evidence: Array, digits: Array, sure: Array, conclusive: bool
     ) -> tuple[Marginals | None, bool]:
         """`digits` is how many decimal places of each problem's results are right, and `sure` how many at worst."""
         error = 10.0 ** -digits.clip(-1, _DIGITS_OF_THE_SMALLEST)
@@ -142,9 +142,12 @@ class Elimination:
             assured &= not needed or bool((precise | (digits >= _DIGITS_OF_THE_SMALLEST)).all())
         true, false = true.clip(0, 1), false.clip(0, 1)
         if assured:
-            return Marginals.exact(true, false), True
-        error = 10.0 ** -sure.clip(0, _DIGITS_OF_THE_SMALLEST) + _ROUNDING_OF_WEIGHTS * true
-        return Marginals.estimated(true, true - error, true + error, BOUNDS), False
+            return Marginals.exact(true, false, log_evidence), True
+        error = 10.0 ** -sure.clip(0, _DIGITS_OF_THE_SMALLEST)
+        with np.errstate(divide="ignore"):
+            log_ends = log_evidence + np.log1p(np.outer([0, -1, 1], error + _ROUNDING_OF_WEIGHTS).clip(-1))
+        error = error + _ROUNDING_OF_WEIGHTS * true
+        return Marginals.estimated(true, true - error, true + error, BOUNDS, np.minimum(log_ends, 0)), False
 
     def _of_queries(self, beliefs: Beliefs) -> tuple[Array, Array]:
         true, false = np.zeros((2, len(self._network.queries), self._batch))
@@ -165,6 +168,12 @@ def _log10(numbers: Array) -> Array:
         return np.array([float(number.log10()) for number in numbers])
     with np.errstate(divide="ignore"):
         return np.log10(numbers).astype(float)
+
+
+def _log_of_product(scales: list[Array], batch: int) -> Array:
+    """Each scale has one number for all the problems of the batch, or one for each."""
+    logs = _log10(abs(np.concatenate([np.ones(0), *(scale.repeat(batch // len(scale)) for scale in scales)])))
+    return math.log(10) * logs.reshape(-1, batch).sum(axis=0)
 
 
 def _sums_of_the_others(chances: Array) -> Array:

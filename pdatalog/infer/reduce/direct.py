@@ -24,7 +24,7 @@ class Direct(NamedTuple):
         program = self.problem.program
         marginals = Marginals.zeros(program.atom_count)
         marginals.put(self.needs, needed)
-        _evaluate(self.order, self.parents, rules_of(program), tuple(marginals))
+        _evaluate(self.order, self.parents, rules_of(program), marginals.columns)
         return marginals.take(self.problem.queries)
 
 

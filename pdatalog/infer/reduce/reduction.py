@@ -8,6 +8,7 @@ from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.problem import Marginals, Problem
 from pdatalog.infer.reduce.cores import Cores, cores_of
 from pdatalog.infer.reduce.direct import Direct, find_direct
+from pdatalog.infer.reduce.observations import narrowed
 from pdatalog.infer.reduce.rewrites import simplified
 from pdatalog.infer.reduce.separation import relevant
 
@@ -29,24 +30,27 @@ class Reduction:
             if len(passes) > 1 and _size(rest) > share * _size(direct.problem):
                 self._whole, self.cores = cores_of(rest)
                 break
-            passes.append(direct := find_direct(*simplified(rest)))
+            passes.append(direct := find_direct(*simplified(narrowed(rest))))
 
     def marginals(self, solved: Iterable[Marginals]) -> Marginals:
         """`solved` has the answers to each of `cores`."""
         found = Marginals.zeros(self._whole.program.atom_count if self._whole else 0)
+        log_evidence = np.full(3, self._passes[-1].problem.log_weight, float)
         for cores, answers in zip(self.cores, solved):
-            true, false, lower, upper, method = (field[:, cores.columns].T for field in answers)
+            if len(cores.problem.observed):
+                log_evidence += answers.log_evidence[:, cores.columns].sum(axis=1)
+            true, false, lower, upper, method = (field[:, cores.columns].T for field in answers.columns)
             given, missing = cores.scales[:, :, None]
             lower, upper = given * lower, given * upper
             if method.any():
                 widened = Marginals.estimated(true, lower, upper, BOUNDS)
                 lower, upper = np.where(method, widened.lower, lower), np.where(method, widened.upper, upper)
-            found.put(cores.atoms, Marginals(given * true, missing + given * false, lower, upper, method))
+            found.put(cores.atoms, Marginals(given * true, missing + given * false, lower, upper, method, log_evidence))
         if self._whole:
             found = found.take(self._whole.queries)
         for direct in reversed(self._passes):
             found = direct.evaluate(found)
-        return found
+        return found._replace(log_evidence=log_evidence)
 
 
 def _size(problem: Problem) -> int:

@@ -1,5 +1,7 @@
 """One pass of the rewrites that shrink a ground program and keep every marginal."""
 
+import math
+
 import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of, row_order, run_starts
@@ -94,9 +96,10 @@ def _folded(problem: Problem, order: Array) -> Problem:
     )
     evidence, alias = problem.evidence.copy(), np.arange(0, 2 * atoms, 2, dtype=np.int32)
     scratch = np.zeros(atoms, np.int8), choice >= 0, alias, *np.empty((2, atoms)), np.zeros(2 * atoms, np.int32)
-    if not _fold(order, rules_of(folded), choice, evidence, uses, _floor(problem), scratch):
+    log_weight = _fold(order, rules_of(folded), choice, evidence, uses, _floor(problem), scratch)
+    if log_weight == -math.inf:
         raise ImpossibleEvidence
-    return Problem(folded.keeping(folded.fires > 0), problem.queries, evidence)
+    return Problem(folded.keeping(folded.fires > 0), problem.queries, evidence, problem.log_weight + log_weight)
 
 
 @Kernel
@@ -122,13 +125,15 @@ def _drop_subsumed(useful: Array, rules: Arrays, marks: Array) -> None:
 @Kernel
 def _fold(
     order: Array, rules: Arrays, choice: Array, evidence: Array, uses: Array, floor: float, scratch: Arrays
-) -> bool:
+) -> float:
     """Bottom-up: resolve constants and aliases, and move an event with one reader into that rule's weight.
 
-    A dropped literal becomes -1, and a dropped rule fires with 0. Returns whether the evidence is possible.
+    A dropped literal becomes -1, and a dropped rule fires with 0. An observed event becomes a constant too, and
+    the result is the logarithm of the probability of those observations.
     """
     rule_starts, body_starts, literals, fires, fails = rules
     state, chosen, alias, true, false, marks = scratch
+    log_weight = 0.0
     for atom in order:
         first, end = rule_starts[atom], rule_starts[atom + 1]
         holds, lacks = 0.0, 1.0
@@ -176,7 +181,11 @@ def _fold(
             uses[sole >> 1] += 2
         if evidence[atom] != UNOBSERVED and (state[atom] != _OPEN or not reading):
             if state[atom] == _TRUE - evidence[atom]:
-                return False
+                return -math.inf
+            if evidence[atom] and not sure:
+                log_weight += math.log(holds) if holds < 0.5 else math.log1p(-lacks)
+            for rule in range(first, first if evidence[atom] else end):
+                log_weight += math.log1p(-fires[rule]) if fires[rule] < 0.5 else math.log(fails[rule])
             state[atom], evidence[atom] = _FALSE + evidence[atom], UNOBSERVED
         if state[atom] == _FALSE or state[atom] == _TRUE:
             for rule in range(first, end):
@@ -185,4 +194,4 @@ def _fold(
                 fires[first], fails[first] = 1.0, 0.0
                 for at in range(body_starts[first], body_starts[first + 1]):
                     literals[at] = -1
-    return True
+    return log_weight

@@ -59,7 +59,8 @@ def copy_cones(program: GroundProgram, seeds: Array, groups: Array) -> Copies:
 def separated(problem: Problem, seeds: Array, groups: Array, asked: Array) -> tuple[Problem, Copies]:
     """The problem over copies of the cones; `asked` selects the seeds that are queries."""
     copies = copy_cones(problem.program, seeds, groups)
-    return Problem(copies.program, copies.seeds[asked], problem.evidence.take(copies.originals)), copies
+    evidence = problem.evidence.take(copies.originals)
+    return Problem(copies.program, copies.seeds[asked], evidence, problem.log_weight), copies
 
 
 def cone(problem: Problem) -> tuple[Problem, Copies]:
