@@ -1,12 +1,12 @@
 """The entry to inference: cuts a problem into chunks of independent queries, and gives each to the strategy."""
 
-import time
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.deadline import current_call, one_call
 from pdatalog.common.log import report_progress
 from pdatalog.common.probabilities import EXACT, Probabilities
 from pdatalog.common.tasks import parallel_map
@@ -17,7 +17,7 @@ from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction
 from pdatalog.infer.reduce.rewrites import simplified
 from pdatalog.infer.reduce.separation import by_label, cone, end_to_end, families, separated
-from pdatalog.infer.settings import Accuracy, Budget, Settings
+from pdatalog.infer.settings import SHARE_FOR_ESTIMATES, Accuracy, Budget, Settings
 from pdatalog.infer.strategy import ORDERS, CoreCache, Strategy
 
 # Enough to hide numpy's cost for each call, and few enough to bound the copies and share out the work.
@@ -32,7 +32,11 @@ def solve(problem: Problem, settings: Settings, core_cache: CoreCache | None = N
 
 def posterior(problem: Problem, settings: Settings, core_cache: CoreCache | None = None) -> tuple[Probabilities, Array]:
     """The answers, and `Marginals.log_evidence`."""
-    core_cache, started = core_cache or CoreCache(), time.monotonic()
+    with one_call(settings.seconds), current_call().stopwatch.running():
+        return _solve(problem, settings, core_cache or CoreCache())
+
+
+def _solve(problem: Problem, settings: Settings, core_cache: CoreCache) -> tuple[Probabilities, Array]:
     size, names = len(problem.queries), None
     if len(seeds := problem.seeds) * _ATOMS_PER_SEED < problem.program.atom_count:
         problem, copies = cone(problem)
@@ -40,7 +44,7 @@ def posterior(problem: Problem, settings: Settings, core_cache: CoreCache | None
     order, groups = by_label(families(problem).take(seeds))
     cuts = np.unique(groups.searchsorted([*range(0, len(seeds), _QUERIES_PER_CHUNK), len(seeds)])).tolist()
     negates = bool(np.bitwise_or.reduce(problem.program.literals) & 1)
-    budget = Budget(settings.seconds, core_cache.seconds_spent)
+    budget = Budget(settings.seconds, reserved=SHARE_FOR_ESTIMATES if ORDERS[settings.method].estimates else 0)
     strategy = Strategy(ORDERS[settings.method], settings, budget, Accuracy(false=negates), core_cache)
     probability, method = np.zeros(size), np.zeros(size, np.int8)
     lower, upper, log_evidence = np.zeros(size), np.zeros(size), np.zeros(3)
@@ -58,7 +62,6 @@ def posterior(problem: Problem, settings: Settings, core_cache: CoreCache | None
                 report_progress("inferring", number + 1, len(tasks))
     finally:
         strategy.cancelled = True
-        core_cache.seconds_spent += time.monotonic() - started
     ends = [np.where(method, end, probability) if method.any() else probability for end in (lower, upper)]
     return Probabilities(probability, ends[0], ends[1], method), log_evidence.clip(max=0)
 
@@ -78,7 +81,9 @@ _MOST_SHAPES_SHOWN = 5
 
 
 def outline(problem: Problem, seconds: float) -> list[str]:
-    strategy = Strategy(ORDERS["auto"], Settings(seconds=seconds), Budget(seconds), Accuracy())
+    strategy = Strategy(
+        ORDERS["auto"], Settings(seconds=seconds), Budget(seconds, reserved=SHARE_FOR_ESTIMATES), Accuracy()
+    )
     copies = end_to_end(problem, families(problem))[0]
     all_cores = Reduction(find_direct(*simplified(copies))).cores
     lines = [f"ground: {problem.program.rule_count:,} rules for {len(problem.queries):,} candidate answers"]

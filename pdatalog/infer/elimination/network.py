@@ -16,6 +16,7 @@ from pdatalog.infer.elimination.factors import IMPOSSIBLE, MOST_CELLS, Entries, 
 from pdatalog.infer.elimination.tables import LEVEL
 from pdatalog.infer.elimination.variables import Variables
 from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, ImpossibleEvidence, Problem, TooHard
+from pdatalog.infer.settings import poll
 
 # Beyond these, a body or a head is split up, so that it does not tie all its parents together.
 _PARENTS_OF_A_TABLE = 3
@@ -82,6 +83,7 @@ class NetworkBuilder:
                 else:
                     alike[kinds[unit.atoms[0]], variables.parents(unit.literals)].append(unit)
             for (_, parents), group in alike.items():
+                poll()
                 self._add_group(group, parents)
         for atom in problem.observed.tolist():
             variables.of(atom)
@@ -226,6 +228,7 @@ class NetworkBuilder:
     def _add_cycle(self, atoms: list[int]) -> None:
         levels = {atom: self._variables.new(LEVEL) for atom in atoms}
         for atom, level in levels.items():
+            poll()
             for number, body in self._rules_of(atom):
                 inner = dict.fromkeys(levels[literal >> 1] for literal in body if literal >> 1 in levels)
                 if len(inner) > _MOST_LEVELS_OF_A_RULE:

@@ -11,6 +11,7 @@ lazy import goatd
 
 from pdatalog.infer.elimination import weak_orders
 from pdatalog.infer.problem import TooHard
+from pdatalog.infer.settings import poll
 
 type Graph = dict[int, set[int]]
 # Each variable with the neighbours that it has when its turn comes.
@@ -99,6 +100,7 @@ def _smallest_bag_first(original: Graph, sizes: Sequence[int]) -> Elimination:
 
 
 def _remove(graph: Graph, variable: int) -> set[int]:
+    poll()
     neighbours = graph.pop(variable)
     for other in neighbours:
         graph[other] |= neighbours
@@ -134,6 +136,7 @@ def _sweep(graph: Graph, chance: random.Random) -> list[int]:
         distance, border = _distances(graph, start), {start}
         reached.add(start)
         while border:
+            poll()
             variable = min(border, key=lambda each: (len(graph[each] - reached), distance[each], chance.random()))
             order.append(variable)
             border ^= graph[variable] - reached | {variable}
@@ -181,6 +184,7 @@ def _eliminate(graph: Graph, order: list[int]) -> Elimination:
     turn = {variable: index for index, variable in enumerate(order)}
     later = {variable: {other for other in graph[variable] if turn[other] > turn[variable]} for variable in order}
     for variable in order:
+        poll()
         if later[variable]:
             following = min(later[variable], key=turn.__getitem__)
             later[following] |= later[variable] - {following}

@@ -11,6 +11,7 @@ from pdatalog.infer.elimination.factors import Cast
 from pdatalog.infer.elimination.network import Network
 from pdatalog.infer.elimination.schedule import Schedule, Step
 from pdatalog.infer.elimination.tables import Scope, Table, dense, product, sparse_sum, summed
+from pdatalog.infer.settings import poll
 
 # Smaller steps are over before progress could be seen.
 _CELLS_WORTH_A_REPORT = 1_000_000
@@ -41,6 +42,8 @@ class Passes:
             for table, (factor, scope) in enumerate(zip(network.factors, schedule.scopes))
         }
         self._steps = list(enumerate(schedule.steps, len(network.factors)))
+        seconds = np.concatenate(schedule.step_seconds(batch, compiled)).cumsum()
+        self._shares_done = iter((seconds / seconds[-1:]).tolist())
         self._marginals: dict[int, Array] = {}
         self._cancellation = self._drift = cast(np.zeros(batch))
 
@@ -74,6 +77,7 @@ class Passes:
         return Beliefs(marginals, cancellation, drift, factors)
 
     def _report(self, direction: str, number: int, step: Step) -> None:
+        poll(next(self._shares_done))
         if len(step.scope.discrete) + len(step.scope.levels) > 6 and step.scope.cells > _CELLS_WORTH_A_REPORT:
             report_progress(f"eliminating, {direction}", number - self._steps[0][0], len(self._steps), "step")
 

@@ -52,10 +52,11 @@ class Elimination:
         problem, fires, fails, _ = batch
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
-        self._network = network = NetworkBuilder(problem, fires, fails).network
-        self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
-        reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
-        self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)
+        with budget.enforced():
+            self._network = network = NetworkBuilder(problem, fires, fails).network
+            self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
+            reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
+            self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)
         self._cyclic = LEVEL in self._network.sizes
         self.cost = Cost(self._schedule.seconds(self._batch), 8 * max(self._schedule.peak_cells(), 1))
         self._weights = fires, fails
@@ -79,13 +80,13 @@ class Elimination:
                     self._schedule.seconds(self._batch, compiled) * precision.slowdown,
                     self._schedule.peak_cells(compiled) * self._batch * precision.bytes,
                 )
+                context = decimal.Context(math.ceil(precision.digits) + 1, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+                with self._budget.enforced(), decimal.localcontext(context):
+                    marginals, assured = self._attempt(precision, compiled)
             except TooHard as fault:
                 if fallback is None:
                     raise
                 raise Imprecise(type(fault)(f"{precision.digits:.0f} digits, and so {fault}"), fallback) from None
-            digits = math.ceil(precision.digits) + 1
-            with decimal.localcontext(decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)):
-                marginals, assured = self._attempt(precision, compiled)
             if marginals and assured:
                 return marginals
             fallback = marginals or fallback

@@ -7,6 +7,7 @@ from pdatalog.infer.elimination.network import Network
 from pdatalog.infer.elimination.order_search import CELLS_PER_SECOND, Elimination, bag_cells, find_order
 from pdatalog.infer.elimination.tables import LEVEL, Scope, scope_of
 from pdatalog.infer.problem import TooHard
+from pdatalog.infer.settings import poll
 
 # With this many levels a bag's table is never built, if the run is long enough to pay for compiled code.
 _WIDE_LEVELS = 7
@@ -60,6 +61,7 @@ class Schedule:
             if variables:
                 buckets[min(variables)].append(table)
         for variable, tables in enumerate(buckets):
+            poll()
             self._add_bucket(variable, tables)
             if rest := self._variables[-1]:
                 buckets[min(rest)].append(len(self.scopes) - 1)
@@ -69,13 +71,18 @@ class Schedule:
         return self.compiled and _can_be_wide(step.scope, step.eliminated) and not step.accumulators
 
     def seconds(self, batch: int, compiled: bool = True) -> float:
-        total = 0.0
-        for table, step in enumerate(self.steps, self._first_result):
+        return sum(map(sum, self.step_seconds(batch, compiled)))
+
+    def step_seconds(self, batch: int, compiled: bool) -> tuple[list[float], list[float]]:
+        """For the forward pass and the backward one, in the order of their steps."""
+        forward = []
+        for step in self.steps:
             cells = batch * (step.entries or step.scope.cells) * 1.5 ** len(step.accumulators)
             cells *= max(1, len(step.inputs) - 1)
             rate = _WIDE_CELLS_PER_SECOND if compiled and self.is_wide(step) else CELLS_PER_SECOND
-            total += (cells / rate + _SECONDS_PER_STEP) * (1 + _BACKWARD_COST * (table in self.backward))
-        return total
+            forward.append(cells / rate + _SECONDS_PER_STEP)
+        numbered = enumerate(forward, self._first_result)
+        return forward, [_BACKWARD_COST * seconds for table, seconds in numbered if table in self.backward][::-1]
 
     def peak_cells(self, compiled: bool = True) -> float:
         """The most cells alive at once, for one problem of a batch."""

@@ -12,6 +12,7 @@ from pdatalog.common.tasks import PROCESSORS, in_parallel
 from pdatalog.infer.elimination import weak_orders
 from pdatalog.infer.elimination.tables import Scope, Table
 from pdatalog.infer.problem import Arrays
+from pdatalog.infer.settings import poll
 
 # The size of the walk's fixed arrays; no budget allows a bag with more levels.
 _MOST_LEVELS = 12
@@ -74,6 +75,7 @@ class _Walk:
             _walk.compiled(tables, _completions(), first, end, outer[cell], is_backward, results)
 
         for done in range(0, len(calls), shares):
+            poll()
             in_parallel(call, enumerate(calls[done : done + shares]))
         for other in adjoints[1:]:
             adjoints[0] += other
