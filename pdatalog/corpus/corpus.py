@@ -16,6 +16,7 @@ from pdatalog.corpus.documents import Documents
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import BY_DOCUMENT, DIGESTS, TABLES, blank_table, labelled, read_folder
 from pdatalog.corpus.paths import own_names, path_edges
+from pdatalog.corpus.scripts import Splitter, words_in
 from pdatalog.data.database import (
     Database,
     appended,
@@ -41,12 +42,13 @@ class Corpus:
         folder: Path | None = None,
         vectors: dict[str, Array] | None = None,
         is_settled: bool = False,
+        splitter: Splitter = words_in,
     ) -> None:
         """If the hierarchy `is_settled`, no label adds to it."""
         self.tables = {name: tables.get(name) or blank_table(name) for name in (*TABLES, *DIGESTS)}
-        self._is_settled = is_settled
+        self._is_settled, self._splitter = is_settled, splitter
         self.embed, self.folder, self.vectors = embed, folder, {} if vectors is None else vectors
-        self._documents = Documents(self.tables, embed, self.vectors)
+        self._documents = Documents(self.tables, embed, self.vectors, splitter)
         self._labels = labelled(self.tables["label"])
 
     @property
@@ -67,7 +69,8 @@ class Corpus:
     def hiding(self, documents: Collection[Value]) -> Corpus:
         """The same corpus, in which these documents have no label."""
         labels = where(self._labels, ~is_among(self._labels, 0, set(documents)))
-        other = Corpus(self.tables | {"label": labels}, self.embed, self.folder, self.vectors, self._is_settled)
+        tables = self.tables | {"label": labels}
+        other = Corpus(tables, self.embed, self.folder, self.vectors, self._is_settled, self._splitter)
         other._documents = self._documents
         return other
 
@@ -89,7 +92,7 @@ class Corpus:
         for name in BY_DOCUMENT:
             tables[name] = appended(where(tables[name], ~is_among(tables[name], 0, ids)), added[name])
         tables["link"], tables["subcategory"] = appended(tables["link"], added["link"]), self.subcategories
-        return Corpus(tables, self.embed, new.folder, dict(self.vectors), is_settled=True)
+        return Corpus(tables, self.embed, new.folder, dict(self.vectors), is_settled=True, splitter=self._splitter)
 
     def around(self, documents: Collection[Value], radius: int) -> Corpus:
         """The part within `radius` links of these documents, in either direction."""
@@ -100,7 +103,8 @@ class Corpus:
             near.update(distinct(touching, 0), distinct(touching, 1))
         tables |= {name: where(tables[name], is_among(tables[name], 0, near)) for name in BY_DOCUMENT}
         tables["link"] = where(links, is_among(links, 0, near) & is_among(links, 1, near))
-        return Corpus(tables | {"subcategory": self.subcategories}, self.embed, self.folder, self.vectors, True)
+        tables["subcategory"] = self.subcategories
+        return Corpus(tables, self.embed, self.folder, self.vectors, is_settled=True, splitter=self._splitter)
 
     def without_texts(self, kept: Collection[str]) -> dict[str, Facts]:
         """Its tables with empty texts, and with those of `term`, `word_pair` and `vector` that are `kept`."""
@@ -134,7 +138,7 @@ class Corpus:
             Predicate("category_vector", 3): lambda: documents.vectors_of(self.category_names),
             Predicate("score", 3): lambda: documents.scores,
             Predicate("word_pair", 3): lambda: documents.word_pairs,
-            Predicate("stem", 2): partial(self._word_parts, words.stem_of, stated_facts),
+            Predicate("stem", 2): partial(self._word_parts, words.stems_of, stated_facts),
             Predicate("subword", 3): partial(self._word_parts, words.pieces_of, stated_facts),
         }
         extended = [name for name in matrices if name in stated and name not in CORPUS_EXTRAS]
@@ -150,9 +154,9 @@ class Corpus:
 
     @cached_property
     def _name_terms(self) -> MatrixRelation:
-        return words.counted(self.category_names)
+        return words.counted(self.category_names, self._splitter)
 
-    def _word_parts(self, split: words.Splitter, stated_facts: Collection[Facts]) -> MatrixRelation:
+    def _word_parts(self, split: Splitter, stated_facts: Collection[Facts]) -> MatrixRelation:
         stated = [distinct(facts, 1) for facts in stated_facts if facts.predicate == Predicate("term", 3)]
         terms = chain(self._documents.terms.columns, self._name_terms.columns, *stated)
         return words.counted({term: plain(term) for term in terms}, split)

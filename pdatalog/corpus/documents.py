@@ -13,15 +13,16 @@ from pdatalog.common.matrix_relation import Matrix, MatrixRelation, cells_of, he
 from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
+from pdatalog.corpus.scripts import Splitter
 from pdatalog.corpus.words import Words, ranked, tokenised
 from pdatalog.data.database import distinct, is_among, numbers_in, rows_of
 from pdatalog.language.syntax import Facts, Predicate
 
 
 class Documents:
-    def __init__(self, tables: Mapping[str, Facts], embed: Embedder | None, vectors: dict[str, Array]) -> None:
+    def __init__(self, tables: Mapping[str, Facts], embed: Embedder | None, vectors: dict[str, Array], split: Splitter):
         """`vectors` remembers the embedding of each text."""
-        self._tables, self._embed, self._vectors = tables, embed, vectors
+        self._tables, self._embed, self._vectors, self._split = tables, embed, vectors, split
 
     @cached_property
     def listed(self) -> dict[Value, None]:
@@ -127,7 +128,8 @@ class Documents:
         table = self._tables["document"]
         rows = numbers_in(table, 0, self.numbers)
         kept = ~is_among(table, 0, set(distinct(self._tables["term"], 0)) if table.size else ())
-        return rows[kept], tokenised([str(table.values[code]) for code in table.columns[1][kept].tolist()])
+        texts = [str(table.values[code]) for code in table.columns[1][kept].tolist()]
+        return rows[kept], tokenised(texts, self._split)
 
 
 def _check_lengths(lengths: set[int]) -> None:

@@ -1,8 +1,7 @@
 """Texts as words, and words as pairs, stems and pieces."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, pairwise
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,9 @@ from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import summed
 from pdatalog.common.matrix_relation import Lazy, Matrix, MatrixRelation, held
 from pdatalog.common.tasks import parallel_map
-from pdatalog.common.values import Value, composed, from_cell, in_standard_order, plain
+from pdatalog.common.values import Value, from_cell, in_standard_order, plain
+from pdatalog.corpus.scripts import Split, Splitter, flattened, words_in
 
-type Splitter = Callable[[str], list[str]]
-
-_WORD = re.compile(r"[^\W_]+")
 # A task holds its words as Python strings, so this bounds their memory.
 _CHARACTERS_PER_TASK = 4_000_000
 # In characters: a stemmer for any language, and runs that compounds and misspellings still share.
@@ -46,20 +43,18 @@ class Words(NamedTuple):
         return names, summed(rows[texts[together]], columns, None, (size, len(keys)))
 
 
-def words_in(text: str) -> list[str]:
-    return _WORD.findall(composed(text.lower()))
+def stems_of(words: Sequence[str]) -> Split:
+    return np.ones(len(words), np.int32), [word[:_STEM_LENGTH] for word in words]
 
 
-def stem_of(word: str) -> list[str]:
-    return [word[:_STEM_LENGTH]]
+def pieces_of(words: Sequence[str]) -> Split:
+    def pieces(marked: str) -> list[str]:
+        return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
+
+    return flattened([pieces(f"<{word}>") for word in words])
 
 
-def pieces_of(word: str) -> list[str]:
-    marked = f"<{word}>"
-    return [marked[start : start + _PIECE_LENGTH] for start in range(max(1, len(marked) + 1 - _PIECE_LENGTH))]
-
-
-def counted(texts: Mapping[Value, str], split: Splitter = words_in) -> MatrixRelation:
+def counted(texts: Mapping[Value, str], split: Splitter) -> MatrixRelation:
     found = tokenised(list(texts.values()), split)
     return held(list(texts), found.vocabulary, found.counts(np.arange(len(texts)), len(texts)))
 
@@ -77,8 +72,8 @@ def tokenised(texts: Sequence[str], split: Splitter = words_in) -> Words:
 
 
 def _tokenise(split: Splitter, texts: Sequence[str]) -> tuple[Array, Array, list[str]]:
-    words, numbering = list(map(split, texts)), Numbering[str]()
-    return np.fromiter(map(len, words), np.int32), numbering(chain.from_iterable(words)), numbering.items
+    (lengths, words), numbering = split(texts), Numbering[str]()
+    return lengths, numbering(words), numbering.items
 
 
 def ranked(values: Sequence[Value]) -> tuple[Array, list[Value]]:
