@@ -17,6 +17,7 @@ lazy from pdatalog.common.errors import (
     UsageError,
 )
 lazy from pdatalog.corpus.corpus import Corpus, read_corpus
+lazy from pdatalog.corpus.single_table import read_table
 lazy from pdatalog.explain.explanation import Explanation
 lazy from pdatalog.language.sources import shipped_programs
 lazy from pdatalog.learn.formula import latex
@@ -49,6 +50,7 @@ __all__ = [
     "load",
     "load_ipython_extension",
     "read_corpus",
+    "read_table",
     "shipped_programs",
     "write_answers",
 ]

@@ -14,5 +14,5 @@ def test_the_standard_library(tmp_path):
 
 
 def test_misfiled_documents():
-    found = runpy.run_path(str(EXAMPLES / "misfiled.py"))["misfiled"](pdatalog.read_corpus(EXAMPLES / "catalogue"))
-    assert ("r45", "cakes", "beer") in [row[1:] for row in found]
+    first, *_ = pdatalog.Classifier().misfiled(EXAMPLES / "catalogue")
+    assert (first["doc"], first["label"], first["class"]) == ("r45", "cakes", "beer")

@@ -16,6 +16,7 @@ from pdatalog.corpus import arrays
 from pdatalog.corpus.arrays import BadArgument, Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.single_table import TableCorpus
 from pdatalog.language.syntax import Facts
 
 
@@ -28,7 +29,8 @@ def training(
 ) -> tuple[Corpus, Layout, dict[Value, Any]]:
     """The corpus, the columns that `X` had, and the label that the user wrote for each class."""
     if is_corpus(X):
-        return _read(X, definition, embed, y, links, hierarchy, scores), Layout(), {}
+        layout = X.layout if isinstance(X, TableCorpus) else Layout()
+        return _read(X, definition, embed, y, links, hierarchy, scores), layout, {}
     contents = _contents(X, definition)
     ids: list[Value] = list(range(contents.size))
     labels = labels_in(y, contents.size)
@@ -45,11 +47,14 @@ def training(
 def new_documents(
     X: Any, links: Any, scores: Any, saved: SavedModel, written: Mapping[Value, Any], embed: Embedder | None
 ) -> Corpus:
-    """Those of a list or matrix are numbered after the ones that the model was fitted on."""
+    """Those of a list, matrix or table are numbered after the ones that the model was fitted on."""
+    earlier = list(saved.snapshot.documents)
+    first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
+    if isinstance(X, TableCorpus):
+        X = X.numbered_from(first)
     if is_corpus(X):
         return _read(X, saved.definition, embed, links, scores)
-    contents, earlier = _contents(X, saved.definition).laid_out_as(saved.layout), list(saved.snapshot.documents)
-    first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
+    contents = _contents(X, saved.definition, saved.layout).laid_out_as(saved.layout)
     ids: list[Value] = list(range(first, first + contents.size))
     tables = contents.tables(ids) | {"label": labels_in(None, len(ids)).table(ids)}
     return Corpus(tables | _context(links, scores, earlier, ids, list(saved.snapshot.labelled_classes), written), embed)
@@ -68,10 +73,10 @@ def _context(
     return tables if scores is None else tables | {"score": arrays.score_table(scores, ids, classes, written)}
 
 
-def _contents(X: Any, definition: Definition | None) -> arrays.Contents:
+def _contents(X: Any, definition: Definition | None, fitted: Layout | None = None) -> arrays.Contents:
     if definition and not definition.analysis.uses_corpus:
         raise UsageError("this program reads no corpus", hint="add `@corpus.` to it, or pass the folder of its tables")
-    return arrays.contents_of(X)
+    return arrays.contents_of(X, fitted)
 
 
 def documents_in(hidden: Any, documents: list[Value]) -> list[Value]:

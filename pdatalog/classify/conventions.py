@@ -45,7 +45,7 @@ class Estimator:
     @property
     def feature_names_in_(self) -> Array:
         if self._layout.names is None:
-            raise AttributeError("this classifier was not fitted on a frame of counts")
+            raise AttributeError("this classifier was not fitted on a frame or a table")
         return np.array(self._layout.names, object)
 
     def __sklearn_is_fitted__(self) -> bool:

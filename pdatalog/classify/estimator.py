@@ -15,8 +15,11 @@ from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, settings_of
 from pdatalog.classify import arguments, saving, snapshots
 from pdatalog.classify.conventions import Estimator
+from pdatalog.classify.evaluation import Evaluation, evaluate_saved
 from pdatalog.classify.experiment import Experiment, default_program, definition_of, seeded
+from pdatalog.classify.filling import write_filled
 from pdatalog.classify.labels import constant_of, labels_in, narrowed
+from pdatalog.classify.misfiled import doubted
 from pdatalog.classify.predictions import check_choice, predictions, probability_table
 from pdatalog.classify.snapshots import SavedModel, saved_from
 from pdatalog.classify.tuning import tuned
@@ -27,12 +30,17 @@ from pdatalog.common.files import replacing
 from pdatalog.common.log import notices
 from pdatalog.common.values import Number, Value
 from pdatalog.corpus import arrays
+from pdatalog.corpus.arrays import Layout
+from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.single_table import TableCorpus, read_table
 from pdatalog.explain.classes import explain_document
 from pdatalog.explain.explanation import Explanation
 from pdatalog.language import lint
 from pdatalog.language.sources import ProgramFile
+from pdatalog.results.answers import Binding
 from pdatalog.results.reports import Report
+from pdatalog.results.writers import Destination
 
 
 def _working[Method: Callable[..., Any]](method: Method) -> Method:
@@ -45,13 +53,14 @@ def _working[Method: Callable[..., Any]](method: Method) -> Method:
 
 
 class Classifier(Estimator):
-    """`X` is a corpus or its folder, a list of texts, or a matrix of counts. docs/estimator.md has the rest.
+    """`X` is a corpus or its folder, a table, texts, or a matrix of counts. docs/estimator.md has the rest.
 
     Without `X`, a method speaks of the documents that `fit` was given.
     """
 
     _experiment: Experiment | None
     _saved_model: Callable[[], SavedModel]
+    _table: TableCorpus | None = None
     # The label that the user wrote for each class.
     _written: dict[Value, Any]
     warnings_: list[Error]
@@ -82,41 +91,65 @@ class Classifier(Estimator):
         known: float | None = None,
     ) -> Self:
         """The labels of `hidden`, of all but a `known` share, or else of a split's test documents, are not used."""
-        seed = settings_of({"seed": self.seed}).seed
-        definition = None if self.program is None else definition_of(self.program, self.params)
-        corpus, layout, written = arguments.training(X, y, links, hierarchy, probabilities, definition, self.embed)
+        corpus, layout, written, experiment_hiding = self._prepared(X, y, links, hierarchy, probabilities)
         if hidden is not None:
             hidden = arguments.documents_in(hidden, corpus.documents)
         elif known is None and (hidden := corpus.split.get("test")):
             notices.warning("the split's %s test documents count as unlabelled", f"{len(hidden):,}")
-        hidden = list(hidden or ())
-
-        def experiment_hiding(documents: list[Value]) -> Experiment:
-            # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
-            chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
-            return Experiment(chosen, Loader(corpus), corpus, documents, seed)
-
-        experiment = experiment_hiding(hidden)
+        experiment = experiment_hiding(hidden := list(hidden or ()))
         if known is not None:
-            experiment = experiment_hiding([*hidden, *seeded(experiment.labelled, known, seed).hidden])
+            experiment = experiment_hiding([*hidden, *seeded(experiment.labelled, known, experiment.seed).hidden])
         experiment = tuned(experiment, self.learn) if self.learn else experiment
         experiment.fit()
         experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
         self._experiment, self._saved_model = experiment, cache(partial(saved_from, experiment, layout, written))
-        scores, self._layout = experiment.scores, layout
+        scores, self._layout, self._table = experiment.scores, layout, X if isinstance(X, TableCorpus) else None
         self._describe(experiment.definition, scores.documents, scores.taxonomy.classes, written)
         self.warnings_ = [*lint.warnings(experiment.definition.analysis), *experiment.warnings]
         return self
 
     @_working
-    def classify(self, X: Any = None, *, top: int = 1, sure: float | None = None, **context: Any) -> Report:
+    def classify(
+        self, X: Any = None, *, top: int = 1, sure: float | None = None, reasons: bool = False, **context: Any
+    ) -> Report:
         """The `top` classes of each document without a label, or the deepest category that it is `sure` of."""
         check_choice(top, sure)
+        X = self._tabled(X)
         experiment, rows = self._asked(X, **context)
         if X is None:
             labelled = set(experiment.labelled)
             rows = rows[[document not in labelled for document in experiment.scores.documents]]
-        return Report(predictions(experiment, rows, top, sure), {"class": self._written})
+        columns = predictions(experiment, rows, top, sure, reasons)
+        if isinstance(X, TableCorpus) and isinstance(documents := columns["doc"], Binding):
+            columns["doc"] = Binding(rows.searchsorted(documents.codes), list(X.sheet.rows))
+        return Report(columns, {"class": self._written})
+
+    @_working
+    def fill(self, destination: Destination, X: Any = None, *, format: str | None = None, **choice: Any) -> None:
+        """Write the table that `fit` was given, or this one, with its blank labels filled in as by `classify`."""
+        self._check_fitted()
+        table = self._table if X is None else (X := self._tabled(X))
+        if not isinstance(table, TableCorpus):
+            raise UsageError("only a table can be filled in", hint="pass one from `read_table`, or call `classify`")
+        write_filled(table, self.classify(X, **choice), destination, format)
+
+    @_working
+    def misfiled(self, X: Any, y: Any = None, *, reasons: bool = False, **context: Any) -> Report:
+        """The labelled documents, the most doubted first. It takes what `fit` does, and fits models of its own."""
+        _, _, written, experiment_hiding = self._prepared(X, y, **context)
+        experiment = experiment_hiding([])
+        columns = doubted(tuned(experiment, self.learn) if self.learn else experiment, reasons)
+        if isinstance(X, TableCorpus) and isinstance(documents := columns["doc"], Binding):
+            texts = dict(zip(X.documents, X.texts))
+            columns["text"] = documents._replace(values=[texts[each] for each in documents.values])
+        return Report(columns, {"label": written, "class": written})
+
+    def read_table(self, path: str | os.PathLike[str], **columns: Any) -> TableCorpus:
+        """New documents, by default in the columns that it was fitted on. The column of labels may be missing."""
+        self._check_fitted()
+        width, names, label = self._layout
+        fitted = {"text": names if width is None and names else (), "label": label or "class"}
+        return read_table(path, **fitted | {key: value for key, value in columns.items() if value}, needs_labels=False)
 
     @_working
     def predict(self, X: Any = None, **context: Any) -> Array:
@@ -140,15 +173,27 @@ class Classifier(Estimator):
         return labels_in(y, len(guesses)).accuracy(guesses, sample_weight)
 
     @_working
+    def evaluate(self, X: Any, *, ranks: bool | None = None) -> Evaluation:
+        """Its measures on the labels of a corpus or a table, or on the test documents of a split."""
+        self._check_fitted()
+        saved = self._saved_model()
+        return evaluate_saved(saved, arguments.new_documents(self._tabled(X), None, None, saved, {}, self.embed), ranks)
+
+    @_working
     def explain(self, document: Value, X: Any = None, *, as_class: Any = None, **context: Any) -> Explanation:
         """The words and neighbours that decided a document's best class, or this one.
 
-        For a list or matrix `X`, the document is a position in it.
+        For a list or matrix `X`, the document is a position in it, and for a table the number of a row.
         """
+        X = self._tabled(X)
         experiment, rows = self._asked(X, **context)
         if experiment.model is None:
             raise UsageError("this program has no model to explain", hint="use `explain` on one of its goals")
-        if X is not None and not arguments.is_corpus(X):
+        if isinstance(X, TableCorpus):
+            if document not in X.documents:
+                raise UsageError(f"there is no document in row {document!r}")
+            document = experiment.scores.documents[rows[X.documents.index(document)]]
+        elif X is not None and not arguments.is_corpus(X):
             if not isinstance(document, Integral) or not 0 <= int(document) < len(rows):
                 raise UsageError(f"the document must be a position in `X`, from 0 to {len(rows) - 1:,}")
             document = experiment.scores.documents[rows[int(document)]]
@@ -183,6 +228,24 @@ class Classifier(Estimator):
         if saved:
             self._restored(*saving.read(io.BytesIO(saved), Cell("<pickle>")), written)
 
+    def _prepared(
+        self, X: Any, y: Any, links: Any = None, hierarchy: Any = None, probabilities: Any = None
+    ) -> tuple[Corpus, Layout, dict[Value, Any], Callable[[list[Value]], Experiment]]:
+        """What `arguments.training` gives, and what makes an experiment in which some labels are hidden."""
+        seed = settings_of({"seed": self.seed}).seed
+        definition = None if self.program is None else definition_of(self.program, self.params)
+        corpus, layout, written = arguments.training(X, y, links, hierarchy, probabilities, definition, self.embed)
+
+        def experiment_hiding(documents: list[Value]) -> Experiment:
+            # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
+            chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
+            return Experiment(chosen, Loader(corpus), corpus, documents, seed)
+
+        return corpus, layout, written, experiment_hiding
+
+    def _tabled(self, X: Any) -> Any:
+        return self.read_table(X) if isinstance(X, (str, os.PathLike)) and os.path.isfile(X) else X
+
     def _restored(self, snapshot: saving.Snapshot, version: int, written: dict[Value, Any]) -> Self:
         saved = SavedModel.unpacked(snapshots.migrated(snapshot, version, self.embed), self.embed)
         if self.embed is not None and snapshot.embed is None:
@@ -211,5 +274,5 @@ class Classifier(Estimator):
             return self._experiment, np.arange(len(self.documents_))
         radius = None if radius is None else checked("radius", radius)
         saved = self._saved_model()
-        new = arguments.new_documents(X, links, probabilities, saved, self._written, self.embed)
+        new = arguments.new_documents(self._tabled(X), links, probabilities, saved, self._written, self.embed)
         return saved.applied_to(new, radius)

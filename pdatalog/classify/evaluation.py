@@ -12,6 +12,7 @@ from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, parameters_of, settings_of
 from pdatalog.classify.experiment import Experiment, Split, corpus_in, default_program, definition_of, seeded
 from pdatalog.classify.measures import measure
+from pdatalog.classify.snapshots import SavedModel
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.cluster import using
@@ -21,6 +22,10 @@ from pdatalog.common.matrices import summed
 from pdatalog.common.values import Number, Value, in_standard_order
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import BY_DOCUMENT
+from pdatalog.corpus.paths import path_key
+from pdatalog.corpus.single_table import TableCorpus
+from pdatalog.data.database import is_among, where
 from pdatalog.language.sources import ProgramFile, shipped_programs
 from pdatalog.results.reports import Report, report_of
 
@@ -96,6 +101,24 @@ def evaluate(
     return Evaluation(method, report_of(summary), report_of(by_class))
 
 
+def evaluate_saved(saved: SavedModel, corpus: Corpus, ranks: bool | None) -> Evaluation:
+    """The documents are classified as new ones. Those outside a split's `test` keep what the model knows of them."""
+    spellings = {path_key(name): name for name in saved.snapshot.classes}
+    labels = Experiment(saved.definition, Loader(corpus), corpus, fitted=saved.snapshot.fitted).labels
+    if isinstance(corpus, TableCorpus):
+        labels = [(document, spellings.get(path_key(name), name)) for document, name in labels]
+    tested = set(corpus.split.get("test") or [document for document, _ in labels])
+    if not (scored := list(dict.fromkeys(document for document, _ in labels if document in tested))):
+        raise DataError("there is no labelled document to score", hint="`pdatalog classify --model` needs no labels")
+    tables, known = corpus.whole_tables(), set(saved.snapshot.documents) - tested
+    tables |= {name: where(tables[name], ~is_among(tables[name], 0, known)) for name in BY_DOCUMENT}
+    applied, _ = saved.applied_to(Corpus(tables, corpus.embed, corpus.folder), None)
+    results = [score(applied, applied, scored, ranks, labels)]
+    method = f"The saved model, scored on {len(scored):,} documents. Any whose label it was fitted on flatter it."
+    by_class = [{"program": "saved", **row} for row in _per_class(results)]
+    return Evaluation(method, report_of([{"program": "saved", **_averaged(results)}]), report_of(by_class))
+
+
 def experiments_for(
     source: str | os.PathLike[str] | Corpus,
     programs: Sequence[Entry] | Mapping[str, Entry] | None,
@@ -149,8 +172,14 @@ def _published(split: Mapping[Value, list[Value]], labelled: list[Value]) -> Spl
     return Split([each for each in labelled if each not in training], [each for each in labelled if each in testing])
 
 
-def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks: bool | None = False) -> Scored:
-    """`ranks` adds Frommholz's measures; by default a hierarchy gets them."""
+def score(
+    whole: Experiment,
+    trained: Experiment,
+    scored: Sequence[Value],
+    ranks: bool | None = False,
+    truth: Sequence[tuple[Value, ...]] = (),
+) -> Scored:
+    """By the `truth`, or `whole`'s labels. `ranks` adds Frommholz's measures; by default a hierarchy gets them."""
     scores = trained.scores
     numbers = dict(zip(scores.documents, count()))
     # A document that only its label mentions is missing once that is hidden, and gets no answer.
@@ -159,7 +188,7 @@ def score(whole: Experiment, trained: Experiment, scored: Sequence[Value], ranks
     scores = scores._replace(rows=np.append(scores.rows, np.full(len(missing), -1)))
     rows = np.sort(np.array([numbers[each] for each in scored]))
     wanted = set(scored)
-    labels = [(numbers[document], name) for document, name in whole.labels if document in wanted]
+    labels = [(numbers[document], name) for document, name in truth or whole.labels if document in wanted]
     taxonomy = whole.taxonomy_with([*scores.taxonomy.classes, *{name for _, name in labels}])
     classes = dict(zip(taxonomy.classes, count()))
     cells = np.array([(row, classes[name]) for row, name in set(labels)])

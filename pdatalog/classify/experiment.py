@@ -22,6 +22,7 @@ from pdatalog.common.values import Number, Value
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import TABLES, read_folder
+from pdatalog.corpus.single_table import read_table
 from pdatalog.infer.settings import Settings
 from pdatalog.language.models import LABELS, SUBCATEGORIES, Declaration
 from pdatalog.language.sources import ProgramFile, Reader, shipped_programs
@@ -92,6 +93,9 @@ def corpus_in(source: str | os.PathLike[str] | Corpus, embed: Embedder | None, w
     """A program without `@corpus` has its own idea of the folder's tables, and shares only the split."""
     if isinstance(source, Corpus):
         return source.embedded_by(embed)
+    if os.path.isfile(source):
+        # It says which columns there are to choose from.
+        return read_table(source)
     return Corpus(read_folder(Path(source), TABLES if whole else ["split"]), embed, Path(source))
 
 

@@ -1,11 +1,13 @@
 """The best classes of some documents, as a table."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
 from pdatalog.api.options import checked
 from pdatalog.classify.experiment import Experiment, ScoreMatrix
+from pdatalog.classify.reasons import main_reasons
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
 from pdatalog.common.log import report_progress
@@ -13,6 +15,7 @@ from pdatalog.common.matrices import with_columns
 from pdatalog.common.matrix_relation import in_blocks
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.common.values import Value
+from pdatalog.language.syntax import Predicate
 from pdatalog.results.answers import Binding
 from pdatalog.results.reports import Columns
 
@@ -23,7 +26,9 @@ def check_choice(top: int, sure: float | None) -> None:
         raise UsageError("`sure` gives one category for each document", hint="leave out `top`")
 
 
-def predictions(experiment: Experiment, rows: Array, top: int = 1, sure: float | None = None) -> Columns:
+def predictions(
+    experiment: Experiment, rows: Array, top: int = 1, sure: float | None = None, reasons: bool = False
+) -> Columns:
     """A document that has no class to offer gets an empty one."""
     scores, bounds = experiment.scores, experiment.bounds()
     if sure is not None and not scores.are_probabilities:
@@ -40,7 +45,22 @@ def predictions(experiment: Experiment, rows: Array, top: int = 1, sure: float |
     }
     if bounds:
         columns |= {"lower": np.min(values, axis=0), "upper": np.max(values, axis=0)}
+    if reasons:
+        columns["reasons"] = Binding(np.arange(len(documents)), list(reasons_for(experiment, documents, classes)))
     return columns
+
+
+def reasons_for(experiment: Experiment, rows: Array, classes: Array) -> list[str]:
+    """For these rows and columns of its scores. A column beyond the last stands for no class."""
+    scores, model = experiment.scores, experiment.model
+    if model is None:
+        raise UsageError("this program has no model to give reasons", hint="use `explain` on one of its goals")
+    posterior = experiment.models.posterior(model.predicate)
+    numbers = dict(zip(posterior.dataset.taxonomy.classes, count()))
+    columns = np.array([*(numbers.get(name, -1) for name in scores.taxonomy.classes), -1])[classes]
+    terms = experiment.models.data.matrices.get(Predicate("term", 3))
+    texts = main_reasons(posterior, terms() if terms else None, rows, columns.clip(0)) if len(rows) else []
+    return [text if column >= 0 else "" for text, column in zip(texts, columns.tolist())]
 
 
 def probability_table(scores: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:

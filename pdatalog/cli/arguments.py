@@ -67,13 +67,21 @@ def parser() -> argparse.ArgumentParser:
     add_command("check", "report all errors and warnings")
     add = add_command("programs", "list the shipped programs, or print one", files=None)
     add("name", nargs="?", metavar="NAME")
-    _add_classifying(add_command("classify", "classify the unlabelled documents of a corpus", files=None), True)
+    _add_classifying(
+        add_command("classify", "classify the unlabelled documents of a corpus, or rows of a table", files=None), True
+    )
     _add_classifying(add_command("evaluate", "measure programs on the labels of a corpus", files=None), False)
     return top
 
 
 def _add_classifying(add: Any, classifies: bool) -> None:
-    add("folder", metavar="DIR", help="a folder of tables, or of HTML pages")
+    add(
+        "corpus", metavar="CORPUS", help="a folder of tables, pages or text files; or an xlsx, CSV, TSV or Parquet file"
+    )
+    add("--text", action="append", metavar="COLUMN", help="a table's column of text; repeat it for each")
+    add("--label", metavar="COLUMN", help="a table's column of labels")
+    add("--sheet", metavar="NAME", help="a workbook's sheet; by default the first that has these columns")
+    add("--model", metavar="FILE", help="use this saved model, and fit none")
     several = {} if classifies else {"action": "append"}
     add("--program", metavar="NAME|FILE", help="the default is hypertext, or catalogue for a hierarchy", **several)
     add("--embed", metavar="MODEL", help="add the embeddings of this sentence-transformers model")
@@ -86,9 +94,10 @@ def _add_classifying(add: Any, classifies: bool) -> None:
     if classifies:
         add("--top", type=int, default=1, metavar="K", help="give the K best classes of each document")
         add("--sure", type=float, metavar="P", help="give the deepest category whose subtree has the probability P")
+        add("--reasons", action="store_true", help="add a column with the words and links that speak for each class")
+        add("--misfiled", action="store_true", help="rank the labelled documents by doubt instead, with a better class")
         add("--explain", metavar="DOC", help="show the words and neighbours that decided this document instead")
         add("--save", metavar="FILE", help="also write the fitted model")
-        add("--model", metavar="FILE", help="classify all of DIR with a saved model")
         add("--radius", type=int, metavar="R", help="with --model, read only the documents within R links")
     else:
         add("--splits", type=int, metavar="N", help="the number of seeded splits (default 5)")

@@ -19,10 +19,12 @@ class BadArgument(DataError, ValueError):
 
 
 class Layout(NamedTuple):
-    """The number of a matrix's columns, and the names of a frame's. Texts have neither."""
+    """The number of a matrix's columns, and the names of a frame's or a table's. Texts have no width."""
 
     width: int | None = None
     names: Sequence[str] | None = None
+    # A table's column of labels.
+    label: str | None = None
 
 
 class Contents(NamedTuple):
@@ -44,19 +46,19 @@ class Contents(NamedTuple):
 
     def laid_out_as(self, fitted: Layout) -> Contents:
         """A frame's columns are matched by name, if the classifier was fitted on a frame."""
-        width, names = self.layout
+        width, names, _ = self.layout
         if self.size and (width is None) != (fitted.width is None):
             kinds = [f"{each:,} columns" if each is not None else "texts" for each in (fitted.width, width)]
             raise BadArgument("this classifier was fitted on {}, and these documents are {}".format(*kinds))
-        if names is not None and fitted.names is not None and list(names) != list(fitted.names):
+        if width and names and fitted.names and list(names) != list(fitted.names):
             return Contents(np.asarray(self.rows)[:, _places(fitted.names, names)], fitted)
         if self.size and width != fitted.width:
             raise BadArgument(f"X has {width} features, but Classifier is expecting {fitted.width} features as input")
         return self
 
 
-def contents_of(documents: Any) -> Contents:
-    """A single column of texts is a list of them, and a missing text is empty."""
+def contents_of(documents: Any, fitted: Layout | None = None) -> Contents:
+    """The columns of a frame of texts are joined, in the order that was `fitted`. A missing text is empty."""
     names = _column_names(documents)
     if not (sparse.issparse(documents) or is_ordered(documents)):
         raise BadArgument("the documents must be a folder, a corpus, a list of texts or a matrix of counts")
@@ -66,10 +68,14 @@ def contents_of(documents: Any) -> Contents:
             return Contents(texts, Layout())
     elif not sparse.issparse(documents):
         documents = np.asarray(documents)
-        is_text = documents.shape[1] == 1 and documents.dtype.kind in "OUT"
+        wanted = list(fitted.names) if names and fitted and fitted.width is None and fitted.names else names
+        is_text = documents.shape[1] == 1 and documents.dtype.kind in "OUT" and len(wanted or ()) < 2
         if is_text and (texts := _texts(documents[:, 0].tolist())) is not None:
             return Contents(texts, Layout())
-    matrix = _matrix(documents, "the documents must be one column of texts, or a matrix of counts")
+        if names and wanted and documents.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in documents.flat):
+            columns = documents.T if wanted == names else documents.T[_places(wanted, names)]
+            return Contents(_joined(columns.tolist(), wanted), Layout(None, wanted))
+    matrix = _matrix(documents, "the documents must be texts, a frame of them, or a matrix of counts")
     if not matrix.shape[1]:
         raise BadArgument(f"there are 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
     if (least := _numbers(matrix).min(initial=0)) < 0:
@@ -141,6 +147,14 @@ def _texts(values: list[Any]) -> list[str] | None:
     if all(isinstance(text, str) or is_missing(text) for text in values):
         return [str(text) if isinstance(text, str) else "" for text in values]
     return None
+
+
+def _joined(columns: list[list[Any]], names: Sequence[str]) -> list[str]:
+    """A number among texts is one more of them, as the title 1984 is."""
+    for name, cells in zip(names, columns):
+        if not all(map(is_missing, cells)) and not any(isinstance(cell, str) for cell in cells):
+            raise BadArgument(f"the column `{name}` holds no texts, as others do", hint="leave it out, or convert it")
+    return [" ".join([str(cell) for cell in row if not is_missing(cell) and cell != ""]) for row in zip(*columns)]
 
 
 def _column_names(frame: Any) -> list[str] | None:

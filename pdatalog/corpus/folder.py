@@ -15,7 +15,7 @@ from pdatalog.corpus.paths import path_edges
 from pdatalog.data import inputs
 from pdatalog.data.database import distinct, is_among, table_of_rows, where
 from pdatalog.language.syntax import Column, Facts, Input, Predicate
-lazy from pdatalog.corpus.pages import read_pages
+lazy from pdatalog.corpus.pages import is_text_file, read_pages
 
 _NOWHERE = Place(Source("@corpus", "@corpus."), 0, 7)
 _DOC, _CLASS = Column("doc"), Column("class", may_be_empty=True)
@@ -36,6 +36,7 @@ TABLES = tuple(_LAYOUTS)
 DIGESTS = ("word_pair", "vector")
 # The tables whose first column is a document.
 BY_DOCUMENT = (*(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC), *DIGESTS)
+_ROWS_TO_TELL_TEXT = 200
 _SPLITS = {"train": ("train", "training"), "valid": ("valid", "validation", "val"), "test": ("test",)}
 _SPLIT_BY_SPELLING = {spelling: split for split, spellings in _SPLITS.items() for spelling in spellings}
 
@@ -50,10 +51,13 @@ def read_folder(folder: Path, names: Sequence[str] = TABLES) -> dict[str, Facts]
     each = in_parallel if any(folder.glob("*.parquet")) and not any(folder.glob("*.[ct]sv*")) else map
     tables = {name: table for name, table in zip(names, each(partial(_read_table, folder), names)) if table}
     if "document" in names and "document" not in tables and "term" not in tables:
-        tables = read_pages(folder) | tables
+        # Beside other tables, a text file is a README unless a label says that it is a document.
+        named = {plain(name) for name in distinct(tables["label"], 0)} if "label" in tables else ()
+        tables = read_pages(folder, with_texts=not tables or any(map(is_text_file, named))) | tables
     if "document" in names and not tables:
         hint = "a corpus has document.tsv (doc, text) or term.tsv (doc, term, count), and label.tsv (doc, class)"
-        raise DataError(f"{folder} holds no corpus: none of its tables, and no HTML pages", hint=hint)
+        message = f"{folder} holds no corpus: none of its tables, and no HTML pages or text files"
+        raise DataError(message, hint=f"{hint}; for a single table, name its file")
     if (terms := tables.get("term")) and terms.weights is not None and (negative := terms.weights < 0).any():
         place = terms.locate(int(negative.argmax()), "count") if terms.locate else None
         raise DataError(f"the count {terms.weights[negative][0]:g} is negative", place, "pass embeddings with `embed`")
@@ -91,6 +95,10 @@ def _read_table(folder: Path, name: str) -> Facts | None:
         raise DataError(fault.message, fault.place, f"name its columns in the first row: {names}") from None
     for warning in warnings:
         notices.warning("%s: %s", warning.place, warning.message)
+    if name == "document" and facts:
+        sheet = inputs.read_sheet(path, ["doc", "text"], [], most=_ROWS_TO_TELL_TEXT)
+        if unread := sheet.unread_texts(sheet.header.positions):
+            notices.warning("%s has text in %s too, which is not read; add it to the column `text`", path, unread)
     return facts
 
 
@@ -116,20 +124,20 @@ def slips(tables: Mapping[str, Facts]) -> Iterator[str]:
     first = {_folded(name): name for name in reversed(placed)}
     strays = [name for name in classes if name not in placed]
     if alike := [(first[key], name) for name in strays if first.setdefault(key := _folded(name), name) != name]:
-        yield "`{}` and `{}` count as different classes{}".format(*alike[0], _and_more(len(alike)))
+        yield "`{}` and `{}` count as different classes{}".format(*alike[0], and_more(len(alike)))
     elif placed:
         implied = {name for edge in path_edges(classes, placed) for name in edge}
         if outside := [name for name in strays if name not in implied]:
-            yield f"the class `{outside[0]}` is not among the subcategories{_and_more(len(outside))}"
+            yield f"the class `{outside[0]}` is not among the subcategories{and_more(len(outside))}"
     if "term" not in tables and (documents := tables.get("document")) and documents.size:
         written = set(distinct(documents, 0))
         if missing := [name for name in dict.fromkeys(distinct(labels, 0)) if name not in written]:
-            yield f"`{missing[0]}` has a label but no text{_and_more(len(missing))}"
+            yield f"`{missing[0]}` has a label but no text{and_more(len(missing))}"
 
 
 def _folded(name: Value) -> str:
     return _EDGES.sub("", unicodedata.normalize("NFKC", plain(name)).casefold())
 
 
-def _and_more(count: int) -> str:
+def and_more(count: int) -> str:
     return f"; there are {count - 1:,} more such" * (count > 1)

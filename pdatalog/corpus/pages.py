@@ -1,4 +1,4 @@
-"""A folder of HTML pages as tables. A page's id is its path, and its class is its folder."""
+"""A folder of HTML pages, Markdown and plain text as tables. A page's id is its path, and its class is its folder."""
 
 import os
 import posixpath
@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 from selectolax.lexbor import LexborHTMLParser
+lazy from markdown_it import MarkdownIt
 
 from pdatalog.common.arrays import Numbering, offsets, owners
 from pdatalog.common.errors import Cell, DataError
@@ -18,16 +19,27 @@ from pdatalog.common.values import composed, from_cell
 from pdatalog.data.database import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
 
-_SUFFIXES = (".html", ".htm", ".xhtml")
+_HTML, _MARKDOWN, _PLAIN = (".html", ".htm", ".xhtml"), (".md", ".markdown"), (".txt",)
 _NOT_CONTENT = ["script", "style", "template", "noscript", "nav"]
 
 
-def read_pages(folder: Path) -> dict[str, Facts]:
-    paths = []
+def is_text_file(name: str) -> bool:
+    return name.lower().endswith(_MARKDOWN + _PLAIN)
+
+
+def read_pages(folder: Path, with_texts: bool) -> dict[str, Facts]:
+    paths, suffixes = [], _HTML + (_MARKDOWN + _PLAIN) * with_texts
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        pages = (Path(parent, name) for name in sorted(files) if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+        pages = (Path(parent, name) for name in sorted(files) if name.lower().endswith(suffixes) and name[0] != ".")
         paths += [page for page in pages if page.is_file()]
+    if not all(is_text_file(path.name) for path in paths):
+        # Generated sites keep a copy of each page's source in a folder such as `_sources`.
+        paths = [
+            path
+            for path in paths
+            if not (is_text_file(path.name) and "/_" in f"/{path.parent.relative_to(folder).as_posix()}")
+        ]
     if not paths:
         return {}
     ids = [composed(path.relative_to(folder).as_posix()) for path in paths]
@@ -50,9 +62,17 @@ def read_pages(folder: Path) -> dict[str, Facts]:
 def _read(path: Path, page: str) -> tuple[str, list[str]]:
     check_input(path)
     try:
-        tree = LexborHTMLParser(path.read_bytes(), encoding=True)
+        content = path.read_text("utf-8-sig") if is_text_file(page) else path.read_bytes()
     except OSError as fault:
         raise DataError(f"this file cannot be read: {fault.strerror}", Cell(str(path))) from None
+    except UnicodeDecodeError:
+        raise DataError("this file is not UTF-8 text", Cell(str(path)), "save it as UTF-8") from None
+    if isinstance(content, bytes):
+        tree = LexborHTMLParser(content, encoding=True)
+    elif page.lower().endswith(_MARKDOWN):
+        tree = LexborHTMLParser(MarkdownIt().render(content))
+    else:
+        return content, []
     folder = posixpath.dirname(page)
     targets = [_target(folder, anchor.attrs.get("href") or "") for anchor in tree.css("a[href]")]
     tree.strip_tags(_NOT_CONTENT, recursive=True)

@@ -1,13 +1,16 @@
-"""Which slashes in the names of classes make a hierarchy. Those of `N/A` and `TCP/IP` do not."""
+"""Which slashes and arrows in the names of classes make a hierarchy. Those of `N/A` and `TCP/IP` do not."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain
 
-from pdatalog.common.values import Value, from_cell, in_standard_order, plain
+from pdatalog.common.values import Value, composed, from_cell, in_standard_order, plain
 
 # Fewer classes than this share are related by chance, as `C` and `C/C++` are in a list of languages.
 _RELATED_SHARE = 0.25
+_ARROW = re.compile(r"\s*(?:-?>+|[\u203a»→])\s*")
+_SLASH = re.compile(r"\s*/\s*")
 
 
 def path_edges(classes: Collection[Value], placed: Collection[Value]) -> list[tuple[Value, Value]]:
@@ -39,14 +42,25 @@ def edges_up_to(
 
 
 def beginnings_of(name: Value) -> Iterator[str]:
-    """What stands before each slash, the longest first."""
-    text = plain(name)
-    while (text := text.rpartition("/")[0]).strip("/"):
-        yield text
+    """What stands before each step of a path, the longest first."""
+    return (above for above, _ in _steps(plain(name)))
+
+
+def path_key(name: Value) -> str:
+    """The same for the spellings of a class that differ in case, spaces, or the marks between its steps."""
+    return _SLASH.sub("/", _ARROW.sub("/", " ".join(composed(plain(name)).casefold().split())))
 
 
 def own_names(categories: Collection[Value]) -> dict[Value, str]:
     """Without the path of the category above."""
     texts = set(map(plain, categories))
-    above = {name: next((f"{text}/" for text in beginnings_of(name) if text in texts), "") for name in categories}
-    return {name: plain(name).removeprefix(path).replace("_", " ") for name, path in above.items()}
+    names = {
+        name: next((rest for above, rest in _steps(plain(name)) if above in texts), plain(name)) for name in categories
+    }
+    return {name: text.replace("_", " ") for name, text in names.items()}
+
+
+def _steps(text: str) -> list[tuple[str, str]]:
+    """The ways to split it, from the last. Between arrows, a slash is part of a name."""
+    marks = list(_ARROW.finditer(text)) or list(_SLASH.finditer(text))
+    return [(text[: mark.start()], text[mark.end() :]) for mark in reversed(marks) if text[: mark.start()].strip("/")]

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice, tee
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 lazy import gzip
 
 lazy import pyarrow
@@ -18,13 +18,20 @@ lazy import pyarrow.csv
 from pdatalog.common.arrays import Array, Numbering, concatenate
 from pdatalog.common.errors import Cell, DataError, ProgramWarning
 from pdatalog.common.log import progress, report_progress
-from pdatalog.data.columns import Cells, find_column, find_columns, possible_weights, refuse_forgotten_weight, to_facts
-from pdatalog.language.syntax import Column, Facts, Input
+from pdatalog.data.headers import (
+    LINES_BEFORE_A_HEADER,
+    Candidate,
+    Encoding,
+    Header,
+    declared_columns,
+    facts_below,
+    find_header,
+)
+from pdatalog.language.syntax import Facts, Input
+lazy from pdatalog.data.sheets import Sheet
 lazy from pdatalog.data.typed import encoded
 
 _SEPARATORS = "\t,;|"
-# Far more than a title and notes take, and soon searched.
-_LINES_BEFORE_A_HEADER = 100
 # Few enough to stay in the cache while each column is taken from them.
 _ROWS_PER_CHUNK = 256
 # About half a million rows.
@@ -35,48 +42,45 @@ _LONGEST_FIELD = 1 << 30
 _BYTES_FOR_ARROW = 1 << 24
 _WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
-# A column's distinct cells, and each row's index there.
-type _Encoding = tuple[list[str], Array]
-
-
-class _Layout(NamedTuple):
-    separator: str
-    # The lines before the first row of data.
-    skipped: int
-    header: list[str]
-    positions: list[int]
-
 
 def read_delimited(path: Path, table: Input, warnings: list[ProgramWarning]) -> Facts:
-    columns = [*table.columns, *([Column(table.weight)] if table.weight else [])]
-    names = [column.name for column in columns]
-    layout = _by_position(path, names) if table.headerless else _by_header(path, names, warnings)
-    locate = partial(_locate, path, layout)
-    unread = possible_weights(table, layout.header, layout.positions)
-    columns += [Column(layout.header[position], may_be_empty=True) for position in unread]
-    encodings = _plain_columns(path, layout, unread) or _any_columns(path, layout, unread)
-    cells = [
-        Cells(column.name, _tidied(distinct, layout.separator), codes, *column[1:])
-        for column, (distinct, codes) in zip(columns, encodings)
-    ]
-    size = len(cells[0].codes)
-    for _ in unread:
-        refuse_forgotten_weight(table, cells.pop(), Cell(str(path)))
-    for column in cells:
-        if not column.may_be_empty and "" in column.distinct:
-            place = column.place_of(list(column.distinct).index(""), locate)
-            raise DataError("this cell is empty", place, "fill it in, or remove the row")
-    weight = cells.pop() if table.weight else None
-    return to_facts(table.predicate.name, cells, weight, size, locate, table.weight_is_amount)
+    names = [column.name for column in declared_columns(table)]
+    layout = _by_position(path, names) if table.headerless else header_of(path, names, warnings)
+
+    def read(unread: list[int]) -> list[Encoding]:
+        encodings = _plain_columns(path, layout, unread) or _any_columns(path, layout, unread)
+        return [(_tidied(distinct, layout.way), codes) for distinct, codes in encodings]
+
+    return facts_below(layout, table, path, read, partial(_locate, path, layout))
 
 
-def _locate(path: Path, layout: _Layout, row: int, column: str | None) -> Cell:
-    with _rows(path, layout.separator, layout.skipped) as reader:
+def header_of(path: Path, names: Sequence[str], warnings: list[ProgramWarning]) -> Header:
+    return find_header(_readings(path, has_header=True), names, path, warnings)
+
+
+def delimited_sheet(path: Path, names: Sequence[str], warnings: list[ProgramWarning], most: int | None) -> Sheet:
+    """The first of its `original` rows is all that stands above the data."""
+    layout = separator, skipped, header, _ = header_of(path, names, warnings)
+    with _lines(path, "utf-8") as stream, _rows(path, separator, skipped) as reader:
+        written, rows, taken = ["".join(islice(stream, skipped))], {}, 0
+        for number, cells in enumerate(islice(reader, most), skipped + 1):
+            written.append("".join(islice(stream, reader.line_num - taken)))
+            taken = reader.line_num
+            if not _is_blank(cells):
+                if names and (fault := _fault(cells, layout)):
+                    raise DataError(fault[0], Cell(str(path), skipped + taken), fault[1])
+                rows[number] = cells + [""] * (len(header) - len(cells))
+    columns = [_tidied([cells[position] for cells in rows.values()], separator) for position in range(len(header))]
+    return Sheet(path, "tsv" if separator == "\t" else "csv", layout, list(rows), columns, written)
+
+
+def _locate(path: Path, layout: Header, row: int, column: str | None) -> Cell:
+    with _rows(path, layout.way, layout.skipped) as reader:
         lines = (reader.line_num for cells in reader if not _is_blank(cells))
         return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)
 
 
-def _any_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encoding]:
+def _any_columns(path: Path, layout: Header, unread: list[int]) -> list[Encoding]:
     """The declared columns, and then the `unread` ones, of which only the distinct cells matter."""
     numberings = [Numbering[str]() for _ in (*layout.positions, *unread)]
     parts: list[list[Array]] = [[] for _ in numberings]
@@ -88,7 +92,7 @@ def _any_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encodi
     return [(numbering.items, concatenate(codes)) for numbering, codes in zip(numberings, parts)]
 
 
-def _plain_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Encoding] | None:
+def _plain_columns(path: Path, layout: Header, unread: list[int]) -> list[Encoding] | None:
     """The same through Arrow, for a large file of full rows. Arrow knows no line of a fault, and quotes differently."""
     separator, skipped, header, positions = layout
     if path.stat().st_size < _BYTES_FOR_ARROW or path.suffix.lower() == ".gz" or not header[-1]:
@@ -119,16 +123,16 @@ def _plain_columns(path: Path, layout: _Layout, unread: list[int]) -> list[_Enco
     return None if _may_be_unusual(encodings[0][0], layout) else encodings
 
 
-def _may_be_unusual(first_cells: Iterable[str], layout: _Layout) -> bool:
+def _may_be_unusual(first_cells: Iterable[str], layout: Header) -> bool:
     """Whether a row with one of these cells in its first declared column could be blank, or the header again."""
-    return not {"", '""', layout.header[layout.positions[0]]}.isdisjoint(map(str.strip, first_cells))
+    return not {"", '""', layout.names[layout.positions[0]]}.isdisjoint(map(str.strip, first_cells))
 
 
 @contextmanager
-def _lines(path: Path) -> Iterator[Iterator[str]]:
+def _lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[Iterator[str]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
+        with opener(path, "rt", encoding=encoding, newline="") as lines:
             yield lines
     except UnicodeDecodeError:
         raise _not_utf8(path) from None
@@ -178,7 +182,7 @@ def _is_blank(cells: Sequence[str]) -> bool:
     return not "".join(cells).replace('""', "").strip()
 
 
-def _readings(path: Path, has_header: bool) -> Iterator[tuple[int, str, list[str]]]:
+def _readings(path: Path, has_header: bool) -> Iterator[Candidate]:
     """The first rows that are not blank, with the lines that they end on.
 
     Each is split in every way, the file name's own separator first.
@@ -186,16 +190,16 @@ def _readings(path: Path, has_header: bool) -> Iterator[tuple[int, str, list[str
     separators = sorted(_SEPARATORS, key=lambda separator: (separator == ",") != (".csv" in path.name.lower()))
     with _lines(path) as lines:
         ahead = tee(lines, 1)[0]
-        for skipped in range(_LINES_BEFORE_A_HEADER):
+        for skipped in range(LINES_BEFORE_A_HEADER):
             if has_header:
                 # Between tabs, only a header's quotes may hold a line break.
-                wrapped = csv.reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), delimiter="\t", strict=True)
+                wrapped = csv.reader(islice(tee(ahead, 1)[0], LINES_BEFORE_A_HEADER), delimiter="\t", strict=True)
                 with suppress(csv.Error):
                     if len(cells := next(wrapped, [])) > 1 and wrapped.line_num > 1:
                         yield skipped + wrapped.line_num, "\t", _tidied(cells, ",")
             for separator in separators:
                 # A quoted cell may go on in the next lines.
-                reader = _reader(islice(tee(ahead, 1)[0], _LINES_BEFORE_A_HEADER), separator)
+                reader = _reader(islice(tee(ahead, 1)[0], LINES_BEFORE_A_HEADER), separator)
                 try:
                     cells = _tidied(next(reader, []), separator)
                 except csv.Error:
@@ -207,41 +211,21 @@ def _readings(path: Path, has_header: bool) -> Iterator[tuple[int, str, list[str
             next(ahead, None)
 
 
-def _by_header(path: Path, names: list[str], warnings: list[ProgramWarning]) -> _Layout:
-    passed: list[tuple[int, int, str, list[str]]] = []
-    for line, separator, cells in _readings(path, has_header=True):
-        found = [find_column(name, cells, Cell(str(path), line), names) for name in names]
-        positions = [position for position in found if position is not None]
-        if len(positions) == len(names):
-            above = {each[1]: sum(map(bool, each[3])) for each in passed if each[2] == separator}
-            wide = [number for number, width in above.items() if width >= sum(map(bool, cells))]
-            hint = "move data below the header, and remove the rest"
-            if len(cells) > 1 and len(wide) > 1 and wide == list(range(1, line)):
-                raise DataError(f"the header is on line {line}, below rows like its own", Cell(str(path), 1), hint)
-            for number in wide[:1]:
-                warnings.append(ProgramWarning("this line above the header is not read", Cell(str(path), number), hint))
-            return _Layout(separator, line, cells, positions)
-        passed.append((len(positions), line, separator, cells))
-    _, line, _, cells = max(passed, key=lambda each: (each[0], -each[1], len(each[3])), default=(0, 1, "", []))
-    find_columns(names, cells, Cell(str(path), line), "name them in the first row, or declare the input `headerless`")
-    raise AssertionError("a column is missing")
-
-
-def _by_position(path: Path, names: list[str]) -> _Layout:
+def _by_position(path: Path, names: list[str]) -> Header:
     readings = list(_readings(path, has_header=False))
     if not readings:
-        return _Layout("\t", 0, names, list(range(len(names))))
+        return Header("\t", 0, names, list(range(len(names))))
     for line, separator, cells in readings:
         starts = line - sum(len(cell.splitlines()[1:]) for cell in cells)
         if starts <= readings[0][0] and len(cells) >= len(names):
             if [cell.lower() for cell in cells] == [name.lower() for name in names]:
                 raise DataError("this file has a header", Cell(str(path), line), "remove `headerless`")
-            return _Layout(separator, 0, ["?" if cell else "" for cell in cells], list(range(len(names))))
+            return Header(separator, 0, ["?" if cell else "" for cell in cells], list(range(len(names))))
     hint = "separate the cells with tabs, commas or semicolons, and remove any title"
     raise DataError(f"this row does not have {len(names)} cells", Cell(str(path), readings[0][0]), hint)
 
 
-def _checked_chunks(path: Path, layout: _Layout) -> Iterator[list[list[str]]]:
+def _checked_chunks(path: Path, layout: Header) -> Iterator[list[list[str]]]:
     """The rows that are not blank. Only a chunk that looks unusual is examined row by row."""
     (separator, skipped, header, positions), passed = layout, 0
     with _rows(path, separator, skipped) as reader:
@@ -258,13 +242,13 @@ def _checked_chunks(path: Path, layout: _Layout) -> Iterator[list[list[str]]]:
                 progress.info("reading %s: %s rows", path.name, f"{chunk * _ROWS_PER_CHUNK:,}")
 
 
-def _fault(row: list[str], layout: _Layout) -> tuple[str, str] | None:
+def _fault(row: list[str], layout: Header) -> tuple[str, str] | None:
     """Empty cells after the last column are no fault: spreadsheets write them."""
-    header = layout.header
+    header = layout.names
     width = max(*layout.positions, *(position for position, name in enumerate(header) if name)) + 1
     if len(row) < width or not _is_blank(row[len(header) :]):
         hint = "add what is missing, or put a cell that holds the separator in double quotes"
-        return f"this row has {len(row)} cells, not {width}: `{layout.separator.join(row)[:80]}`", hint
+        return f"this row has {len(row)} cells, not {width}: `{layout.way.join(row)[:80]}`", hint
     if layout.skipped and [cell.strip() for cell in row] == header:
         return "this row repeats the header", "remove it"
     return None

@@ -1,5 +1,7 @@
 """Facts from a Parquet file, or from a folder of parts."""
 
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,7 +12,10 @@ lazy import pyarrow.parquet
 from pdatalog.common.errors import Cell, DataError
 from pdatalog.common.files import is_clutter
 from pdatalog.common.tasks import in_parallel
+from pdatalog.data.columns import find_columns
 from pdatalog.data.frames import read_frame, recorded_types
+from pdatalog.data.headers import Header
+from pdatalog.data.sheets import Sheet
 from pdatalog.data.typed import as_text_column
 from pdatalog.language.syntax import Facts, Input
 
@@ -23,9 +28,19 @@ def read_parquet(path: Path, table: Input) -> Facts | None:
     return facts
 
 
-def _file(path: Path) -> Any:
+def parquet_sheet(path: Path, names: Sequence[str], most: int | None) -> Sheet:
+    arrow = pyarrow.table(_folder(path)) if path.is_dir() else _file(path, most)
+    positions = find_columns(names, arrow.column_names, Cell(str(path)), "name columns that the file has")
+    header = Header("", 0, arrow.column_names, positions)
+    return Sheet(path, "parquet", header, list(range(1, len(arrow) + 1)), arrow.columns, arrow)
+
+
+def _file(path: Path, most: int | None = None) -> Any:
     try:
-        return pyarrow.parquet.ParquetFile(path).read()
+        file = pyarrow.parquet.ParquetFile(path)
+        return (
+            pyarrow.Table.from_batches(islice(file.iter_batches(most), 1), file.schema_arrow) if most else file.read()
+        )
     except MemoryError:
         raise
     except (OSError, pyarrow.ArrowException) as fault:

@@ -1,8 +1,9 @@
-"""One writer for each format: a table for people, CSV, TSV, JSON lines and Parquet."""
+"""One writer for each format: a table for people, CSV, TSV, JSON lines, Parquet and xlsx."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 lazy import json
@@ -14,14 +15,15 @@ from pdatalog.common.values import Value, plain
 from pdatalog.results.answers import Answers, blocks
 from pdatalog.results.tables import MEASURES, NO_ANSWERS, Table, numbers_as_text, rows_as_text, table_of
 lazy from pdatalog.results.parquet import write_file
+lazy from pdatalog.results.workbooks import write_workbook
 
 type Destination = str | os.PathLike[str] | IO[str]
 # In blocks, without their line breaks.
 type Lines = Iterator[list[str]]
 
-FORMATS = ("table", "csv", "tsv", "jsonl", "parquet")
+FORMATS = ("table", "csv", "tsv", "jsonl", "parquet", "xlsx")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEEDS_QUOTES = {",": re.compile(r'[",\n\r]'), "\t": re.compile(r'^"')}
+_NEEDS_QUOTES = {"\t": re.compile(r'^"'), **{mark: re.compile(rf'["{mark}\n\r]') for mark in ",;|"}}
 # Line breaks and tabs, which a CSV field holds and which do a terminal no harm.
 _LAYOUT = re.compile(r"(\r?\n|\t)")
 # Characters: one long text should not push every other row off the screen.
@@ -55,8 +57,8 @@ def write_tables(tables: Sequence[Table], destination: Destination, format: str 
         return
     format = format_for(destination, format)
     with replacing(Path(destination)) as path:
-        if format == "parquet":
-            write_file(tables, path)
+        if format in ("parquet", "xlsx"):
+            (write_file if format == "parquet" else write_workbook)(tables, path)
         else:
             with path.open("w", encoding="utf-8", newline="") as stream:
                 write_text(stream)
@@ -66,10 +68,12 @@ def format_for(path: str | os.PathLike[str] | None, format: str | None) -> str:
     if format is None:
         format = "table" if path is None else Path(path).suffix.lower().removeprefix(".").replace("txt", "table")
     if format not in FORMATS:
-        hint = f"end the file's name in .csv, .tsv, .jsonl or .parquet, or give a format: {', '.join(FORMATS)}"
+        hint = f"end the file's name in .csv, .tsv, .xlsx, .jsonl or .parquet, or give a format: {', '.join(FORMATS)}"
         raise UsageError(f"cannot tell how to write `{path or format}`", hint=hint)
-    if format == "parquet" and path is None:
-        raise UsageError("Parquet can only be written to a file", hint="name one with `--output`")
+    if format in ("parquet", "xlsx") and path is None:
+        raise UsageError(
+            f"{format.replace('parquet', 'Parquet')} can only be written to a file", hint="name one with `--output`"
+        )
     return format
 
 
@@ -104,7 +108,7 @@ def _json_lines(table: Table) -> Lines:
     """Filling in a pattern converts each distinct value once, where `json.dumps` would do so in every row."""
     if isinstance(answers := table.get("answer"), Answers):
         table = table_of(answers)
-    members = [f"{json.dumps(name)}: %s" for name in table]
+    members = [f"{json.dumps(name).replace('%', '%%')}: %s" for name in table]
     if isinstance(answers, Answers):
         variables = slice(1, -len(MEASURES))
         members[variables] = ['"bindings": {' + ", ".join(members[variables]) + "}"]
@@ -115,6 +119,15 @@ def _json_lines(table: Table) -> Lines:
 
 def _delimited(tables: Sequence[Table], separator: str, for_terminal: bool) -> Lines:
     """Quotes each distinct value once, where `csv.writer` would do so in every row."""
+    with harmless_cells(separator, for_terminal) as cell:
+        yield [separator.join(map(cell, tables[0]))]
+        for table in tables:
+            yield from (list(map(separator.join, rows)) for rows in rows_as_text(table, cell))
+
+
+@contextmanager
+def harmless_cells(separator: str, for_terminal: bool = False) -> Iterator[Callable[[Value], str]]:
+    """Yields what makes a value a cell of CSV or TSV, and in the end says how it has changed any."""
     changes = set[str]()
 
     def cell(value: Value) -> str:
@@ -130,10 +143,12 @@ def _delimited(tables: Sequence[Table], separator: str, for_terminal: bool) -> L
             if (shown := "".join(pieces)) != value:
                 value = shown
                 changes.add("control characters are spelled out, as in \\t or \\x1b")
-        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(value) else value
+        return quoted_cell(value, separator)
 
-    yield [separator.join(tables[0])]
-    for table in tables:
-        yield from (list(map(separator.join, rows)) for rows in rows_as_text(table, cell))
+    yield cell
     for change in sorted(changes, reverse=True):
         notices.warning("%s; jsonl and Parquet are exact", change)
+
+
+def quoted_cell(text: str, separator: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text

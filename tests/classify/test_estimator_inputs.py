@@ -148,8 +148,7 @@ def test_links_hierarchies_and_probabilities_in_frames(frame):
     ("arguments", "message"),
     [
         ({"X": set(map(str, range(12)))}, "a list of texts"),
-        ({"X": [["1", "2"]] * 12}, "one column of texts"),
-        ({"X": pd.DataFrame({"title": TEXTS, "body": TEXTS})}, "one column of texts"),
+        ({"X": [["1", "2"]] * 12}, "a frame of them"),
         ({"y": "xyzxyzxyzxyz"}, "not be a str"),
         ({"y": dict(enumerate(LABELS))}, "not be a dict"),
         ({"y": [{"a": 1}] * 12}, "a single value"),

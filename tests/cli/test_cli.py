@@ -85,7 +85,7 @@ def test_exit_statuses(cli, write):
     assert cli("run", "no such file")[0] == 1
     assert cli("run", tangle, "--top", "x")[0] == 2
     assert cli("run", tangle, "--set", "down=0.1")[0] == 2
-    assert cli("run", tangle, "--output", "out.xlsx")[0] == 2
+    assert cli("run", tangle, "--output", "out.ods")[0] == 2
     assert cli("run", tangle, "--method", "exact")[0] == 3
     status, out, err = cli("run", tangle)
     assert (status, "sample" in out, err.count("estimate")) == (0, True, 1)
