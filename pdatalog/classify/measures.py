@@ -75,7 +75,7 @@ def measure(
     correct[answered] = truths[answered, classes[answered]] > 0 if len(answered) else False
     found: dict[str, float] = {"accuracy": correct.mean()}
     if not taxonomy.is_flat:
-        lineage, tops = mapped(taxonomy.paths, np.sign), taxonomy.top_level
+        lineage, tops = taxonomy.lineage, taxonomy.top_level
         found["top_level"] = np.count_nonzero(row_sums(tops[classes[answered]] * (truths @ tops)[answered])) / len(rows)
         offered, true = lineage[classes[answered]], mapped(truths @ lineage, np.sign)
         found["hierarchical_f1"] = 2 * (offered * true[answered]).nnz / (offered.nnz + true.nnz)
@@ -103,11 +103,11 @@ def _outcome(
         return outcome
     # Sums that are equal on paper differ in their last digits.
     scores, true_tops = values.astype(np.float32), truths[block] @ taxonomy.top_level
-    below_root = rows_scaled(taxonomy.top_level, np.arange(taxonomy.size) != taxonomy.root)
+    below_fork = rows_scaled(taxonomy.top_level, ~np.isin(np.arange(taxonomy.size), taxonomy.trunk))
     kinds = {
         "": (scores, dense(truths[block]) > 0),
         "top_": (scores, dense(true_tops @ transposed(taxonomy.top_level)) > 0),
-        "knn_": (nearest_top_level(scores, below_root), dense(true_tops) > 0),
+        "knn_": (nearest_top_level(scores, below_fork), dense(true_tops) > 0),
     }
     taken, ordered = block % step == 0, {}
     for name, (ranked, relevant) in kinds.items():

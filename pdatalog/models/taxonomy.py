@@ -38,9 +38,7 @@ class Taxonomy:
     @cached_property
     def paths(self) -> Matrix:
         """The ways up without a single root, which tells nothing apart."""
-        ways = self._ways_up
-        is_kept = (ways.indices != self.root) | (ways.indices == owners(ways.indptr))
-        return without_zeros(mapped(ways, lambda passing: passing * is_kept))
+        return self._ways_past([] if self.root is None else [self.root])
 
     @cached_property
     def mean_paths(self) -> Matrix:
@@ -52,12 +50,33 @@ class Taxonomy:
         return mapped(self._ways_up, np.sign)
 
     @cached_property
+    def trunk(self) -> list[int]:
+        """The classes from a single root down to the first fork, or else to the last one that has a child."""
+        trunk = [] if self.root is None else [self.root]
+        while trunk and len(below := self._children(trunk[-1])) == 1 and len(self._children(below[0])):
+            trunk.append(int(below[0]))
+        return trunk
+
+    @cached_property
+    def lineage(self) -> Matrix:
+        """For each class, itself and its ancestors below the first fork."""
+        return mapped(self._ways_past(self.trunk), np.sign)
+
+    @cached_property
     def top_level(self) -> Matrix:
-        """For each class, its ancestors just below the single root, or among several roots."""
-        tops = self.depths == 0
-        if self.root is not None:
-            tops |= self.parents[:, [self.root]].toarray()[:, 0] > 0
-        return mapped(self.paths, np.sign)[:, np.flatnonzero(tops)]
+        """Each class's ancestors just below the first fork, or among several roots. One on the trunk has itself."""
+        if not self.trunk:
+            return self.lineage[:, np.flatnonzero(self.depths == 0)]
+        return self.lineage[:, np.union1d(self.trunk, self._children(self.trunk[-1]))]
+
+    def _children(self, parent: int) -> Array:
+        return owners(self.parents.indptr)[self.parents.indices == parent]
+
+    def _ways_past(self, ancestors: list[int]) -> Matrix:
+        """The ways up, in which each of these is left only to itself."""
+        ways = self._ways_up
+        is_kept = ~np.isin(ways.indices, ancestors) | (ways.indices == owners(ways.indptr))
+        return without_zeros(mapped(ways, lambda passing: passing * is_kept))
 
     def _depths(self, place: Place | Cell | None) -> Array:
         """The length of the longest way up."""

@@ -47,8 +47,25 @@ def shipped(name):
     return pdatalog.shipped_programs()[name].read_text()
 
 
-def known_classes(paper, prefixes):
-    return [lambda doc, way=way: paper.classes_of(way(doc), prefixes) for way in (paper.cites, paper.cited)]
+def by_known_classes(paper, prefixes):
+    def feature(doc):
+        ways = {"out": paper.cites(doc), "in": paper.cited(doc)}
+        return Counter({(way, c): n for way in ways for c, n in paper.classes_of(ways[way], prefixes).items()})
+
+    return {doc: paper.taper(doc, None, feature) for doc in paper.unknown}
+
+
+def by_text_and_prefixes(paper):
+    """The product of two posteriors, with the prior counted once."""
+    priors = Counter(paper.known.values())
+    return {
+        doc: literal.normalised({c: np.log(paper.taper(doc, None)[c] * chances[c] / priors[c]) for c in paper.classes})
+        for doc, chances in by_known_classes(paper, True).items()
+    }
+
+
+def unselective(name):
+    return shipped(name).replace('@include "cdi_prefix".', shipped("cdi_prefix")).replace("= fisher", "= all")
 
 
 VARIANTS = {
@@ -58,8 +75,9 @@ VARIANTS = {
     "cdi_neighbour_text": lambda p: p.static(lambda d: p.text_of([d, *{*p.cites(d), *p.cited(d)}])),
     "cdi_tagged_text": lambda p: p.static(lambda d: tagged(p, d, False)),
     "cdi_radius_two": lambda p: p.static(lambda d: tagged(p, d, True)),
-    "cdi_link": lambda p: p.static(*known_classes(p, False)),
-    shipped("cdi_prefix").replace("= fisher", "= all"): lambda p: p.static(*known_classes(p, True)),
+    unselective("cdi_link"): lambda p: by_known_classes(p, False),
+    unselective("cdi_prefix"): lambda p: by_known_classes(p, True),
+    unselective("cdi_text_prefix"): by_text_and_prefixes,
     "cdi_bridges": lambda p: p.static(lambda d: p.classes_of(p.bridged(d), True)),
     "cdi_bridges_local": lambda p: p.static(p.flanking),
     "cdi_relaxation": lambda p: p.relaxed("mean_field"),
@@ -193,14 +211,16 @@ def test_equation_6():
     assert measures.nearest_top_level(np.array([[0.9, 0.6, 0.6, 0.3]]), top_level, 3)[0] == pytest.approx([0.3, 0.4])
 
 
-def test_the_measures_of_a_small_catalogue(tmp_path):
-    tables = {"subcategory": corpora.TREE, "label": [("t", "cat"), ("x", "cat"), ("y", "cat"), ("z", "slate")]}
+@pytest.mark.parametrize("trunk", [[], [("top", "all")], [("top", "middle"), ("middle", "all")]])
+def test_the_measures_of_a_small_catalogue(tmp_path, trunk):
+    """They start at the first fork."""
+    tables = {"subcategory": corpora.TREE + trunk, "label": [("t", "cat"), ("x", "cat"), ("y", "cat"), ("z", "slate")]}
     tables |= {"split": [("t", "train"), *[(doc, "test") for doc in "xyz"]]}
     tables |= {"score": [("x", "cat", 0.9), ("y", "dog", 0.8), ("y", "cat", 0.2), ("z", "life", 0.5)]}
     program = io.BytesIO(b"@corpus. @output score(Doc, Class, Score).")
     (row,) = pdatalog.evaluate(corpora.write(tmp_path, tables), [program]).programs
     assert (row["accuracy"], row["top_level"], row["hierarchical_f1"], row["TR"]) == (33.33, 66.67, 54.55, 33.33)
-    assert row["AV"] == pytest.approx(33 * 1 + 33 * 2 / 4 + 34 * 3 / 21, abs=0.01)
+    assert row["AV"] == pytest.approx(33 * 1 + 33 * 2 / 4 + 34 * 3 / (21 + 3 * len(trunk)), abs=0.01)
 
 
 def test_table_1_has_nine_rows(cli, tmp_path):

@@ -126,15 +126,16 @@ class Paper:
             beliefs = {doc: over_configurations(doc) if how == "best" else given(doc, beliefs) for doc in beliefs}
         return beliefs
 
-    def taper(self, doc, keep):
+    def taper(self, doc, keep, feature=None):
         """The best path to each class. Staying at a category is one more of its children."""
+        feature = feature or self.words.get
 
         def descend(node, below, chance):
             members = {child: [d for d, c in self.known.items() if child in self.prefixes(c)] for child in below}
             members[None] = [d for d, c in self.known.items() if c == node]
             members = {child: own for child, own in members.items() if own}
-            model = bernoulli([(self.words[d], child) for child, own in members.items() for d in own], keep)
-            steps = normalised({c: math.log(len(own)) + model(self.words[doc], c) for c, own in members.items()})
+            model = bernoulli([(feature(d), child) for child, own in members.items() for d in own], keep)
+            steps = normalised({c: math.log(len(own)) + model(feature(doc), c) for c, own in members.items()})
             for child, step in steps.items():
                 if child is None:
                     best[node] = max(best[node], chance * step)
