@@ -107,13 +107,13 @@ class Corpus:
         return Corpus(tables, self.embed, self.folder, self.vectors, is_settled=True, splitter=self._splitter)
 
     def without_texts(self, kept: Collection[str]) -> dict[str, Facts]:
-        """Its tables with empty texts, and with those of `term`, `word_pair` and `vector` that are `kept`."""
+        """Its tables with empty texts, and with those of `term` and the digests that are `kept`."""
         documents, tables = self._documents, self.whole_tables()
         # Some row of `document` or `term` must remain, or the ends of dangling links would become documents.
         source = tables["document"] if tables["document"].size or "term" in kept else tables["term"]
         tables["document"] = blank_table("document", list(dict.fromkeys(distinct(source, 0))))
-        for name, attribute in (("term", "terms"), ("word_pair", "word_pairs"), ("vector", "vectors")):
-            tables[name] = _as_table(name, getattr(documents, attribute)) if name in kept else blank_table(name)
+        for name in ("term", *DIGESTS):
+            tables[name] = _as_table(name, getattr(documents, f"{name}s")) if name in kept else blank_table(name)
         return tables | {"subcategory": self.subcategories}
 
     @cached_property
@@ -138,6 +138,7 @@ class Corpus:
             Predicate("category_vector", 3): lambda: documents.vectors_of(self.category_names),
             Predicate("score", 3): lambda: documents.scores,
             Predicate("word_pair", 3): lambda: documents.word_pairs,
+            Predicate("character_run", 3): lambda: documents.character_runs,
             Predicate("stem", 2): partial(self._word_parts, words.stems_of, stated_facts),
             Predicate("subword", 3): partial(self._word_parts, words.pieces_of, stated_facts),
         }

@@ -13,6 +13,7 @@ from pdatalog.common.matrix_relation import Matrix, MatrixRelation, cells_of, he
 from pdatalog.common.values import Value, canonical, in_standard_order
 from pdatalog.corpus.embedding import Embedder, embedded
 from pdatalog.corpus.folder import BY_DOCUMENT
+from pdatalog.corpus.runs import character_runs
 from pdatalog.corpus.scripts import Splitter
 from pdatalog.corpus.words import Words, ranked, tokenised
 from pdatalog.data.database import distinct, is_among, numbers_in, rows_of
@@ -70,6 +71,11 @@ class Documents:
         rows, words = self._words
         return self._with_counted("word_pair", *words.pairs(rows, len(self.ids)))
 
+    @cached_property
+    def character_runs(self) -> MatrixRelation:
+        rows, texts = self._texts
+        return self._with_counted("character_run", *character_runs(texts, rows, len(self.ids)))
+
     def _with_counted(self, name: str, tokens: Sequence[Value], matrix: Matrix) -> MatrixRelation:
         """The counts of the texts, and those of a table."""
         table = self._tables[name]
@@ -124,12 +130,16 @@ class Documents:
 
     @cached_property
     def _words(self) -> tuple[Array, Words]:
+        rows, texts = self._texts
+        return rows, tokenised(texts, self._split)
+
+    @cached_property
+    def _texts(self) -> tuple[Array, list[str]]:
         """The texts of the documents without counted terms, and the number of each one's document."""
         table = self._tables["document"]
         rows = numbers_in(table, 0, self.numbers)
         kept = ~is_among(table, 0, set(distinct(self._tables["term"], 0)) if table.size else ())
-        texts = [str(table.values[code]) for code in table.columns[1][kept].tolist()]
-        return rows[kept], tokenised(texts, self._split)
+        return rows[kept], [str(table.values[code]) for code in table.columns[1][kept].tolist()]
 
 
 def _check_lengths(lengths: set[int]) -> None:

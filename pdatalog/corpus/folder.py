@@ -33,7 +33,7 @@ _LAYOUTS: dict[str, tuple[tuple[Column, Column], str | None]] = {
 }
 TABLES = tuple(_LAYOUTS)
 # What a saved model keeps in the place of texts, beside `term`. No folder has these.
-DIGESTS = ("word_pair", "vector")
+DIGESTS = ("word_pair", "character_run", "vector")
 # The tables whose first column is a document.
 BY_DOCUMENT = (*(name for name, (columns, _) in _LAYOUTS.items() if columns[0] is _DOC), *DIGESTS)
 _ROWS_TO_TELL_TEXT = 200

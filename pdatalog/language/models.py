@@ -31,7 +31,7 @@ from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_var
 
 DOCUMENTS, LABELS, SUBCATEGORIES = Predicate("doc", 1), Predicate("label", 2), Predicate("subcategory", 2)
 # A program's own predicates of these names replace the corpus's.
-CORPUS_EXTRAS = (*(Predicate(name, 3) for name in ("word_pair", "subword")), Predicate("stem", 2))
+CORPUS_EXTRAS = (*(Predicate(name, 3) for name in ("word_pair", "character_run", "subword")), Predicate("stem", 2))
 CORPUS_RELATIONS = (
     DOCUMENTS,
     LABELS,

@@ -22,6 +22,7 @@ class FeatureVariant(NamedTuple):
     use: str = "always"
     select: str | int = "all"
     smoothing: float = 1.0
+    weight: float = 1.0
 
 
 class _Option(NamedTuple):
@@ -45,9 +46,10 @@ _FEATURE_OPTIONS = {
     "use": _Option(("always", "seed"), _BAYES),
     "select": _Option(("all", "fisher"), (*_BAYES, "megadocument"), int),
     "smoothing": _Option((), _BAYES, float),
+    "weight": _Option((), ("fitted",), float, 1000),
 }
 _VIEWS = {
-    "fitted": ("auto", "counts", "centroid", "given"),
+    "fitted": ("auto", "counts", "centroid", "linear", "given"),
     "bayes": ("bernoulli", "binary", "given"),
     "taper": ("bernoulli", "binary", "given"),
     "megadocument": ("given",),

@@ -1,6 +1,7 @@
 """A model's rules as the dataset to learn from."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ from pdatalog.common import limits
 from pdatalog.common.arrays import Array, concatenate, mask_of, owners
 from pdatalog.common.errors import DataError, Place, ProgramError
 from pdatalog.common.log import notices, progress
-from pdatalog.common.matrices import dense, mapped, row_sums, summed, transposed, with_columns, without_zeros
-from pdatalog.common.matrix_relation import Matrix, MatrixRelation
+from pdatalog.common.matrices import dense, holders, mapped, row_sums, summed, transposed, with_columns, without_zeros
+from pdatalog.common.matrix_relation import Lazy, Matrix, MatrixRelation
 from pdatalog.common.values import Value
 from pdatalog.ground.relation import Relation
 from pdatalog.language.chains import Segment
@@ -26,6 +27,11 @@ from pdatalog.models.tokens import Token, Tokens, vocabulary
 
 # Single precision holds no more, once a count is squared.
 _LARGEST_COUNT = 1e15
+# The features of the linear view alone have hundreds of cells for each document: a few gigabytes for so many.
+_MOST_WITH_LINEAR_FEATURES = 250_000
+# One with more cells than both of these, for each document and in all, is too diluted to be worth its time.
+_MOST_CELLS_OF_A_DOCUMENT, _FEW_CELLS = 500, 2_000_000
+_ROWS_FOR_AN_ESTIMATE = 100
 _CLASS_HINT = "for a class's own words, write `with of = class`"
 
 
@@ -69,6 +75,25 @@ def pairs_of(compiler: MatrixCompiler, predicate: Predicate | None, place: Place
     return found.starts, (found.ends or [found.starts])[-1]
 
 
+def _is_affordable(parts: list[_Part]) -> bool:
+    for part in parts:
+        size = len(part.relation.rows)
+        if size * len(part.tokens) > _FEW_CELLS:
+            rows = np.arange(0, size, 1 + size // _ROWS_FOR_AN_ESTIMATE)
+            if part.relation.block(rows).size / len(rows) > max(_MOST_CELLS_OF_A_DOCUMENT, _FEW_CELLS / size):
+                return False
+    return True
+
+
+def _without_lone_tokens(feature: Feature) -> Feature:
+    """What only one document has teaches little, and in a saved model it would give that document's text away."""
+    if feature.counts is None or feature.from_neighbours:
+        return feature
+    kept, tokens = np.flatnonzero(holders(feature.counts) > 1), feature.tokens
+    shared = Lazy(len(kept), lambda position: tokens[kept[position]])
+    return replace(feature, tokens=shared, counts=feature.counts[:, kept], descriptions=None)
+
+
 def taxonomy_of(compiler: MatrixCompiler, classes: Array, edges: tuple[Array, Array], place: Place | None) -> Taxonomy:
     names = compiler.constants.in_order(np.concatenate([classes, *edges]))
     return Taxonomy(names, compiler.positions(edges[0], names), compiler.positions(edges[1], names), place)
@@ -96,20 +121,28 @@ class Compilation:
 
     def dataset(self, uses_corpus: bool) -> Dataset:
         model, compiler, schema = self._model, self._compiler, self._schema
-        parts = {name: self._parts(name) for name in model.features if schema is None or name in schema.tokens}
+        names = [name for name in model.features if schema is None or name in schema.tokens]
+        # The linear view's own features wait until it is known to need them.
+        waiting = [name for name in names if schema is None and model.features[name].variant.view == "linear"]
+        parts = {name: self._parts(name) for name in names if name not in waiting}
         edges = pairs_of(compiler, model.edges.get("@spread"), model.place)
         listed = pairs_of(compiler, DOCUMENTS if uses_corpus else None, model.place)[0]
         labelled = self._labels[0]
         if not len(listed) or (len(labelled) and not mask_of(listed, len(compiler.constants))[labelled].any()):
+            parts |= {name: self._parts(name) for name in waiting}
             counting = [part for part in chain(*parts.values()) if not part.rule.describes_classes]
             listed = concatenate([*edges, *(compiler.codes((*part.steps, part.relation)[0].rows) for part in counting)])
         documents = compiler.constants.in_order(np.concatenate([listed, labelled]))
         scale = schema.scale if schema else scale_for(len(documents), self._taxonomy.size)
-        features = {name: self._feature(name, pieces, documents) for name, pieces in parts.items()}
-        if schema is None:
-            features = {name: each for name, each in features.items() if each.from_neighbours or each.counts.size}
         labels = self._adjacency(self._labels, documents, self._taxonomy.classes)
-        return Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
+        features = {name: self._feature(name, parts[name], documents) for name in names if name not in waiting}
+        dataset = Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
+        for name in waiting if dataset.suits_linear_view and dataset.size <= _MOST_WITH_LINEAR_FEATURES else ():
+            if _is_affordable(pieces := parts.get(name) or self._parts(name)):
+                features[name] = _without_lone_tokens(self._feature(name, pieces, documents))
+        if schema is None:
+            dataset.features = {name: each for name, each in features.items() if each.from_neighbours or each.counts.size}
+        return dataset
 
     def refreshed(self, whole: Dataset, names: Sequence[str]) -> Dataset:
         """With these features, or `@spread`, derived from the labels that are visible here."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from pdatalog.common.arrays import Array, mask_of
-from pdatalog.common.matrices import by_rows, columns_scaled, dense, mapped, row_sums, rows_scaled, transposed
+from pdatalog.common.matrices import by_rows, columns_scaled, dense, holders, mapped, row_sums, rows_scaled, transposed
 from pdatalog.common.matrix_relation import Matrix
 from pdatalog.common.values import Value
 from pdatalog.language.variants import FeatureVariant
@@ -24,6 +24,10 @@ _ONWARD = 0.9
 _STEPS, _STEPS_WHEN_LARGE = 8, 4
 # Documents from which rounds and walks are cut short, to save time.
 _LARGE = 100_000
+# Labels for each class in use. With fewer, the linear view gains hardly anything for several times the time.
+_LABELS_OF_A_CLASS = 8
+# With fewer labels than this and `@spread`, it gains nothing on what the unlabelled documents teach.
+FEW_LABELS = 400
 
 
 class Scale(NamedTuple):
@@ -141,6 +145,11 @@ class Dataset:
     @property
     def has_few_classes(self) -> bool:
         return self.taxonomy.size <= _FEW_CLASSES
+
+    @property
+    def suits_linear_view(self) -> bool:
+        least = _LABELS_OF_A_CLASS * np.count_nonzero(holders(self.labels))
+        return self.scale.is_dense and self.labels.nnz >= max(least, FEW_LABELS if self.spread else 0)
 
     @cached_property
     def labelled(self) -> Array:

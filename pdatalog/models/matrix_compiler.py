@@ -1,7 +1,7 @@
 """Pieces of rule bodies as matrices. The grounder joins what is not a matrix already."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -36,7 +36,11 @@ class Coded(Lazy[Value]):
 
     def __init__(self, codes: Array, values: Sequence[Value]) -> None:
         super().__init__(len(codes), lambda position: values[codes[position]])
-        self.codes = codes
+        self.codes, self._values = codes, values
+
+    @override
+    def __iter__(self) -> Iterator[Value]:
+        return map(self._values.__getitem__, self.codes.tolist())
 
 
 class Tuples(NamedTuple):

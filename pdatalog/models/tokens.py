@@ -1,8 +1,8 @@
 """The tokens of a feature, which all its rules share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, repeat
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -32,6 +32,18 @@ class Tokens(Lazy[Token]):
 
         super().__init__(len(columns), token)
 
+    @override
+    def __iter__(self) -> Iterator[Token]:
+        return zip(self.columns) if self.is_single and self.shape == [(0, None)] else super().__iter__()
+
+
+class Vocabulary(list[Token]):
+    """The tokens that a model has learned, among which those of new documents are looked up call after call."""
+
+    def __init__(self, tokens: Iterable[Token]) -> None:
+        super().__init__(tokens)
+        self.numbers = dict(zip(self, count()))
+
 
 def vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Sequence[Token], list[Array]]:
     """The tokens of all parts, and each one's place there. Those of one relation are in order, and stay unread."""
@@ -41,6 +53,13 @@ def vocabulary(parts: Sequence[Any], given: Sequence[Token] | None) -> tuple[Seq
         return first, [np.arange(len(first))] * len(parts)
     listed = list(map(list, parts))
     if given is None:
-        given = sorted(set(chain(*listed)), key=lambda token: [(isinstance(value, str), value) for value in token])
-    numbers = dict(zip(given, count()))
+        given = _in_order(set(chain(*listed)))
+    numbers = given.numbers if isinstance(given, Vocabulary) else dict(zip(given, count()))
     return given, [np.fromiter(map(numbers.get, tokens, repeat(-1)), np.int32, len(tokens)) for tokens in listed]
+
+
+def _in_order(tokens: set[Token]) -> list[Token]:
+    try:
+        return sorted(tokens)
+    except TypeError:  # numbers come before text
+        return sorted(tokens, key=lambda token: [(isinstance(value, str), value) for value in token])

@@ -129,7 +129,7 @@ def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Arr
             target = total if part.paths is None else along[id(part.paths)][1]
             if part.weights is not None and part.power != 1:
                 target += dense(mapped(tokens @ part.weights, lambda values: weight * values**part.power))  # noqa: B023
-            elif isinstance(part.weights, np.ndarray) and part.paths is None and len(terms) > 1:
+            elif isinstance(part.weights, np.ndarray) and part.paths is None and len(part.weights) < tokens.size:
                 merged[id(tokens)] = tokens, weight * part.weights + merged.get(id(tokens), (None, 0))[1]
             elif part.weights is not None:
                 add_product(target, tokens, part.weights, weight)

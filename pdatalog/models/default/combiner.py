@@ -17,6 +17,7 @@ _MOST_STEPS = 20
 _SETTLED = 1e-3
 # With more classes, the likeliest rivals of the true one and a random few stand for all.
 _RIVALS, _OTHERS = 64, 32
+_SHORTLIST = 5
 
 
 class Examples(NamedTuple):
@@ -66,6 +67,15 @@ def fit_weights(parts: Sequence[Examples], views: Sequence[View], spreads: Array
         floors = np.array([-np.inf if view.signed else 0 for view in views] + [-np.inf] * offsets)
         priors = _minimise(np.concatenate([scores, indicators]), truths, bias, priors, penalties, floors)
     return priors[: len(views)] * scale, priors[len(views) :]
+
+
+def shortlisted(part: Examples, weights: Array) -> Examples:
+    """Each example's best few classes under these weights, if its own is among them."""
+    totals = np.tensordot(weights.astype(np.float32), part.scores, 1)
+    best = totals.argpartition(-_SHORTLIST, axis=1)[:, -_SHORTLIST:]
+    kept, truths = np.nonzero(best == part.truths[:, None])
+    scores = np.take_along_axis(part.scores, best[None], 2)[:, kept]
+    return part._replace(scores=scores, truths=truths, bias=np.zeros_like(scores[0]))
 
 
 def fit_sharpness(parts: Sequence[Examples], weights: Array, offset: Array) -> list[float]:

@@ -1,19 +1,19 @@
 """The default method. Copies of the model each hide a fold of the labels, and those folds weigh the views."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.arrays import Array, Numbering, mask_of
 from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import column_sums, inverse, rows_scaled, softmax
 from pdatalog.common.matrix_relation import cells_of, in_blocks
 from pdatalog.common.tasks import in_parallel
 from pdatalog.language.variants import ModelVariant
-from pdatalog.models.dataset import Dataset
-from pdatalog.models.default import few_classes, many_classes
-from pdatalog.models.default.combiner import Examples, examples_of, fit_sharpness, fit_weights, spreads_of
+from pdatalog.models.dataset import FEW_LABELS, Dataset
+from pdatalog.models.default import few_classes, linear, many_classes
+from pdatalog.models.default.combiner import Examples, examples_of, fit_sharpness, fit_weights, shortlisted, spreads_of
 from pdatalog.models.relaxation import Posterior
 from pdatalog.models.views import Scorer, Stage, View
 
@@ -21,8 +21,6 @@ from pdatalog.models.views import Scorer, Stage, View
 _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
 # Small classes lose too much of themselves to a large fold.
 _FOLDS, _FOLDS_OF_SMALL_CLASSES = 3, 8
-# With fewer labels than this, halving them twice did better on validation data than three folds.
-_FEW_LABELS = 400
 # With `@spread` a fold scores every document and not just its own, so fewer are used.
 _MOST_RELAXING_FOLDS = 4
 # Labels in all folds, and in one: a few dozen weights need no more, and each label costs time.
@@ -60,23 +58,50 @@ def _rounds(dataset: Dataset, variant: ModelVariant) -> int:
     learns_from_beliefs = dataset.has_few_classes and len(dataset.labelled) < dataset.size
     if not (dataset.scale.is_dense and (dataset.spread or dataset.reads_itself or learns_from_beliefs)):
         return 1
-    return variant.rounds or (_ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS)
+    return variant.rounds or (1 if _labels_suffice(dataset) else _ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS)
+
+
+def _labels_suffice(dataset: Dataset) -> bool:
+    """Whether what is believed of the unlabelled neighbours would add nothing to the linear view."""
+    return dataset.suits_linear_view and not dataset.has_few_classes and 2 * len(dataset.labelled) > dataset.size
 
 
 def _weighed(parts: list[Examples], final: _Fold, is_last: bool) -> Stage:
-    views, dataset = final.views, final.scorer.dataset
+    views, dataset = _pooled_views(final.views), final.scorer.dataset
     classes, spreads = dataset.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
     # With hardly any labels a view can be silent on all that are held out, and still have something to say.
     if (spreads < _NOISE).any() and len(dataset.labelled) < _ROWS_FOR_A_SPREAD:
         spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
-    weights, offset = fit_weights(parts, views, spreads * (spreads >= _NOISE), classes * dataset.has_few_classes)
+    spreads = spreads * (spreads >= _NOISE)
+    weights, offset = fit_weights(parts, views, spreads, classes * dataset.has_few_classes)
+    if final.discriminates and not dataset.has_few_classes:
+        # The likelihood is mostly about hopeless classes, of which margins say little.
+        weights, offset = fit_weights([shortlisted(part, weights) for part in parts], views, spreads, 0)
     offset = np.pad(offset, (0, classes - len(offset)))
-    return Stage(tuple(views), weights, offset, fit_sharpness(parts, weights, offset) if is_last else (1, 1))
+    sharpness = fit_sharpness(parts, weights, offset) if is_last else (1, 1)
+    return Stage(tuple(final.views), weights[_pools(final.views)], offset, sharpness)
+
+
+def _pools(views: Sequence[View]) -> Array:
+    """The number of each view's weight. The linear views share one."""
+    return Numbering[int]()(-1 if view.name == linear.LINEAR else number for number, view in enumerate(views))
+
+
+def _pooled_views(views: Sequence[View]) -> list[View]:
+    return list(dict(zip(_pools(views).tolist(), views)).values())
+
+
+def _examples(scores: Sequence[Array], truths: Array, views: Sequence[View], seed: int) -> Examples:
+    pooled = dict[int, Array]()
+    for pool, each in zip(_pools(views).tolist(), scores):
+        pooled[pool] = pooled[pool] + each if pool in pooled else each
+    return examples_of(list(pooled.values()), truths, _pooled_views(views), seed)
 
 
 def _folds(dataset: Dataset, seed: int) -> list[Array]:
     random, few = np.random.default_rng(seed), dataset.has_few_classes
-    if few and len(dataset.labelled) < _FEW_LABELS:
+    if few and len(dataset.labelled) < FEW_LABELS:
+        # Halving them twice did better on validation data than three folds.
         return [*_dealt(dataset, 2, random), *_dealt(dataset, 2, random)]
     folds = _dealt(dataset, _FOLDS if few else _FOLDS_OF_SMALL_CLASSES, random)
     return folds[:_MOST_RELAXING_FOLDS] if dataset.spread else folds
@@ -98,7 +123,11 @@ def _dealt(dataset: Dataset, count: int, random: np.random.Generator) -> list[Ar
 class _Fold:
     def __init__(self, dataset: Dataset, whole: Dataset, held: Array, seed: int) -> None:
         self.scorer, self._seed = Scorer(dataset, dataset.known), seed
+        self.discriminates = whole.suits_linear_view and bool(linear.features_of(whole))
+        self._spreads_text = bool(whole.spread) and whole.scale.is_dense and not _labels_suffice(whole)
         self.views: list[View] = []
+        # The linear views of neighbours' classes, which are learned once and applied to each round's beliefs.
+        self._relational: list[View] = []
         self._fixed: list[View] = []
         self._fixed_scores: list[list[Array]] = []
         # A document with several labels is an example of each.
@@ -108,8 +137,10 @@ class _Fold:
     def learn(self, is_last: bool) -> list[Examples]:
         """Its views for this round and their scores of its fold."""
         if is_first := not self.views:
-            self._fixed = list(_fixed_views(self.scorer))
-        believed = list(_views_of_a_round(self.scorer, is_last))
+            self._fixed = list(_fixed_views(self.scorer, self._spreads_text))
+            for view in linear.linear_views(self.scorer, is_fold=len(self._rows) > 0) if self.discriminates else ():
+                (self._relational if self.scorer.dataset.features[view.feature].from_neighbours else self._fixed).append(view)
+        believed = [*self._relational, *_views_of_a_round(self.scorer, is_last)]
         self.views = [*self._fixed, *believed]
         positions, dataset = np.arange(len(self._rows)), self.scorer.dataset
         blocks = [positions] if dataset.scale.is_dense else in_blocks(positions, dataset.taxonomy.size)
@@ -119,7 +150,7 @@ class _Fold:
             fixed = self.scorer.separately(self._fixed, rows) if is_first else self._fixed_scores[number]
             self._fixed_scores += [fixed] if is_first and not is_last else []
             scores = [*fixed, *self.scorer.separately(believed, rows)]
-            parts.append(examples_of(scores, self._truths[block], self.views, self._seed + number))
+            parts.append(_examples(scores, self._truths[block], self.views, self._seed + number))
         return parts
 
     def believe(self, stage: Stage) -> Stage:
@@ -144,10 +175,10 @@ class _Fold:
         dataset = self.scorer.dataset
         unlabelled = np.flatnonzero(~mask_of(dataset.labelled, dataset.size))[:_ROWS_FOR_A_SPREAD]
         rows = np.union1d(dataset.labelled, unlabelled)
-        return spreads_of([examples_of(self.scorer.separately(self.views, rows), 0 * rows, self.views, self._seed)])
+        return spreads_of([_examples(self.scorer.separately(self.views, rows), 0 * rows, self.views, self._seed)])
 
 
-def _fixed_views(scorer: Scorer) -> Iterator[View]:
+def _fixed_views(scorer: Scorer, spreads_text: bool) -> Iterator[View]:
     """Those that no belief changes."""
     dataset = scorer.dataset
     few, is_flat = dataset.has_few_classes, dataset.taxonomy.is_flat
@@ -157,7 +188,7 @@ def _fixed_views(scorer: Scorer) -> Iterator[View]:
         yield few_classes.nearness_view(dataset)
     for feature in dataset.features.values():
         kind, views = feature.variant.view, []
-        if feature.from_neighbours or kind in ("counts", "centroid"):
+        if feature.from_neighbours or kind in ("counts", "centroid", "linear"):
             continue
         if kind == "given":
             views = [few_classes.given_view(feature, dataset)]
@@ -166,7 +197,7 @@ def _fixed_views(scorer: Scorer) -> Iterator[View]:
         yield from views
         if kind == "auto" and few:
             yield from few_classes.text_views(feature, scorer)
-        elif dataset.spread and dataset.scale.is_dense:
+        elif spreads_text:
             yield views[0]._replace(spreads=True, prior=0.3)
 
 
@@ -175,7 +206,7 @@ def _views_of_a_round(scorer: Scorer, is_last: bool) -> Iterator[View]:
     dataset = scorer.dataset
     for feature in dataset.features.values():
         if feature.from_neighbours:
-            if is_last or not dataset.spread:
+            if feature.variant.view != "linear" and (is_last or not dataset.spread):
                 yield few_classes.same_class_view(feature, dataset)
                 yield few_classes.neighbour_view(feature, scorer)
         elif feature.variant.view == "centroid":
