@@ -48,8 +48,7 @@ def new_documents(
     X: Any, links: Any, scores: Any, saved: SavedModel, written: Mapping[Value, Any], embed: Embedder | None
 ) -> Corpus:
     """Those of a list, matrix or table are numbered after the ones that the model was fitted on."""
-    earlier = list(saved.snapshot.documents)
-    first = max([len(earlier), *(each + 1 for each in earlier if isinstance(each, int))])
+    earlier, first = list(saved.snapshot.documents), saved.next_id
     if isinstance(X, TableCorpus):
         X = X.numbered_from(first)
     if is_corpus(X):

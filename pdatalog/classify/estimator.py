@@ -247,7 +247,7 @@ class Classifier(Estimator):
         return self.read_table(X) if isinstance(X, (str, os.PathLike)) and os.path.isfile(X) else X
 
     def _restored(self, snapshot: saving.Snapshot, version: int, written: dict[Value, Any]) -> Self:
-        saved = SavedModel.unpacked(snapshots.migrated(snapshot, version, self.embed), self.embed)
+        saved = SavedModel(snapshots.migrated(snapshot, version, self.embed), self.embed)
         if self.embed is not None and snapshot.embed is None:
             notices.warning("this model was fitted without embeddings, so it uses none")
         self._experiment, self._saved_model, self._layout, self.warnings_ = None, lambda: saved, saved.layout, []

@@ -18,6 +18,7 @@ from pdatalog.language.syntax import Facts, Predicate
 from pdatalog.models.compiling import Schema
 from pdatalog.models.dataset import Scale
 from pdatalog.models.fitting import Fitted
+from pdatalog.models.settled import Settled
 from pdatalog.models.taxonomy import Taxonomy
 from pdatalog.models.views import LinearScorer, Stage, TopDownScorer, View, Weighting
 
@@ -46,6 +47,8 @@ class Snapshot(NamedTuple):
     columns: Sequence[str] | None = None
     # Each class whose label is a boolean or a float, and that label.
     labels: Sequence[tuple[Value, Any]] = ()
+    # The column that held the labels, if the documents were a table.
+    label_column: str | None = None
 
 
 # These names and the fields of these records are the format.
@@ -53,6 +56,7 @@ _RECORDS: dict[str, Any] = {
     "snapshot": Snapshot,
     "fitted": Fitted,
     "frame": Schema,
+    "settled": Settled,
     "scale": Scale,
     "stage": Stage,
     "view": View,

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple, Self
+from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
 from pdatalog.classify.experiment import Experiment, output_of
+from pdatalog.classify.neighbourhoods import Neighbourhoods, Way, ways_of
 from pdatalog.classify.saving import Snapshot
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
@@ -19,65 +20,131 @@ from pdatalog.common.values import Value, in_standard_order
 from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
+from pdatalog.corpus.folder import blank_table
 from pdatalog.corpus.paths import beginnings_of, edges_up_to
 from pdatalog.data.database import appended, compacted, distinct, table_of_rows
-from pdatalog.language.models import CORPUS_RELATIONS
+from pdatalog.language.models import CORPUS_RELATIONS, LABELS, LINKS
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.sources import source_of
 from pdatalog.language.syntax import Evidence, Exclusive, Facts, Include, Input, Predicate, Statement, Variable
 from pdatalog.models.fitting import Fitted
+from pdatalog.models.settled import Settled
+from pdatalog.models.tokens import Vocabulary
 
 
-class SavedModel(NamedTuple):
-    """A snapshot, with its program parsed and its tables as a corpus."""
+class SavedModel:
+    """A snapshot, with its program parsed, its tables as a corpus, and what every call looks up indexed."""
 
-    snapshot: Snapshot
-    definition: Definition
-    corpus: Corpus
-
-    @classmethod
-    def unpacked(cls, snapshot: Snapshot, embed: Embedder | None) -> Self:
-        return cls(snapshot, definition_in(snapshot), corpus_of(snapshot, embed))
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.snapshot.width, self.snapshot.columns)
+    def __init__(self, snapshot: Snapshot, embed: Embedder | None) -> None:
+        self.snapshot, self.definition, self.corpus = snapshot, definition_in(snapshot), corpus_of(snapshot, embed)
+        self.layout = Layout(snapshot.width, snapshot.columns)
+        self._fitted = {name: _indexed(fitted) for name, fitted in snapshot.fitted.items()}
+        self._numbers = dict(zip(snapshot.documents, count()))
+        # The id of the first new document that comes without one.
+        self.next_id = max([len(self._numbers), *(each + 1 for each in self._numbers if isinstance(each, int))])
+        self._reads_scores = _reads_scores(self.definition, snapshot.fitted)
+        ways = _ways(self.definition, snapshot.fitted)
+        self._neighbourhoods = None if ways is None else Neighbourhoods(self.corpus, ways)
 
     def applied_to(self, new: Corpus, radius: int | None) -> tuple[Experiment, Array]:
-        """The experiment over the old and the new documents, and the rows of the new ones in its scores."""
-        snapshot, definition, stored = self
-        if new.tables["link"].size and "link" not in snapshot.corpus:
+        """The experiment over the new documents and the old ones that matter, and the new ones' rows in its scores."""
+        if new.tables["link"].size and "link" not in self.snapshot.corpus:
             notices.warning("this model has learned nothing from links, so those of the new documents play no part")
-        corpus, newcomers = stored.joined(new), set(stored.newcomers(new))
-        if radius is not None:
-            corpus = corpus.around(newcomers, radius)
-        experiment = Experiment(definition, Loader(corpus), corpus, snapshot.hidden, fitted=snapshot.fitted)
-        if newcomers and not new.tables["score"].size and _reads_scores(definition, snapshot.fitted):
+        stored, newcomers = self.corpus, set(self.corpus.newcomers(new))
+        if newcomers and not new.tables["score"].size and self._reads_scores:
             message = "this model was fitted with another classifier's scores, and these documents have none"
             raise UsageError(message, hint="pass them as `probabilities`, or in a `score` table")
-        old = set(snapshot.documents) - newcomers
+        if self._neighbourhoods:
+            stored = self._neighbourhoods.around(newcomers, new.tables["link"])
+        corpus = stored.joined(new) if radius is None else stored.joined(new).around(newcomers, radius)
+        present = corpus.documents if self._neighbourhoods else self._numbers
+        old = {each for each in present if each in self._numbers and each not in newcomers}
+        fitted = {name: self._among(each, old) for name, each in self._fitted.items()}
+        experiment = Experiment(self.definition, Loader(corpus), corpus, self.snapshot.hidden, fitted=fitted)
         if experiment.hides_by_rules:
             # Whatever the new documents' tables say about their classes is hidden too.
-            experiment = experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], snapshot.fitted)
+            experiment = experiment.hiding([row[0] for row in experiment.labels if row[0] not in old], fitted)
         asked = [each in newcomers if newcomers else each not in old for each in experiment.scores.documents]
         return experiment, np.flatnonzero(asked)
+
+    def _among(self, fitted: Fitted, old: set[Value]) -> Fitted:
+        """With only these documents settled."""
+        if fitted.settled is None or not fitted.settled.documents:
+            return fitted
+        documents, beliefs = fitted.settled
+        numbers = self._numbers if documents is self.snapshot.documents else dict(zip(documents, count()))
+        kept = [each for each in old if each in numbers]
+        return fitted._replace(settled=Settled(kept, beliefs[np.array([numbers[each] for each in kept], int)]))
 
 
 def saved_from(experiment: Experiment, layout: Layout, written: Mapping[Value, Any]) -> SavedModel:
     definition, corpus = experiment.definition, experiment.corpus
     statements = [_portable(statement) for statement in definition.statements]
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
-    needed = corpus.around([], 0) if _is_local(experiment) else corpus
-    tables, texts, vectors = _kept_of(needed, definition, experiment.models.fitted)
+    is_local = _is_local(experiment)
+    fitted = _settled(experiment, keeps_documents=not is_local)
+    if not is_local and corpus.tables["link"].size and any(each.settled for each in fitted.values()):
+        unlinked = _unlinked(experiment)
+        fitted = {name: each._replace(unlinked=each.settled and unlinked.get(name)) for name, each in fitted.items()}
+    tables, texts, vectors = _kept_of(corpus.around([], 0) if is_local else corpus, definition, fitted)
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
     inputs = list(map(compacted, experiment.loader.files(definition)))
     hidden = list(experiment.hidden) if experiment.hides_by_rules else []
     classes = experiment.scores.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
-    learned = program, experiment.models.fitted, inputs, tables, experiment.scores.documents, hidden
+    documents = experiment.scores.documents
+    # The same list is saved once.
+    documents = next(
+        (own for each in fitted.values() if each.settled and (own := each.settled[0]) == documents), documents
+    )
+    learned = program, fitted, inputs, tables, documents, hidden
     typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
     snapshot = Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed)
-    return SavedModel.unpacked(snapshot, corpus.embed)
+    return SavedModel(snapshot, corpus.embed)
+
+
+def _settled(experiment: Experiment, keeps_documents: bool) -> dict[str, Fitted]:
+    models, declared = experiment.models, experiment.definition.analysis.models.by_predicate
+    return {
+        model.name: models.settled(model, model == experiment.output, keeps_documents)
+        for model in declared
+        if model.name in models.fitted
+    }
+
+
+def _unlinked(experiment: Experiment) -> dict[str, Fitted]:
+    """The models that the corpus gives without its links, if they then read no neighbours.
+
+    What was learned beside links leans on them, and does worse than this on a document that has none.
+    """
+    analysis, corpus = experiment.definition.analysis, experiment.corpus
+    if LINKS in analysis.stated or LINKS not in analysis.models.below([experiment.output], analysis.rule_set):
+        return {}
+    bare = corpus.with_tables(corpus.whole_tables() | {"link": blank_table("link")}, is_settled=False)
+    other = Experiment(experiment.definition, experiment.loader, bare, experiment.hidden, experiment.seed)
+    other.fit()
+    fitted = _settled(other, keeps_documents=False)
+    datasets = {
+        each.name: other.models.posterior(each).dataset for each in analysis.models.by_predicate if each.name in fitted
+    }
+    return {name: each for name, each in fitted.items() if each.settled and not datasets[name].reads_itself}
+
+
+def _indexed(fitted: Fitted) -> Fitted:
+    frame = fitted.frame._replace(tokens={name: Vocabulary(tokens) for name, tokens in fitted.frame.tokens.items()})
+    return fitted._replace(frame=frame, unlinked=fitted.unlinked and _indexed(fitted.unlinked))
+
+
+def _ways(definition: Definition, fitted: Mapping[str, Fitted]) -> set[Way] | None:
+    """The links along which a new document's prediction reads, if it is that of one settled model."""
+    analysis = definition.analysis
+    model = analysis.models.by_predicate.get(output_of(definition)[0])
+    if not model or len(fitted) > 1 or model.labels != LABELS or LABELS in analysis.stated or not analysis.uses_corpus:
+        return None
+    (own,) = fitted.values()
+    names = {*own.frame.tokens, *(own.unlinked.frame.tokens if own.unlinked else ())}
+    rules = [each.rule for name in names for each in model.features[name].rules if not each.describes_classes]
+    return ways_of(rules, analysis) if own.settled else None
 
 
 def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapshot:
@@ -140,7 +207,7 @@ def _read_of_other_documents(definition: Definition, fitted: Mapping[str, Fitted
     reached = [(output_of(definition)[0], True)]
     for predicate, is_own in reached:
         rules, found = [(rule, is_own) for rule in analysis.rule_set.rules.get(predicate, ())], []
-        if model := analysis.models.by_predicate.get(predicate):
+        if (model := analysis.models.by_predicate.get(predicate)) and (is_own or not fitted[predicate.name].settled):
             schema = fitted[predicate.name].frame
             features = [each for name in schema.tokens for each in model.features[name].rules]
             rules += [(each.rule, is_own and not schema.spreads and not each.describes_classes) for each in features]

@@ -82,6 +82,10 @@ class Corpus:
         unlabelled = list(filterfalse(set(distinct(self._labels, 0)).__contains__, self.documents))
         return self.tables | {"label": appended(self._labels, blank_table("label", unlabelled))}
 
+    def with_tables(self, tables: Mapping[str, Facts], is_settled: bool) -> Corpus:
+        """Another corpus, which reads texts as this one does."""
+        return Corpus(tables, self.embed, self.folder, self.vectors, is_settled, self._splitter)
+
     def newcomers(self, new: Corpus) -> list[Value]:
         """The documents of another corpus, except those of this one that it only links to."""
         return [each for each in new.documents if each in new._documents.listed or each not in self._documents.numbers]
@@ -103,8 +107,7 @@ class Corpus:
             near.update(distinct(touching, 0), distinct(touching, 1))
         tables |= {name: where(tables[name], is_among(tables[name], 0, near)) for name in BY_DOCUMENT}
         tables["link"] = where(links, is_among(links, 0, near) & is_among(links, 1, near))
-        tables["subcategory"] = self.subcategories
-        return Corpus(tables, self.embed, self.folder, self.vectors, is_settled=True, splitter=self._splitter)
+        return self.with_tables(tables | {"subcategory": self.subcategories}, is_settled=True)
 
     def without_texts(self, kept: Collection[str]) -> dict[str, Facts]:
         """Its tables with empty texts, and with those of `term` and the digests that are `kept`."""

@@ -1,6 +1,5 @@
 """The runs of characters with which texts begin. They need no notion of a word, and see punctuation."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from pdatalog.common.arrays import Array, concatenate, factorised, offsets, owne
 from pdatalog.common.matrices import summed
 from pdatalog.common.matrix_relation import Lazy, Matrix
 from pdatalog.common.values import Value
+from pdatalog.corpus.scripts import folded
 
 # In characters. Further on, a text has enough words to do without its runs, which are a dozen times as many.
 _BEGINNING = 128
@@ -17,7 +17,7 @@ _LONGEST_RUN = 4
 
 def character_runs(texts: Sequence[str], rows: Array, size: int) -> tuple[Sequence[Value], Matrix]:
     """The runs of 2 to 4 characters, between `<` and `>`, and their counts. Each text adds to its row among `size`."""
-    beginnings = [" ".join(unicodedata.normalize("NFKC", text[: 2 * _BEGINNING]).lower().split()) for text in texts]
+    beginnings = [" ".join(folded(text[: 2 * _BEGINNING]).split()) for text in texts]
     marked = [text and f"<{text}>"[:_BEGINNING] for text in beginnings]
     whole, owner = "".join(marked), owners(offsets(np.fromiter(map(len, marked), np.int32, len(marked))))
     alphabet, letters = factorised(np.frombuffer(whole.encode("utf-32-le", "surrogatepass"), np.int32))

@@ -63,6 +63,7 @@ def explain_class(
     if probabilistic and len(known := dataset.labels[rows].indices):
         explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
         return explanation
+    posterior, _ = next(posterior.split(rows))
     margin = Margin(posterior, rows[0], classes.index(name))
     value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, margin.rival]
     steps = []

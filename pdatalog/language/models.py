@@ -30,13 +30,15 @@ from pdatalog.language.syntax import (
 from pdatalog.language.variants import FeatureVariant, ModelVariant, feature_variant, model_variant
 
 DOCUMENTS, LABELS, SUBCATEGORIES = Predicate("doc", 1), Predicate("label", 2), Predicate("subcategory", 2)
+LINKS = Predicate("link", 2)
 # A program's own predicates of these names replace the corpus's.
 CORPUS_EXTRAS = (*(Predicate(name, 3) for name in ("word_pair", "character_run", "subword")), Predicate("stem", 2))
 CORPUS_RELATIONS = (
     DOCUMENTS,
     LABELS,
     SUBCATEGORIES,
-    *(Predicate(name, 2) for name in ("link", "crosslink")),
+    LINKS,
+    Predicate("crosslink", 2),
     *(Predicate(name, 3) for name in ("term", "link_at", "category_term", "vector", "category_vector", "score")),
     *CORPUS_EXTRAS,
 )

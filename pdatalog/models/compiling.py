@@ -124,8 +124,10 @@ class Compilation:
         names = [name for name in model.features if schema is None or name in schema.tokens]
         # The linear view's own features wait until it is known to need them.
         waiting = [name for name in names if schema is None and model.features[name].variant.view == "linear"]
-        parts = {name: self._parts(name) for name in names if name not in waiting}
-        edges = pairs_of(compiler, model.edges.get("@spread"), model.place)
+        # What the descriptions of the classes say has been learned, if there is a schema.
+        parts = {name: self._parts(name, with_classes=schema is None) for name in names if name not in waiting}
+        is_idle = schema and not schema.spreads and uses_corpus
+        edges = pairs_of(compiler, None if is_idle else model.edges.get("@spread"), model.place)
         listed = pairs_of(compiler, DOCUMENTS if uses_corpus else None, model.place)[0]
         labelled = self._labels[0]
         if not len(listed) or (len(labelled) and not mask_of(listed, len(compiler.constants))[labelled].any()):
@@ -141,7 +143,9 @@ class Compilation:
             if _is_affordable(pieces := parts.get(name) or self._parts(name)):
                 features[name] = _without_lone_tokens(self._feature(name, pieces, documents))
         if schema is None:
-            dataset.features = {name: each for name, each in features.items() if each.from_neighbours or each.counts.size}
+            dataset.features = {
+                name: each for name, each in features.items() if each.from_neighbours or each.counts.size
+            }
         return dataset
 
     def refreshed(self, whole: Dataset, names: Sequence[str]) -> Dataset:
@@ -165,9 +169,10 @@ class Compilation:
         spread = LabelPropagation(self._adjacency(edges, documents, documents), scale)
         return None if spread.is_empty and not self._schema else spread
 
-    def _parts(self, name: str) -> list[_Part]:
+    def _parts(self, name: str, with_classes: bool = True) -> list[_Part]:
         progress.info("counting the feature %s", name)
-        return [part for rule in self._model.features[name].rules for part in self._parts_of(rule)]
+        rules = [rule for rule in self._model.features[name].rules if with_classes or not rule.describes_classes]
+        return [part for rule in rules for part in self._parts_of(rule)]
 
     def _parts_of(self, rule: FeatureRule) -> Iterator[_Part]:
         compiler, (path, _, tail, apart), place = self._compiler, rule.chain, rule.rule.place

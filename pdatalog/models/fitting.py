@@ -1,10 +1,13 @@
 """An engine for a program with models. Each is fitted when it is first read."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import NamedTuple, override
+
+import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.errors import Place, ProgramError
@@ -18,7 +21,7 @@ from pdatalog.engine.prob import ProbReader
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.chains import Segment
-from pdatalog.language.models import LABELS, Declaration
+from pdatalog.language.models import DOCUMENTS, LABELS, LINKS, Declaration
 from pdatalog.language.syntax import (
     Aggregate,
     Constant,
@@ -33,10 +36,11 @@ from pdatalog.language.syntax import (
 )
 from pdatalog.models.compiling import Compilation, Schema, pairs_of, schema_of
 from pdatalog.models.dataset import Dataset
-from pdatalog.models.default import cross_fitting
+from pdatalog.models.default import cross_fitting, linear
 from pdatalog.models.matrix_compiler import MatrixCompiler
 from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
+from pdatalog.models.settled import Settled, SettledPosterior, SharedPosterior, settled_by
 from pdatalog.models.views import Stage
 
 _EXACTLY = Settings("exact")
@@ -48,6 +52,10 @@ class Fitted(NamedTuple):
     # The saved format fixes this field's name.
     frame: Schema
     stages: list[Stage]
+    # With this, the one stage is applied to the other documents alone.
+    settled: Settled | None = None
+    # What it learned from the same corpus without its links, for the new documents that have none.
+    unlinked: Fitted | None = None
 
 
 class ModelEngine(Engine):
@@ -57,6 +65,7 @@ class ModelEngine(Engine):
         """The models that `fitted` names are applied as they are."""
         self._stored, self._seed, self._given = data, seed, fitted or {}
         self.fitted = dict(self._given)
+        self._local_stages: dict[Predicate, Callable[[], Stage]] = {}
         self._posteriors: dict[Predicate, Posterior] = {}
         self._models = analysis.models.by_predicate
         self._below = partial(analysis.models.below, rule_set=analysis.rule_set)
@@ -67,6 +76,18 @@ class ModelEngine(Engine):
         if predicate not in self._posteriors:
             self._posteriors[predicate] = self._fit(self._models[predicate])
         return self._posteriors[predicate]
+
+    def settled(self, predicate: Predicate, is_output: bool, keeps_documents: bool) -> Fitted:
+        """What it has learned, in the form that needs least of the old documents to classify new ones."""
+        posterior, fitted = self.posterior(predicate), self.fitted[predicate.name]
+        dataset = posterior.dataset
+        knows_enough = is_output or (dataset.scale.is_dense and self._models[predicate].is_probabilistic)
+        if predicate not in self._local_stages or not knows_enough or (dataset.spread and not dataset.reads_itself):
+            return fitted
+        settled = settled_by(posterior) if keeps_documents else Settled([], dataset.labels[:0])
+        return Fitted(
+            fitted.frame._replace(spreads=False), [linear.compacted(self._local_stages[predicate]())], settled
+        )
 
     def compiler(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""
@@ -131,18 +152,42 @@ class ModelEngine(Engine):
 
     def _fit(self, model: Declaration) -> Posterior:
         name, variant = model.predicate.name, model.variant
-        given = self._given.get(name)
-        with self._compilation(model, given and given.frame) as compilation:
-            dataset = compilation.dataset(self.analysis.uses_corpus)
-        if given:
-            return relax(dataset, given.stages, variant)
+        if name in self._given:
+            return self._applied(model, self._given[name])
+        dataset = self._dataset(model, None)
         if variant.method == "fitted":
-            stages, posterior = cross_fitting.fit(dataset, partial(self._fold, model, dataset), variant, self._seed)
+            without = partial(self._fold, model, dataset)
+            stages, posterior, self._local_stages[model.predicate] = cross_fitting.fit(
+                dataset, without, variant, self._seed
+            )
         else:
             stages = published.fit(dataset, variant, self._seed)
             posterior = relax(dataset, stages, variant)
         self.fitted[name] = Fitted(schema_of(dataset), stages)
         return posterior
+
+    def _dataset(self, model: Declaration, schema: Schema | None) -> Dataset:
+        with self._compilation(model, schema) as compilation:
+            return compilation.dataset(self.analysis.uses_corpus)
+
+    def _applied(self, model: Declaration, given: Fitted) -> Posterior:
+        if given.settled is None:
+            return relax(self._dataset(model, given.frame), given.stages, model.variant)
+        linked = self._linked(model) if given.unlinked else set()
+        if given.unlinked and not linked:
+            return self._applied(model, given.unlinked._replace(settled=given.settled))
+        posterior = SettledPosterior(self._dataset(model, given.frame), given.stages[0], model.variant, given.settled)
+        if given.unlinked and (lone := set(compress(posterior.dataset.documents, posterior.is_new)) - linked):
+            return SharedPosterior(posterior, self._applied(model, given.unlinked), model.variant, lone)
+        return posterior
+
+    def _linked(self, model: Declaration) -> set[Value]:
+        """The ends of the links that lead to another document."""
+        compiler = self.compiler()
+        with closing(compiler.evaluator):
+            sources, targets = pairs_of(compiler, LINKS, model.place)
+            kept = (sources != targets) & np.isin(targets, pairs_of(compiler, DOCUMENTS, model.place)[0])
+        return set(compiler.constants.in_order(np.concatenate([sources[kept], targets[kept]])))
 
     def _fold(self, model: Declaration, whole: Dataset, held: Array) -> Dataset:
         reads = {

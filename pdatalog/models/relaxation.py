@@ -1,6 +1,6 @@
 """Relaxation labelling: each stage scores the documents by what the stage before believes of their neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,10 @@ class Posterior:
         self.is_whole = all_scores is not None or self._sums_configurations or any(view.spreads for view in stage.views)
         if all_scores is not None:
             self.all_scores = all_scores
+
+    def split(self, rows: Array) -> Iterator[tuple[Posterior, Array]]:
+        """Each posterior whose stage decides some of these rows, and their positions among them."""
+        yield self, np.arange(len(rows))
 
     def scores(self, rows: Array) -> Array:
         return self.all_scores[rows] if self.is_whole else self.scorer.scores(self.stage, rows)

@@ -22,6 +22,8 @@ from pdatalog.models.dataset import Dataset
 
 # Features that every model has: a 1 for each document, and the labels as `@spread` carries them.
 BIAS, NEARNESS = "@prior", "@spread"
+# The name of the support vector machines' views. Each feature has one, and only their sum has a meaning.
+LINEAR = "linear"
 # What a probability of 0 from outside is taken to be.
 _LEAST_GIVEN = 1e-4
 # Scores of a walk that are kept for later rounds; more would cost every fold too much memory.

@@ -12,6 +12,7 @@ import pdatalog
 from pdatalog.api.loader import Loader
 from pdatalog.classify import saving, snapshots
 from pdatalog.classify.experiment import Experiment
+from pdatalog.models.settled import Settled
 
 TEXTS = ["the vault code is blue heron seven", "song of the sea", "vault door", "sea song"]
 LABELS, LINKS = ["bank", "music", None, None], [(2, 0), (3, 1)]
@@ -43,8 +44,8 @@ def test_the_order_of_words_leaves_no_trace():
 @pytest.mark.parametrize(
     ("program", "kept"),
     [
-        ("hypertext", {"term", "vector"}),
-        ("catalogue", {"term", "vector", "word_pair"}),
+        ("hypertext", set()),
+        ("catalogue", set()),
         ("frommholz_terms", {"term"}),
         ("frommholz", set()),
         ("cdi_text_prefix", set()),
@@ -72,10 +73,13 @@ def test_it_predicts_as_with_the_whole_corpus(tmp_path, program):
     new = pdatalog.read_corpus(corpora.write(tmp_path / "new", later))
     fitted = pdatalog.Classifier(program).fit(old)
     snapshot, experiment = saved(fitted, tmp_path), fitted._experiment
-    corpus = experiment.corpus.joined(new)
-    whole = Experiment(
-        snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=experiment.models.fitted
-    ).scores
+    corpus, learned = experiment.corpus.joined(new), dict(snapshot.fitted)
+    for name, each in learned.items():
+        if each.settled:
+            rows = [row for row, document in enumerate(each.settled.documents) if document != "d004"]
+            others = Settled([each.settled.documents[row] for row in rows], each.settled.beliefs[rows])
+            learned[name] = each._replace(settled=others)
+    whole = Experiment(snapshots.definition_in(snapshot), Loader(corpus), corpus, fitted=learned).scores
     found = list(pdatalog.Classifier.load(tmp_path / "model", embed=corpora.embed).classify(new, top=3))
     assert {row["doc"] for row in found} == {"n", "d004"}
     values = whole.values(np.arange(len(whole.documents)))

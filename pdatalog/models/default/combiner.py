@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.common.arrays import Array
+from pdatalog.common.arrays import Array, Numbering
 from pdatalog.common.matrices import inverse, row_sums, softmax
-from pdatalog.models.views import View
+from pdatalog.models.views import LINEAR, View
 
 # Precisions of the Gaussian priors that keep weights, offsets and sharpness sane when labels are few.
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 3.0, 1.0
@@ -30,15 +30,28 @@ class Examples(NamedTuple):
     squares: Array
 
 
+def pools_of(views: Sequence[View]) -> Array:
+    """The number of each view's weight. The linear views share one."""
+    return Numbering[int]()(-1 if view.name == LINEAR else number for number, view in enumerate(views))
+
+
+def pooled(views: Sequence[View]) -> list[View]:
+    """One view for each weight."""
+    return list(dict(zip(pools_of(views).tolist(), views)).values())
+
+
 def examples_of(scores: Sequence[Array], truths: Array, views: Sequence[View], seed: int) -> Examples:
     count, classes = scores[0].shape
-    centred = [each - (row_sums(each) / classes)[:, None] for each in scores]
+    sums = dict[int, Array]()
+    for pool, each in zip(pools_of(views).tolist(), scores):
+        sums[pool] = sums[pool] + each if pool in sums else each
+    centred = [each - (row_sums(each) / classes)[:, None] for each in sums.values()]
     squares = np.array([np.vdot(each, each) / classes for each in centred], float)
     if classes <= 2 * (_RIVALS + _OTHERS):
         return Examples(np.stack(centred), truths, np.zeros((count, classes), np.float32), squares)
     random, rows = np.random.default_rng(seed), np.arange(count)[:, None]
     guess = np.zeros_like(centred[0])
-    for view, each, square in zip(views, centred, squares):
+    for view, each, square in zip(pooled(views), centred, squares):
         if view.prior and square:
             guess -= each * np.float32(view.prior / np.sqrt(square))
     guess[rows[:, 0], truths] = -np.inf

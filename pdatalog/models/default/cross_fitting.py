@@ -1,11 +1,11 @@
 """The default method. Copies of the model each hide a fold of the labels, and those folds weigh the views."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, Numbering, mask_of
+from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.log import report_progress
 from pdatalog.common.matrices import column_sums, inverse, rows_scaled, softmax
 from pdatalog.common.matrix_relation import cells_of, in_blocks
@@ -13,9 +13,18 @@ from pdatalog.common.tasks import in_parallel
 from pdatalog.language.variants import ModelVariant
 from pdatalog.models.dataset import FEW_LABELS, Dataset
 from pdatalog.models.default import few_classes, linear, many_classes
-from pdatalog.models.default.combiner import Examples, examples_of, fit_sharpness, fit_weights, shortlisted, spreads_of
+from pdatalog.models.default.combiner import (
+    Examples,
+    examples_of,
+    fit_sharpness,
+    fit_weights,
+    pooled,
+    pools_of,
+    shortlisted,
+    spreads_of,
+)
 from pdatalog.models.relaxation import Posterior
-from pdatalog.models.views import Scorer, Stage, View
+from pdatalog.models.views import NEARNESS, Scorer, Stage, View
 
 # Rounds of relabelling. Each learns all views again, so a large corpus gets fewer.
 _ROUNDS, _ROUNDS_WHEN_LARGE = 3, 2
@@ -37,8 +46,11 @@ _ENOUGH_FOR_SHARES, _INERTIA = 50_000, 50
 
 def fit(
     dataset: Dataset, without: Callable[[Array], Dataset], variant: ModelVariant, seed: int
-) -> tuple[list[Stage], Posterior]:
-    """The stage of each round, and what the last one says. `without` hides some documents' labels."""
+) -> tuple[list[Stage], Posterior, Callable[[], Stage]]:
+    """The stage of each round, what the last one says, and that one weighed anew without the views of `@spread`.
+
+    `without` hides some documents' labels.
+    """
     folds = [_Fold(without(fold), dataset, fold, seed) for fold in _folds(dataset, seed)]
     final = _Fold(dataset, dataset, dataset.labelled[:0], seed)
     size = sum(feature.counts.size for feature in dataset.features.values() if feature.counts is not None)
@@ -47,18 +59,32 @@ def fit(
     for number in range(1, rounds + 1):
         report_progress("learning", number, rounds, "round")
         found = each(partial(_Fold.learn, is_last=number == rounds), [final, *folds])
-        stage = _weighed([part for parts in found for part in parts], final, is_last=number == rounds)
+        parts = [part for own in found for part in own]
+        stage = _weighed(parts, final.views, final, is_last=number == rounds)
         if number < rounds:
             stages.append(each(partial(_Fold.believe, stage=stage), [final, *folds])[0])
-    stage, scores = final.concluded(stage) if dataset.has_few_classes else (stage, None)
-    return [*stages, stage], Posterior(final.scorer, stage, variant, scores)
+    last, scores = final.concluded(stage) if dataset.has_few_classes else (stage, None)
+    local = partial(_local_stage, parts, final, last.offset - stage.offset) if dataset.spread else lambda: last
+    return [*stages, last], Posterior(final.scorer, last, variant, scores), local
+
+
+def _local_stage(parts: list[Examples], final: _Fold, shift: Array) -> Stage:
+    def is_local(view: View) -> bool:
+        return not view.spreads and view.feature != NEARNESS
+
+    kept = list(map(is_local, pooled(final.views)))
+    views = [few_classes.without_spread(view) for view in final.views if is_local(view)]
+    parts = [part._replace(scores=part.scores[kept], squares=part.squares[kept]) for part in parts]
+    stage = _weighed(parts, views, final, is_last=True)
+    return stage._replace(offset=stage.offset + shift)
 
 
 def _rounds(dataset: Dataset, variant: ModelVariant) -> int:
     learns_from_beliefs = dataset.has_few_classes and len(dataset.labelled) < dataset.size
     if not (dataset.scale.is_dense and (dataset.spread or dataset.reads_itself or learns_from_beliefs)):
         return 1
-    return variant.rounds or (1 if _labels_suffice(dataset) else _ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS)
+    usual = _ROUNDS_WHEN_LARGE if dataset.scale.is_large else _ROUNDS
+    return variant.rounds or (1 if _labels_suffice(dataset) else usual)
 
 
 def _labels_suffice(dataset: Dataset) -> bool:
@@ -66,12 +92,12 @@ def _labels_suffice(dataset: Dataset) -> bool:
     return dataset.suits_linear_view and not dataset.has_few_classes and 2 * len(dataset.labelled) > dataset.size
 
 
-def _weighed(parts: list[Examples], final: _Fold, is_last: bool) -> Stage:
-    views, dataset = _pooled_views(final.views), final.scorer.dataset
+def _weighed(parts: list[Examples], listed: list[View], final: _Fold, is_last: bool) -> Stage:
+    views, dataset = pooled(listed), final.scorer.dataset
     classes, spreads = dataset.taxonomy.size, spreads_of(parts) if parts else np.zeros(len(views))
     # With hardly any labels a view can be silent on all that are held out, and still have something to say.
     if (spreads < _NOISE).any() and len(dataset.labelled) < _ROWS_FOR_A_SPREAD:
-        spreads = np.where(spreads < _NOISE, final.own_spreads(), spreads)
+        spreads = np.where(spreads < _NOISE, final.own_spreads(listed), spreads)
     spreads = spreads * (spreads >= _NOISE)
     weights, offset = fit_weights(parts, views, spreads, classes * dataset.has_few_classes)
     if final.discriminates and not dataset.has_few_classes:
@@ -79,23 +105,7 @@ def _weighed(parts: list[Examples], final: _Fold, is_last: bool) -> Stage:
         weights, offset = fit_weights([shortlisted(part, weights) for part in parts], views, spreads, 0)
     offset = np.pad(offset, (0, classes - len(offset)))
     sharpness = fit_sharpness(parts, weights, offset) if is_last else (1, 1)
-    return Stage(tuple(final.views), weights[_pools(final.views)], offset, sharpness)
-
-
-def _pools(views: Sequence[View]) -> Array:
-    """The number of each view's weight. The linear views share one."""
-    return Numbering[int]()(-1 if view.name == linear.LINEAR else number for number, view in enumerate(views))
-
-
-def _pooled_views(views: Sequence[View]) -> list[View]:
-    return list(dict(zip(_pools(views).tolist(), views)).values())
-
-
-def _examples(scores: Sequence[Array], truths: Array, views: Sequence[View], seed: int) -> Examples:
-    pooled = dict[int, Array]()
-    for pool, each in zip(_pools(views).tolist(), scores):
-        pooled[pool] = pooled[pool] + each if pool in pooled else each
-    return examples_of(list(pooled.values()), truths, _pooled_views(views), seed)
+    return Stage(tuple(listed), weights[pools_of(listed)], offset, sharpness)
 
 
 def _folds(dataset: Dataset, seed: int) -> list[Array]:
@@ -139,7 +149,8 @@ class _Fold:
         if is_first := not self.views:
             self._fixed = list(_fixed_views(self.scorer, self._spreads_text))
             for view in linear.linear_views(self.scorer, is_fold=len(self._rows) > 0) if self.discriminates else ():
-                (self._relational if self.scorer.dataset.features[view.feature].from_neighbours else self._fixed).append(view)
+                is_relational = self.scorer.dataset.features[view.feature].from_neighbours
+                (self._relational if is_relational else self._fixed).append(view)
         believed = [*self._relational, *_views_of_a_round(self.scorer, is_last)]
         self.views = [*self._fixed, *believed]
         positions, dataset = np.arange(len(self._rows)), self.scorer.dataset
@@ -150,7 +161,7 @@ class _Fold:
             fixed = self.scorer.separately(self._fixed, rows) if is_first else self._fixed_scores[number]
             self._fixed_scores += [fixed] if is_first and not is_last else []
             scores = [*fixed, *self.scorer.separately(believed, rows)]
-            parts.append(_examples(scores, self._truths[block], self.views, self._seed + number))
+            parts.append(examples_of(scores, self._truths[block], self.views, self._seed + number))
         return parts
 
     def believe(self, stage: Stage) -> Stage:
@@ -171,11 +182,11 @@ class _Fold:
         scores += shift.astype(scores.dtype)
         return stage._replace(offset=stage.offset + shift), scores
 
-    def own_spreads(self) -> Array:
+    def own_spreads(self, views: list[View]) -> Array:
         dataset = self.scorer.dataset
         unlabelled = np.flatnonzero(~mask_of(dataset.labelled, dataset.size))[:_ROWS_FOR_A_SPREAD]
         rows = np.union1d(dataset.labelled, unlabelled)
-        return spreads_of([_examples(self.scorer.separately(self.views, rows), 0 * rows, self.views, self._seed)])
+        return spreads_of([examples_of(self.scorer.separately(views, rows), 0 * rows, views, self._seed)])
 
 
 def _fixed_views(scorer: Scorer, spreads_text: bool) -> Iterator[View]:

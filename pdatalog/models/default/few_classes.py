@@ -69,7 +69,13 @@ def same_class_view(feature: Feature, dataset: Dataset) -> View:
     if "same class" not in feature.memo:
         tails = transposed(sum(part.tail for part in feature.from_neighbours))
         feature.memo["same class"] = LinearScorer(dense(tails) if dataset.has_few_classes else tails)
-    return View(feature.name, "same class", _DAMPED, (feature.memo["same class"],), 0 if dataset.spread else 0.5)
+    view = View(feature.name, "same class", _DAMPED, (feature.memo["same class"],))
+    return view if dataset.spread else without_spread(view)
+
+
+def without_spread(view: View) -> View:
+    """Without `@spread` to presume that neighbours are alike, the view of the same class has to."""
+    return view._replace(prior=0.5) if view.name == "same class" else view
 
 
 def nearness_view(dataset: Dataset) -> View:

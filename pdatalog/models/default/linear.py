@@ -12,10 +12,8 @@ from pdatalog.common.matrix_relation import Matrix
 from pdatalog.models.dataset import Dataset, Feature
 from pdatalog.models.default.few_classes import thinned
 from pdatalog.models.default.svm import Machines
-from pdatalog.models.views import LinearScorer, Scorer, View, Weighting
+from pdatalog.models.views import LINEAR, LinearScorer, Scorer, Stage, View, Weighting
 
-# The name of its views. There is one for each feature, and only their sum has a meaning.
-LINEAR = "linear"
 # The cost of an error, for documents whose mean squared length is 1.
 _COST = 2.5
 # The step of each pass. A fold only has to show how far the view can be trusted.
@@ -69,6 +67,17 @@ def features_of(dataset: Dataset) -> list[Feature]:
 def linear_views(scorer: Scorer, is_fold: bool) -> list[View]:
     rows, steps = thinned(scorer.dataset.labelled), _STEPS_OF_A_FOLD if is_fold else _STEPS
     return Evidence(scorer, rows).views(_COST, lambda machines, _: machines.train(np.arange(len(rows)), steps))
+
+
+def compacted(stage: Stage) -> Stage:
+    """Most tokens bear on few classes, so sparse weights take a third of the room, though they score more slowly."""
+
+    def compact(view: View) -> View:
+        (part,) = view.parts
+        assert isinstance(part, LinearScorer)
+        return view._replace(parts=(LinearScorer(sparse.csr_array(part.weights)),))
+
+    return stage._replace(views=tuple(compact(view) if view.name == LINEAR else view for view in stage.views))
 
 
 def _weighting(feature: Feature) -> Weighting:

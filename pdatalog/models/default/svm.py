@@ -53,8 +53,8 @@ def _descend_by_rows(
     signs: Array,
     duals: Array,
     weights: Array,
-    slack: float,
-    step: float,
+    slack: np.float32,
+    step: np.float32,
 ) -> None:
     for row in order.tolist():
         cells, sign, dual = slice(starts[row], starts[row + 1]), signs[row], duals[row]
@@ -76,8 +76,8 @@ def _descend(
     signs: Array,
     duals: Array,
     weights: Array,
-    slack: float,
-    step: float,
+    slack: np.float32,
+    step: np.float32,
 ) -> None:
     """The same, compiled. It writes only the weights of the classes that move."""
     classes = weights.shape[1]
