@@ -49,6 +49,8 @@ class Snapshot(NamedTuple):
     labels: Sequence[tuple[Value, Any]] = ()
     # The column that held the labels, if the documents were a table.
     label_column: str | None = None
+    # Whether it was fitted when words were split as in version 1, and has only been saved again since.
+    has_words_of_format_1: bool = False
 
 
 # These names and the fields of these records are the format.

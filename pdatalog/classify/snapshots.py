@@ -22,6 +22,7 @@ from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import blank_table
 from pdatalog.corpus.paths import beginnings_of, edges_up_to
+from pdatalog.corpus.scripts import words_in, words_of_format_1
 from pdatalog.data.database import appended, compacted, distinct, table_of_rows
 from pdatalog.language.models import CORPUS_RELATIONS, LABELS, LINKS
 from pdatalog.language.parser import parse
@@ -151,6 +152,7 @@ def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapsh
     """Version 1 held the texts, and took every slash in a label for a step of a path."""
     if version > 1:
         return snapshot
+    snapshot = snapshot._replace(has_words_of_format_1=True)
     corpus = corpus_of(snapshot, embed)
     table, classes = corpus.subcategories, {name for _, name in corpus.labels}
     placed = {*distinct(table, 0), *distinct(table, 1)}
@@ -172,7 +174,9 @@ def corpus_of(snapshot: Snapshot, embed: Embedder | None) -> Corpus:
     if snapshot.embed == "" and embed is None:
         raise UsageError("this classifier was fitted with an embedding function", hint="pass the same one as `embed`")
     chosen = None if snapshot.embed is None else embed or snapshot.embed
-    return Corpus(snapshot.corpus, chosen, None, dict(zip(snapshot.texts, snapshot.vectors)), is_settled=True)
+    vectors = dict(zip(snapshot.texts, snapshot.vectors))
+    splitter = words_of_format_1 if snapshot.has_words_of_format_1 else words_in
+    return Corpus(snapshot.corpus, chosen, None, vectors, is_settled=True, splitter=splitter)
 
 
 def _reads_scores(definition: Definition, fitted: Mapping[str, Fitted]) -> bool:
