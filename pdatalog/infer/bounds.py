@@ -10,7 +10,7 @@ from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import OUTWARDS, Arrays, ImpossibleEvidence, Marginals, Problem
 from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.reduce.separation import relevant
-from pdatalog.infer.settings import RELATIVE_ERROR, Budget, Settings
+from pdatalog.infer.settings import RELATIVE_ERROR, Budget
 
 # The bounds hold after every sweep over a cycle, so sweeps stop at this number, or when no probability moves this far.
 _MOST_SWEEPS, _SETTLED = 60, 1e-7
@@ -32,17 +32,6 @@ def vacuous(batch: Batch, _: Solver) -> Plan:
     """The bounds that need no work, for a caller that has other means."""
     zeros = np.zeros(len(batch.problem.queries))
     return Attempt("no answer", lambda: Marginals.estimated(zeros, zeros, zeros + 1, BOUNDS))
-
-
-def promising(problem: Problem, settings: Settings) -> Array:
-    """The queries that may pass the floor and be among the top."""
-    floor, top = settings.floor, settings.top
-    if len(problem.observed) or not (floor or top):
-        return np.arange(len(problem.queries))
-    lower, upper, _ = propagated(problem)
-    if top and top <= len(problem.queries):
-        floor = max(floor, np.partition(lower[problem.queries], -top)[-top])
-    return (upper[problem.queries] >= floor).nonzero()[0]
 
 
 def propagated(problem: Problem) -> tuple[Array, Array, bool]:

@@ -1,11 +1,11 @@
 """Estimates from random worlds, 64 at a time as the bits of a word."""
 
 import math
-import time
 
 import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
+from pdatalog.common.deadline import now
 from pdatalog.common.graphs import grouped
 from pdatalog.common.kernels import Kernel
 from pdatalog.common.log import report_progress
@@ -15,7 +15,7 @@ from pdatalog.infer.choices import as_coins
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import Arrays, Marginals, OutOfTime, Problem
 from pdatalog.infer.reduce.cycles import structure_of
-from pdatalog.infer.settings import told_apart
+from pdatalog.infer.settings import Budget
 
 # The chance that an interval misses, as the docs promise.
 RISK = 0.001
@@ -27,39 +27,49 @@ _WORK_PER_CALL = 8_000_000
 _GROWTH = 8
 # So many visits of a rule or atom take less time in Python than compiling would.
 _VISITS_INTERPRETED = 60_000
+# However late it is, so many words are drawn. Fewer worlds than these say too little to be an answer.
+_FEWEST_WORDS, _FEWEST_WORLDS = 16, 100
+# With fewer seconds than this left, calls are short and on one thread, so that little is drawn in vain.
+_HURRIED_SECONDS = 0.1
 
 
 def sampling(batch: Batch, solver: Solver) -> Plan:
     settings = solver.settings
     tolerance = settings.tolerance / batch.scale
-    return Attempt("sampling", lambda: _sample(batch.first(), tolerance, settings.seed, settings.seconds))
+    return Attempt("sampling", lambda: _sample(batch.first(), tolerance, settings.seed, solver.budget))
 
 
-def _sample(problem: Problem, tolerance: float, seed: int, seconds: float) -> Marginals:
+def _sample(problem: Problem, tolerance: float, seed: int, budget: Budget) -> Marginals:
     """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values."""
-    sampler = _Sampler(problem, seed)
+    sampler = Sampler(problem, seed)
     needed = _worlds_for(tolerance) if len(problem.queries) else 1
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
     sampler.prepare(-(-needed // 64))
+    useful, fewest = min(_FEWEST_WORLDS, needed), min(_FEWEST_WORDS, per_call)
     # Workers take a while to load their kernels.
-    started, patience = time.monotonic(), seconds / 2 if has_cluster() else 0.5
+    started, patience = now(), budget.left / 2 if has_cluster() else 0.5
     while accepted < needed:
         rate = (accepted + 1) / (64 * words + 1)
         # The rounds depend on nothing but the worlds, so every way to split them draws the same ones.
         batch = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
-        cuts = np.linspace(words, words + batch, max(-(-batch // per_call), 2) + 1).astype(int).tolist()
+        hurried = budget.share_left < _HURRIED_SECONDS and rate * 64 * fewest >= 1
+        calls = max(-(-batch // (fewest if hurried else per_call)), 2)
+        cuts = np.linspace(words, words + batch, calls + 1).astype(int).tolist()
         tasks = list(map(range, cuts, cuts[1:]))
-        results = parallel_map(_Sampler.count, tasks, sampler) if batch > per_call else in_threads(sampler.count, tasks)
+        spread = map if hurried else in_threads if batch <= per_call else None
+        results = spread(sampler.count, tasks) if spread else parallel_map(Sampler.count, tasks, sampler)
         for task, (found, worlds) in zip(tasks, results):
             counts, accepted, words = counts + found, accepted + worlds, task.stop
-            elapsed = time.monotonic() - started
             report_progress("sampling", min(accepted, needed), needed)
-            foreseen = elapsed * max(needed / (accepted + 3), 1)
-            if accepted < needed and (elapsed > 2 * seconds or (elapsed > patience and foreseen > seconds)):
-                rare = f", as only {accepted:,} of {64 * words:,} worlds fit the evidence" * bool(len(problem.observed))
-                need = f"{'at least' if accepted < 10 else 'about'} {told_apart(foreseen, seconds)[0]} s of sampling"
-                raise OutOfTime(f"{need}, which is over the budget of {seconds:g} s{rare}")
+            if useful <= accepted < needed and budget.share_left < 0:
+                budget.cut_short()
+                return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
+            # The soonest that enough worlds could fit, given how few have.
+            elapsed, hoped = now() - started, accepted + 3 * math.sqrt(accepted + 1)
+            if accepted < useful and elapsed > patience and elapsed * max(useful / hoped - 1, 0) > budget.left:
+                fitting = f"only {accepted:,} of {64 * words:,} worlds fit the evidence"
+                raise OutOfTime(f"more sampling than the budget allows, as {fitting}")
     return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
 
 
@@ -90,7 +100,7 @@ def _worlds_for(tolerance: float) -> int:
     return math.ceil((_STANDARD_ERRORS / (2 * tolerance)) ** 2 + 1 / tolerance)
 
 
-class _Sampler:
+class Sampler:
     """Truth spreads from each stratum's first rules, so an event is drawn only in the worlds that reach it."""
 
     def __init__(self, problem: Problem, seed: int) -> None:

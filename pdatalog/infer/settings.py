@@ -10,7 +10,7 @@ from pdatalog.common.deadline import current_call, now
 from pdatalog.common.memory import address_space_left, memory_limit
 from pdatalog.infer.problem import OutOfTime, TooHard
 
-METHODS = ("auto", "exact", "sieve", "bounds", "sample")
+METHODS = ("auto", "exact", "sieve", "bounds", "sample", "anneal")
 ABSOLUTE_ERROR = 1e-10
 RELATIVE_ERROR = 1e-6
 # With the ground program and the interpreter, a run stays within about 4 GB.

@@ -1,6 +1,5 @@
 """The order of the methods, and the loop that tries them in turn."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,14 +10,16 @@ lazy import hashlib
 
 import numpy as np
 
+from pdatalog.common.deadline import now, portion
 from pdatalog.common.probabilities import BOUNDS
 from pdatalog.common.tasks import has_cluster, parallel_map
 from pdatalog.infer.apart import apart
-from pdatalog.infer.bounds import bounds, promising, vacuous
+from pdatalog.infer.bounds import bounds, vacuous
+from pdatalog.infer.contenders import contenders
 from pdatalog.infer.diagrams import diagrams
 from pdatalog.infer.elimination import elimination
 from pdatalog.infer.method import Batch, Method, Plan
-from pdatalog.infer.problem import Imprecise, Marginals, Problem, TooHard
+from pdatalog.infer.problem import Imprecise, Marginals, OutOfTime, Problem, TooHard
 from pdatalog.infer.reduce.cores import Cores
 from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction
@@ -64,6 +65,8 @@ _TASKS_PER_SHAPE = 16
 _RULES_WORTH_REMEMBERING, _MOST_CORES_REMEMBERED = 40, 4000
 # Once this many attempts on cores within this ratio of a size have failed and taken this long, no more are made.
 _MOST_FAILURES, _SIMILAR_SIZE_RATIO, _WASTED_SECONDS = 3, 1.5, 1.5
+# Once exact methods have had their time, a larger core goes straight to the estimates.
+_RULES_PLANNED_WHEN_LATE = 500
 
 
 @dataclass
@@ -76,10 +79,10 @@ class CoreCache:
     failures: list[tuple[int, float, TooHard]] = field(default_factory=list)
     seconds_spent: float = 0
 
-    def foreseen_failure(self, rules: int) -> TooHard | None:
+    def foreseen_failure(self, rules: int, patience: float) -> TooHard | None:
         ratio = _SIMILAR_SIZE_RATIO
         alike = [failure for failure in self.failures if rules / ratio <= failure[0] <= rules * ratio]
-        is_hopeless = len(alike) >= _MOST_FAILURES and sum(seconds for _, seconds, _ in alike) > _WASTED_SECONDS
+        is_hopeless = len(alike) >= _MOST_FAILURES and sum(seconds for _, seconds, _ in alike) > patience
         return alike[0][2] if is_hopeless else None
 
 
@@ -104,7 +107,7 @@ class Strategy:
             return found._replace(log_evidence=log_evidence + problem.log_weight)
         problem, structure = simplified(problem)
         direct, kept = find_direct(problem, structure), np.arange(len(problem.queries))
-        if len(direct.needs) and len(kept := promising(problem, self.settings)) < len(problem.queries):
+        if len(direct.needs) and len(kept := contenders(problem, self.settings, self.budget)) < len(problem.queries):
             direct = find_direct(problem._replace(queries=problem.queries[kept]), structure)
         reduction = Reduction(direct)
         found = reduction.marginals(self._solve_all(reduction.cores))
@@ -121,8 +124,12 @@ class Strategy:
 
     def _solve_all(self, all_cores: list[Cores]) -> Iterator[Marginals]:
         solved = self._on_workers(all_cores) if has_cluster() else {}
+        to_do = sum(cores.fires.size + 1 for cores in all_cores)
         for number, cores in enumerate(takewhile(lambda _: not self.cancelled, all_cores)):
-            yield solved.pop(number) if number in solved else self.solve(cores)
+            with portion((work := cores.fires.size + 1) / to_do):
+                found = solved.pop(number) if number in solved else self.solve(cores)
+            to_do -= work
+            yield found
 
     def _on_workers(self, all_cores: list[Cores]) -> dict[int, Marginals]:
         """The large cores. On one machine they take turns instead, as each may use all its processors and memory."""
@@ -154,7 +161,8 @@ class Strategy:
         size = whole.size if whole.size * whole.problem.program.rule_count < _RULES_PER_FIRST_BATCH else 1
         while done < whole.size:
             batch = whole.columns(done, size)
-            found, size = self._in_turn(batch, order)
+            with portion(batch.size / (whole.size - done)):
+                found, size = self._in_turn(batch, order)
             if found:
                 parts.append(found)
                 done += batch.size
@@ -165,8 +173,10 @@ class Strategy:
 
         Returns the answers, or None if the batch must be cut; and how many columns to try next.
         """
-        started, rules = time.monotonic(), batch.problem.program.rule_count
-        refusal = self.cache.foreseen_failure(rules)
+        started, rules = now(), batch.problem.program.rule_count
+        refusal = self.cache.foreseen_failure(rules, 0 if self.budget.is_late else _WASTED_SECONDS)
+        if self.budget.is_late and order.estimates and rules > _RULES_PLANNED_WHEN_LATE:
+            refusal = OutOfTime("more time than the budget has left")
         exact, estimates = [] if refusal else list(order.exact), list(order.estimates)
         answers, rows = None, np.arange(len(batch.problem.queries))
         while waiting := exact or estimates:
@@ -195,15 +205,16 @@ class Strategy:
                     answers, rows, problem = answers or found, rows[is_open], batch.first()
                     batch = Batch.of(relevant(problem._replace(queries=problem.queries[is_open])), batch.scale)
             if refusal and is_exact and not exact and not answers:
-                self.cache.failures.append((rules, time.monotonic() - started, _reason(refusal)))
+                self.cache.failures.append((rules, now() - started, _reason(refusal)))
                 if isinstance(refusal, Imprecise) and estimates and len(rows):
                     return refusal.marginals, 1
         raise _reason(refusal or TooHard("another method for some of its answers"))
 
     def _sooner(self, plan: Plan, batch: Batch, others: list[Method]) -> Marginals | None:
         """The answers of other exact methods, if they have them all in the time that a slow plan would take."""
-        if others and batch.size == 1 and _SLOW_SECONDS < plan.cost.seconds <= self.budget.remaining:
-            hurried = Strategy(Order(tuple(others)), self.settings, Budget(plan.cost.seconds), self.accuracy)
+        if others and batch.size == 1 and plan.cost.seconds > _SLOW_SECONDS and self.budget.allows(plan.cost.seconds):
+            budget = Budget(min(plan.cost.seconds, self.budget.remaining / 2))
+            hurried = Strategy(Order(tuple(others)), self.settings, budget, self.accuracy)
             with suppress(TooHard):
                 return hurried._in_batches(batch, hurried.order)
         return None
