@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import Marginals, Problem, TooHard
 from pdatalog.infer.reduce.cycles import structure_of
@@ -16,8 +17,8 @@ _CONES_PROBED = 8
 _LARGEST_CONE_SHARE = 0.8
 # A rough speed of copying and simplifying, to see whether the copies fit the budget.
 _COPIED_RULES_PER_SECOND = 2e6
-# Bounds the memory of the copies.
-_RULES_COPIED_AT_ONCE = 1e6
+# Bounds the memory of the copies and, for each second left, the time between looks at the clock.
+_RULES_COPIED_AT_ONCE, _RULES_AT_ONCE_PER_SECOND = 1e6, 40_000
 
 
 def apart(batch: Batch, solver: Solver) -> Plan:
@@ -34,14 +35,20 @@ def apart(batch: Batch, solver: Solver) -> Plan:
         raise TooHard("answers that depend on less than nearly all rules")
     if count * rules > _COPIED_RULES_PER_SECOND * solver.budget.remaining:
         raise TooHard(f"more time, to copy {count * rules:,.0f} rules")
-    cuts = [*range(0, count, max(1, int(_RULES_COPIED_AT_ONCE // (rules + 1)))), count]
+    at_once = min(_RULES_COPIED_AT_ONCE, _RULES_AT_ONCE_PER_SECOND * solver.budget.remaining)
+    cuts = [*range(0, count, max(1, int(at_once // (rules + 1)))), count]
 
     def run() -> Marginals:
-        answers, nested = Marginals.zeros(len(order)), solver.nested(solver.budget)
+        zeros, nested = np.zeros(len(order)), solver.nested(solver.budget)
+        answers = Marginals.estimated(zeros, zeros, zeros + 1, BOUNDS)
         for first, last in pairwise(cuts):
             rows = order[groups[first] : groups[last]]
-            answers.put(rows, nested.marginals(_copies(problem, rows, groups[first : last + 1] - groups[first])))
-        return answers
+            found = nested.marginals(_copies(problem, rows, groups[first : last + 1] - groups[first]))
+            answers.put(rows, found)
+            if solver.budget.is_late:
+                break
+        # Each group has a copy of the evidence.
+        return answers._replace(log_evidence=found.log_evidence / (last - first))
 
     return Attempt(f"{count:,} groups of answers apart, of about {rules:,.0f} rules each", run)
 

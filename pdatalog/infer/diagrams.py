@@ -71,7 +71,7 @@ def _weighted_count(problem: Problem, fires: Array, fails: Array, seconds: float
     if np.isneginf(evidence):
         raise ImpossibleEvidence
     true, false = np.exp(np.array(joint) - evidence).reshape(-1, 2).T
-    return Marginals.exact(true, false)
+    return Marginals.exact(true, false, evidence)
 
 
 def build_diagram(problem: Problem, uncertain: Array, seconds: float) -> Diagram:

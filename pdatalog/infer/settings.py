@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from copy import copy
 from typing import NamedTuple
 
 from pdatalog.common.deadline import current_call, now
@@ -16,8 +17,8 @@ RELATIVE_ERROR = 1e-6
 # With the ground program and the interpreter, a run stays within about 4 GB.
 _TABLE_BYTES = 3e9
 _TABLE_SHARE = 0.4
-# However late it is, work this small is done exactly.
-_ALWAYS_ALLOWED = 0.02
+# However late it is, work this small is done exactly, as sampling would take no less.
+_ALWAYS_ALLOWED, _ALWAYS_ALLOWED_PER_COLUMN = 0.02, 0.001
 # The share of the budget that exact methods leave for estimates, where those may follow.
 SHARE_FOR_ESTIMATES = 0.3
 # A forecast can be this many times too high, so where nothing else would answer, such work gets a trial.
@@ -49,11 +50,12 @@ class Accuracy(NamedTuple):
 class Budget:
     """At most these seconds from now, and none after the call's deadline. Exact methods leave the share `reserved`."""
 
-    def __init__(self, seconds: float, spent: float = 0, *, reserved: float = 0) -> None:
+    def __init__(self, seconds: float, *, reserved: float = 0) -> None:
         call = current_call()
-        left, is_all = min(seconds - spent, call.left), seconds >= call.left
+        left, is_all = min(seconds, call.left), seconds >= call.left
         self._end, self._whole = now() + left, call.seconds if is_all else seconds
         self._reserve, self._is_last_resort = reserved * self._whole, is_all and not reserved
+        self._least = _ALWAYS_ALLOWED
 
     def __getstate__(self) -> dict[str, float]:
         """Another machine has another clock."""
@@ -65,12 +67,12 @@ class Budget:
     @property
     def remaining(self) -> float:
         """For exact methods."""
-        return max(self._end - self._reserve - now(), _ALWAYS_ALLOWED)
+        return max(self._end - self._reserve - now(), self._least)
 
     @property
     def is_late(self) -> bool:
         """Whether exact methods have had their time."""
-        return self.remaining <= _ALWAYS_ALLOWED
+        return self.remaining <= self._least
 
     @property
     def left(self) -> float:
@@ -81,6 +83,11 @@ class Budget:
     def share_left(self) -> float:
         """An estimate that is of any use stops when this is negative, as other work may be waiting."""
         return min(self.left, current_call().share_left)
+
+    def for_batch(self, columns: int) -> Budget:
+        wider = copy(self)
+        wider._least = max(_ALWAYS_ALLOWED, _ALWAYS_ALLOWED_PER_COLUMN * columns)
+        return wider
 
     def cut_short(self) -> None:
         """An estimate calls this when it stops before it has reached the tolerance."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import NamedTuple
@@ -65,8 +65,9 @@ _TASKS_PER_SHAPE = 16
 _RULES_WORTH_REMEMBERING, _MOST_CORES_REMEMBERED = 40, 4000
 # Once this many attempts on cores within this ratio of a size have failed and taken this long, no more are made.
 _MOST_FAILURES, _SIMILAR_SIZE_RATIO, _WASTED_SECONDS = 3, 1.5, 1.5
-# Once exact methods have had their time, a larger core goes straight to the estimates.
-_RULES_PLANNED_WHEN_LATE = 500
+# Once exact methods have had their time: the rules of a core that they still try, and the seconds that they may take.
+_RULES_TRIED_WHEN_LATE, _SECONDS_WHEN_LATE = 300, 0.01
+_LATE = OutOfTime("more time than the budget has left")
 
 
 @dataclass
@@ -77,13 +78,20 @@ class CoreCache:
     solved: dict[bytes, tuple[float, Marginals]] = field(default_factory=dict)
     # The rules, the seconds lost and the reason of each core that no exact method answered.
     failures: list[tuple[int, float, TooHard]] = field(default_factory=list)
-    seconds_spent: float = 0
+    # The rules of the last core that a diagram answered, if elimination was slow to refuse it or an earlier one.
+    diagram_rules: int = 0
 
-    def foreseen_failure(self, rules: int, patience: float) -> TooHard | None:
-        ratio = _SIMILAR_SIZE_RATIO
-        alike = [failure for failure in self.failures if rules / ratio <= failure[0] <= rules * ratio]
-        is_hopeless = len(alike) >= _MOST_FAILURES and sum(seconds for _, seconds, _ in alike) > patience
-        return alike[0][2] if is_hopeless else None
+    def foreseen_failure(self, rules: int, is_late: bool, are_related: bool) -> TooHard | None:
+        """When time is short, or the cores are pieces of one, smaller failures count too."""
+        least, most = 0 if is_late or are_related else rules / _SIMILAR_SIZE_RATIO, rules * _SIMILAR_SIZE_RATIO
+        alike = [failure for failure in self.failures if least <= failure[0] <= most]
+        is_wasteful = is_late or sum(seconds for _, seconds, _ in alike) > _WASTED_SECONDS
+        return alike[0][2] if len(alike) >= _MOST_FAILURES and is_wasteful else None
+
+    def likeliest_first(self, methods: tuple[Method, ...], batch: Batch) -> list[Method]:
+        ratio = self.diagram_rules / (batch.problem.program.rule_count + 1)
+        suits_a_diagram = batch.size == 1 and 1 / _SIMILAR_SIZE_RATIO <= ratio <= _SIMILAR_SIZE_RATIO
+        return sorted(methods, key=lambda method: suits_a_diagram and method is not diagrams)
 
 
 @dataclass
@@ -173,16 +181,16 @@ class Strategy:
 
         Returns the answers, or None if the batch must be cut; and how many columns to try next.
         """
-        started, rules = now(), batch.problem.program.rule_count
-        refusal = self.cache.foreseen_failure(rules, 0 if self.budget.is_late else _WASTED_SECONDS)
-        if self.budget.is_late and order.estimates and rules > _RULES_PLANNED_WHEN_LATE:
-            refusal = OutOfTime("more time than the budget has left")
-        exact, estimates = [] if refusal else list(order.exact), list(order.estimates)
+        started, rules, is_late = now(), batch.problem.program.rule_count, self.budget.is_late
+        refusal = self.cache.foreseen_failure(rules, is_late, self.order is NESTED)
+        refusal = _LATE if is_late and order.estimates and rules > _RULES_TRIED_WHEN_LATE else refusal
+        exact, estimates = [] if refusal else self.cache.likeliest_first(order.exact, batch), list(order.estimates)
+        solver = replace(self, budget=self.budget.for_batch(batch.size)) if is_late else self
         answers, rows = None, np.arange(len(batch.problem.queries))
         while waiting := exact or estimates:
             is_exact, method = waiting is exact, waiting.pop(0)
             try:
-                plan = method(batch, self)
+                plan = method(batch, solver)
                 if batch.size > (size := max(1, int(_BYTES_PER_BATCH // plan.cost.bytes))):
                     return None, size
                 found = self._sooner(plan, batch, exact) or plan.evaluate()
@@ -190,9 +198,15 @@ class Strategy:
                 if batch.size > 1:
                     return None, 1
                 # The first exact method tells best what exactness would need.
-                refusal = refusal if is_exact and refusal else fault
+                refusal = refusal if is_exact and refusal and method is not order.exact[0] else fault
+                if method is diagrams:
+                    self.cache.diagram_rules = 0
             else:
-                is_open = found.method.any(axis=1) & is_exact
+                is_open, seconds = found.method.any(axis=1) & is_exact, (now() - started) / batch.size
+                if is_exact and is_late and seconds > _SECONDS_WHEN_LATE:
+                    self.cache.failures.append((rules, seconds, _LATE))
+                if method is diagrams and (seconds > _SLOW_SECONDS or self.cache.diagram_rules):
+                    self.cache.diagram_rules = rules
                 if answers:
                     answers.put(rows, found)
                     narrower = min(answers.log_evidence, found.log_evidence, key=lambda logs: logs[2, 0] - logs[1, 0])

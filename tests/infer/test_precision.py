@@ -15,6 +15,7 @@ from workloads import generate
 
 import pdatalog
 from pdatalog.common import precision
+from pdatalog.common.deadline import Call, Stopwatch, now, within
 from pdatalog.infer import settings, sieve, strategy
 from pdatalog.infer.apart import apart
 from pdatalog.infer.bounds import bounds, vacuous
@@ -215,12 +216,13 @@ def test_a_large_cycle_is_exact_without_a_long_double(monkeypatch):
 @pytest.mark.parametrize(
     ("spent", "seconds", "memory", "words"),
     [
-        (0, 45, 0, "about 45 s, which is over the budget of 30 s"),
-        (25, 7.7, 0, "about 7.7 s, which is over the 5 s left of the budget of 30 s"),
+        (0, 450, 0, "about 450 s, which is over the budget of 30 s"),
+        (25, 27, 0, "about 27 s, which is over the 5 s left of the budget of 30 s"),
         (0, 7.7, 9e9, "about 9 GB for its tables, and the limit on memory"),
     ],
 )
 def test_a_refusal_names_the_limit_that_was_hit(spent, seconds, memory, words):
-    with pytest.raises(TooHard, match=words) as refusal:
-        settings.Budget(30, spent).require(seconds, memory)
+    call = Call.of(30)._replace(stopwatch=Stopwatch(now, spent))
+    with within(call), pytest.raises(TooHard, match=words) as refusal:
+        settings.Budget(30).require(seconds, memory)
     assert isinstance(refusal.value, OutOfTime) == (not memory)
