@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from pdatalog.common import limits
 from pdatalog.common.log import notices
 
 # Shares are only guesses, so nothing is held to its own until this much of the budget has gone.
@@ -103,3 +104,25 @@ def one_call(seconds: float) -> Iterator[None]:
         yield
     for shortfall in sorted(call.shortfalls):
         notices.warning("the budget of %g s ran out, so %s", seconds, shortfall)
+
+
+class EndlessGrounding(Exception):
+    """The argument is the seconds that were allowed."""
+
+
+# The call, the seconds that the present grounding may take, and when they end if no inference comes between.
+_grounding = ContextVar[tuple[Call, float, float] | None]("grounding", default=None)
+
+
+@contextmanager
+def grounding() -> Iterator[None]:
+    """Each grounding has a limit of its own, so that a job in parts may take as long as it needs."""
+    call = current_call()
+    seconds = max(limits.GROUNDING_SECONDS, limits.GROUNDING_BUDGETS * call.seconds)
+    with _grounding.set(_grounding.get() or (call, seconds, now() + seconds - call.stopwatch.spent)):
+        yield
+
+
+def poll_grounding() -> None:
+    if (limit := _grounding.get()) and time.monotonic() > limit[2] and now() - limit[0].stopwatch.spent > limit[2]:
+        raise EndlessGrounding(limit[1])

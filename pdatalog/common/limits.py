@@ -11,6 +11,8 @@ COUNTING_ROUNDS = 100_000
 SETTLING_ROUNDS = 8
 COUNTED_NUMBERS = 2_000_000
 COUNTING_STEPS = 40_000_000
+# One grounding may take this many times the budget, and at least these seconds.
+GROUNDING_BUDGETS, GROUNDING_SECONDS = 4, 30
 HIERARCHY_DEPTH = 200
 # The values that a feature may pair with its neighbours' classes, such as the kinds of links.
 FEATURE_TAGS = 1000

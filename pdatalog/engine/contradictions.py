@@ -1,6 +1,5 @@
 """Finds the observations that contradict each other, and where they were written."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.deadline import Call, now, within
 from pdatalog.common.errors import Cell, Place
 from pdatalog.common.values import Value
 from pdatalog.ground.program import GroundProgram
@@ -23,10 +23,10 @@ _SECONDS, _SECONDS_FOR_A_SMALLER = 3.0, 0.5
 
 def smallest_contradiction(program: GroundProgram, atoms: Array, truths: Array) -> list[int]:
     """The positions of observations that cannot all hold, though any fewer of them can. Empty if that is too hard."""
-    deadline, best = time.monotonic() + _SECONDS, list[int]()
+    deadline, best = now() + _SECONDS, list[int]()
 
     def is_impossible(chosen: Array) -> bool:
-        if (seconds := deadline - time.monotonic()) < 0:
+        if (seconds := deadline - now()) < 0:
             raise TooHard
         return _is_impossible(program, atoms[chosen], truths[chosen], seconds)
 
@@ -39,7 +39,7 @@ def smallest_contradiction(program: GroundProgram, atoms: Array, truths: Array) 
             if is_impossible(rest):
                 found = _needed(rest[:0], rest, is_impossible).tolist()
                 if not best:
-                    deadline = min(deadline, time.monotonic() + _SECONDS_FOR_A_SMALLER)
+                    deadline = min(deadline, now() + _SECONDS_FOR_A_SMALLER)
                 best = min(best or found, found, key=len)
                 pending += (fresh := [each for member in found if (each := left_out | {member}) not in seen])
                 seen.update(fresh)
@@ -49,7 +49,8 @@ def smallest_contradiction(program: GroundProgram, atoms: Array, truths: Array) 
 def _is_impossible(program: GroundProgram, atoms: Array, truths: Array, seconds: float) -> bool:
     evidence = np.full(program.atom_count, UNOBSERVED, np.int8)
     evidence[atoms] = truths
-    with suppress(ImpossibleEvidence):
+    # The search has time of its own, however little the query has left.
+    with suppress(ImpossibleEvidence), within(Call.of(seconds)):
         if (evidence[atoms] == truths).all():
             solve(Problem(program, atoms[:0], evidence), Settings("exact", seconds=seconds))
             return False

@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.deadline import portion
 from pdatalog.common.errors import BudgetError, Place
 from pdatalog.common.probabilities import Probabilities, rounded
 from pdatalog.common.values import canonical
@@ -50,7 +51,9 @@ class ProbReader:
     def _infer(self, evaluator: Evaluator, predicate: Predicate, rows: Array) -> Array:
         random = predicate in evaluator.grounder.rule_set.random
         settings = self.settings if random else Settings()
-        probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)
+        # Nothing tells how much more inference the call will need.
+        with portion(0.5):
+            probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)
         values = rounded(probability)[:, None].repeat(2, axis=1)
         if len(inexact := method.nonzero()[0]):
             self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
