@@ -99,7 +99,7 @@ class Evaluator:
         """The probabilities of these rows; `given` the evidence, or else without it."""
         if not wanted and not (given and self._evidence.predicates):
             return Probabilities(*np.zeros((4, 0)))
-        assembly, problem = self._assemble(wanted, given)
+        assembly, problem = self.assemble(wanted, given)
         if len(problem.queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.derivation_log.forget_assembly()
         with self.explaining(assembly, settings):
@@ -107,9 +107,9 @@ class Evaluator:
 
     def problem(self, questions: Sequence[Question], given: bool = True) -> tuple[Assembly, Problem]:
         """Its queries are the questions' candidates, one each if they are ground."""
-        return self._assemble([(match.predicate, match.rows) for match in self.ground(questions)], given)
+        return self.assemble([(match.predicate, match.rows) for match in self.ground(questions)], given)
 
-    def _assemble(self, wanted: Sequence[tuple[Predicate, Array]], given: bool) -> tuple[Assembly, Problem]:
+    def assemble(self, wanted: Sequence[tuple[Predicate, Array]], given: bool) -> tuple[Assembly, Problem]:
         observed = self._evidence.predicates if given else []
         assembly = self.grounder.derivation_log.assembly([predicate for predicate, _ in wanted] + observed)
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])

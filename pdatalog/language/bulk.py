@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -86,11 +86,7 @@ def _run(
     order = stable_order(kinds)
     starts = run_starts([kinds[order]], len(order))
     groups = sorted(np.split(order, starts[1:-1]), key=lambda rows: rows[0])
-    spans = cache(lambda: list(map(_span, statement.finditer(place.source.text, place.start, place.end))))
-
-    def locate(rows: Array, row: int, _: str | None) -> Place:
-        return Place(place.source, *spans()[rows[row]])
-
+    places = _Places(place, statement)
     facts = []
     matches, passed = statement.finditer(place.source.text, place.start, place.end), 0
     for rows in groups:
@@ -99,8 +95,23 @@ def _run(
         columns = tuple(cells[ends[rows] - arity + position] for position in range(arity))
         chances = None if weights[rows].min() == 1 else weights[rows]
         predicate, passed = predicate_of(labels[first], arity), first + 1
-        facts.append(Facts(predicate, len(rows), values, columns, chances, first_place, partial(locate, rows)))
+        facts.append(Facts(predicate, len(rows), values, columns, chances, first_place, partial(places.locate, rows)))
     return FactRun(facts, frozenset(s for s in spellings if s[0].isalpha()), place)
+
+
+class _Places:
+    """Those of a run's statements, found when the first is asked for."""
+
+    def __init__(self, run: Place, statement: re.Pattern[str]) -> None:
+        self._run, self._statement = run, statement
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        source, start, end = self._run
+        return list(map(_span, self._statement.finditer(source.text, start, end)))
+
+    def locate(self, rows: Array, row: int, _: str | None) -> Place:
+        return Place(self._run.source, *self._spans[rows[row]])
 
 
 def _span(statement: re.Match[str]) -> tuple[int, int]:
