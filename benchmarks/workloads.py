@@ -311,6 +311,21 @@ def ancestry(n, seed=1):
     return _facts(rng, edges) + "reach(n0).\nreach(Y) :- reach(X), edge(X,Y).\nquery(reach(_)).\n"
 
 
+def packages(n, seed=1):
+    """A package index: popular packages are shared, and some dependencies have two alternatives."""
+    rng = random.Random(seed)
+    text = f"0.001::broken(P) :- between(0,{n - 1},P).\n"
+    for p in range(1, n):
+        picks = [int(p * rng.random() ** 3) for _ in range(6)]
+        text += "".join(f"needs({p},{q}).\n" for q in sorted(set(picks[:4])))
+        if rng.random() < 0.3:
+            text += f"either({p},{picks[4]},{picks[5]}).\n"
+    return text + (
+        "fails(P) :- broken(P).\nfails(P) :- needs(P,Q), fails(Q).\n"
+        "fails(P) :- either(P,Q,R), fails(Q), fails(R).\nquery(fails(_)).\n"
+    )
+
+
 def generate(name):
     """The program of a name such as `crosslinks_300_30`."""
     family, *sizes = name.split("_")

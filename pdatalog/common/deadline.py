@@ -9,10 +9,11 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from pdatalog.common import limits
+from pdatalog.common.errors import BudgetError
 from pdatalog.common.log import notices
 
-# Shares are only guesses, so nothing is held to its own until this much of the budget has gone.
-_UNHURRIED = 0.5
+# Shares are only guesses, so the pieces of a call share out only what follows this much of its budget.
+UNHURRIED = 0.7
 
 
 class Stopwatch:
@@ -72,7 +73,7 @@ class Call(NamedTuple):
     @property
     def share_left(self) -> float:
         """The seconds until the present piece of work should make way for the others."""
-        return max(self.share_ends, _UNHURRIED * self.seconds) - self.stopwatch.spent
+        return self.share_ends - self.stopwatch.spent
 
 
 _call = ContextVar[Call | None]("call", default=None)
@@ -85,8 +86,8 @@ def current_call() -> Call:
 def within(call: Call, fraction: float = 1) -> AbstractContextManager[object]:
     """For a piece of work that is this fraction of what remains to be done in the call's present share."""
     if fraction < 1 and call.seconds < math.inf:
-        spent = call.stopwatch.spent
-        call = call._replace(share_ends=spent + fraction * (call.share_ends - spent))
+        start = max(call.stopwatch.spent, UNHURRIED * call.seconds)
+        call = call._replace(share_ends=start + fraction * (call.share_ends - start))
     return _call.set(call)
 
 
@@ -106,8 +107,8 @@ def one_call(seconds: float) -> Iterator[None]:
         notices.warning("the budget of %g s ran out, so %s", seconds, shortfall)
 
 
-class EndlessGrounding(Exception):
-    """The argument is the seconds that were allowed."""
+class EndlessGrounding(BudgetError):
+    """The rule that was being joined catches this, to add its name and place."""
 
 
 # The call, the seconds that the present grounding may take, and when they end if no inference comes between.
@@ -125,4 +126,5 @@ def grounding() -> Iterator[None]:
 
 def poll_grounding() -> None:
     if (limit := _grounding.get()) and time.monotonic() > limit[2] and now() - limit[0].stopwatch.spent > limit[2]:
-        raise EndlessGrounding(limit[1])
+        hint = "check that the goals share the variables that they should, or raise `--budget`"
+        raise EndlessGrounding(f"grounding has taken over {limit[1]:g} s", hint=hint)

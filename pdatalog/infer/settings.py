@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from copy import copy
 from typing import NamedTuple
 
-from pdatalog.common.deadline import current_call, now
+from pdatalog.common.deadline import UNHURRIED, current_call, now
 from pdatalog.common.memory import address_space_left, memory_limit
 from pdatalog.infer.problem import OutOfTime, TooHard
 
@@ -20,7 +20,7 @@ _TABLE_SHARE = 0.4
 # However late it is, work this small is done exactly, as sampling would take no less.
 _ALWAYS_ALLOWED, _ALWAYS_ALLOWED_PER_COLUMN = 0.02, 0.001
 # The share of the budget that exact methods leave for estimates, where those may follow.
-SHARE_FOR_ESTIMATES = 0.3
+SHARE_FOR_ESTIMATES = 1 - UNHURRIED
 # A forecast can be this many times too high, so where nothing else would answer, such work gets a trial.
 _WORST_FORECAST = 5
 # Work is judged by its pace after this share of its time, and never sooner than these seconds.
