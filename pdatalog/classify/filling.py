@@ -24,6 +24,9 @@ def write_filled(table: TableCorpus, found: Report, destination: Destination, fo
     sheet, label = table.sheet, str(table.layout.label)
     position = find_column(label, sheet.header.names, Cell(str(sheet.path)), sheet.header.names)
     blank = {row: index for index, (row, name) in enumerate(zip(sheet.rows, table.classes)) if name == ""}
+    if silent := [row for row, index in blank.items() if not table.texts[index]]:
+        notices.warning("row %s has no text, so it gets no label%s", silent[0], and_more(len(silent)))
+        blank = {row: index for row, index in blank.items() if table.texts[index]}
     spellings = {} if position is None else _spellings(table, position)
     # There is a column for the probabilities even if no label is missing.
     columns, ranks = defaultdict[str, dict[int, Any]](dict), Counter[Any]()
@@ -35,8 +38,6 @@ def write_filled(table: TableCorpus, found: Report, destination: Destination, fo
             for name, value in row.items():
                 shown = float(f"{value:.4g}") if isinstance(value, float) and name != "class" else value
                 columns[name if ranks[document] == 1 else f"{name} {ranks[document]}"][index] = shown
-    if silent := [sheet.rows[index] for index in columns["class"] if not table.texts[index]]:
-        notices.warning("row %s has no text, so its label is only a guess%s", silent[0], and_more(len(silent)))
     labels, added = columns.pop("class"), [label] * (position is None)
     changes = {len(sheet.columns) if position is None else position: labels}
     wanted = {label + name[5:] if name.startswith("class ") else name: cells for name, cells in columns.items()}

@@ -90,7 +90,8 @@ def _with_columns(path: Path, text: list[str], label: str | None, sheet: str | N
 
 def _likely_command(table: Sheet, text: list[str], label: str | None) -> str:
     """A label repeats itself, and is missing from some rows."""
-    names = table.header.names
+    if not (names := table.header.names):
+        return "put the names of the columns in its first row, and the documents below"
     columns = {name: table.cells(position) for position, name in enumerate(names) if name and name not in text}
 
     def promise(name: str) -> tuple[bool, ...]:
