@@ -148,7 +148,7 @@ class Classifier(Estimator):
         """New documents, by default in the columns that it was fitted on. The column of labels may be missing."""
         self._check_fitted()
         width, names, label = self._layout
-        fitted = {"text": names if width is None and names else (), "label": label or "class"}
+        fitted: dict[str, Any] = {"text": names if width is None and names else (), "label": label or "class"}
         return read_table(path, **fitted | {key: value for key, value in columns.items() if value}, needs_labels=False)
 
     @_working

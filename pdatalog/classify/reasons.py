@@ -1,13 +1,13 @@
 """The words and the linked documents that speak most for a class, for many documents at once."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, repeat
 
 import numpy as np
 from scipy import sparse
 
 from pdatalog.common.arrays import Array, owners
-from pdatalog.common.matrices import dense, mapped, rows_scaled, summed, with_columns
+from pdatalog.common.matrices import dense, mapped, rearranged, summed, with_columns
 from pdatalog.common.matrix_relation import Matrix, MatrixRelation, cells_of, in_blocks
 from pdatalog.common.values import Value, plain
 from pdatalog.models.relaxation import Posterior
@@ -21,34 +21,39 @@ _LEAST_SHARE = 0.1
 
 def main_reasons(posterior: Posterior, terms: MatrixRelation | None, rows: Array, classes: Array) -> list[str]:
     """For each of these documents and a class of it. `terms` has the documents' whole words."""
-    documents = posterior.dataset.documents
-    links = _strongest(_link_support(posterior, rows, classes), documents, _MOST_DOCUMENTS)
-    words = [""] * len(rows)
-    if terms:
-        words = _strongest(_word_support(posterior, terms, rows, classes), terms.columns, _MOST_WORDS)
-    return ["; ".join(filter(None, [said, linked and f"linked with {linked}"])) for said, linked in zip(words, links)]
+    found = [""] * len(rows)
+    for part, positions in posterior.split(rows):
+        asked = rows[positions], classes[positions]
+        links = _strongest(_link_support(part, *asked), part.dataset.documents, _MOST_DOCUMENTS)
+        words = _strongest(_word_support(part, terms, *asked), terms.columns, _MOST_WORDS) if terms else repeat("")
+        for position, said, linked in zip(positions.tolist(), words, links):
+            found[position] = "; ".join(filter(None, [said, linked and f"linked with {linked}"]))
+    return found
 
 
 def _word_support(posterior: Posterior, terms: MatrixRelation, rows: Array, classes: Array) -> Matrix:
-    """A token of any feature counts for the word that it is, if the document has that word."""
-    dataset, numbers = posterior.dataset, dict(zip(terms.columns, count()))
-    total = sparse.csr_array((len(rows), len(numbers)))
-    for name, feature in dataset.features.items():
-        views = [pair for pair in zip(posterior.stage.views, posterior.stage.weights) if pair[0].feature == name]
-        if feature.counts is None or feature.is_signed or feature.from_neighbours or not views:
-            continue
-        places = np.array([numbers.get(token[0], -1) if len(token) == 1 else -1 for token in feature.tokens], int)
-        # Pieces of words, and ids, are words only by chance.
-        for view, weight in views if 2 * (places >= 0).sum() > len(places) else ():
-            if weight and not view.spreads:
-                tokens = posterior.scorer.tokens(name, view.weighting, rows)
-                total += (
-                    with_columns(_support(view, tokens, classes, dataset.taxonomy.size), places, len(numbers)) * weight
-                )
-    positions = dict(zip(terms.rows, count()))
+    """Of the features whose tokens are mostly the documents' own words, unlike pieces or their neighbours' words."""
+    dataset, stage = posterior.dataset, posterior.stage
+    positions, numbers = dict(zip(terms.rows, count())), dict(zip(terms.columns, count()))
     wanted = np.array([positions.get(dataset.documents[row], -1) for row in rows.tolist()], int)
-    distinct, order = np.unique(wanted.clip(0), return_inverse=True)
-    return total * rows_scaled(mapped(sparse.csr_array(terms.block(distinct))[order], np.sign), wanted >= 0)
+    distinct = np.unique(wanted[wanted >= 0])
+    held = rearranged(sparse.csr_array(terms.block(distinct)), np.where(wanted < 0, -1, distinct.searchsorted(wanted)))
+    held, total = mapped(held, np.sign), sparse.csr_array(held.shape)
+    for name, feature in dataset.features.items():
+        if feature.counts is None or feature.is_signed or feature.from_neighbours:
+            continue
+        counts, places = sparse.csr_array(feature.counts[rows]), np.full(len(feature.tokens), -1)
+        for number in np.unique(counts.indices).tolist():
+            places[number] = numbers.get(token[0], -1) if len(token := feature.tokens[number]) == 1 else -1
+        if 2 * (with_columns(counts, places, len(numbers)) * held).nnz <= counts.nnz:
+            continue
+        for view, weight in zip(stage.views, stage.weights):
+            if weight and view.feature == name and not view.spreads:
+                tokens = posterior.scorer.tokens(name, view.weighting, rows)
+                total += weight * with_columns(
+                    _support(view, tokens, classes, dataset.taxonomy.size), places, len(numbers)
+                )
+    return total * held
 
 
 def _support(view: View, tokens: Matrix, classes: Array, size: int) -> Matrix:

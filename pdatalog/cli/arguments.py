@@ -39,7 +39,7 @@ def parser() -> argparse.ArgumentParser:
             add("--tolerance", type=float, metavar="T", help="the half-width of a sampled interval (default 0.005)")
             add("--seed", type=int, metavar="N", help="the seed for sampling (default 0)")
         if name in ("run", "explain", "formula", "learn"):
-            add("--budget", type=float, metavar="SECONDS", help="the time that exact inference may take (default 30)")
+            add("--budget", type=float, metavar="SECONDS", help="the deadline for all inference (default 30)")
             parts = "; FOLDER/ gets Parquet parts" * (name == "run")
             add("--output", metavar="FILE", help=f"write to this file, whole or not at all{parts}")
         if name in ("run", "classify", "evaluate"):

@@ -60,7 +60,11 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
     if len(sizes) > 1 or len(columns) > limits.ARITY:
         raise DataError(f"a table has at most {limits.ARITY} columns, all of one length", place)
     any_amount = declared is not None and declared.weight_is_amount
-    return to_facts(name, columns, weights, sizes.pop(), lambda row, at: Cell(origin, row + 1, at, "row"), any_amount)
+    return to_facts(name, columns, weights, sizes.pop(), partial(_place, origin), any_amount)
+
+
+def _place(origin: str, row: int, column: str | None) -> Cell:
+    return Cell(origin, row + 1, column, "row")
 
 
 def _position(weight: str | int, header: list[str] | None, count: int, place: Cell, exact: list[str]) -> int:

@@ -23,7 +23,8 @@ def read_workbook(path: Path, table: Input, warnings: list[ProgramWarning]) -> F
     def read(unread: list[int]) -> list[Any]:
         return [encoded(sheet.cells(position)) for position in (*sheet.header.positions, *unread)]
 
-    return facts_below(sheet.header, table, path, read, sheet.locate)
+    # The facts keep what locates their cells, which must not keep the workbook.
+    return facts_below(sheet.header, table, path, read, sheet._replace(columns=[], original=b"").locate)
 
 
 def workbook_sheet(

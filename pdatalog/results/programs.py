@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from pdatalog.common.values import QUOTED, Number
 from pdatalog.language.printing import statement_text
-from pdatalog.language.syntax import Statement
+from pdatalog.language.syntax import Statement, Unreadable
 
 # Group 1 is the comment.
 QUOTED_OR_COMMENT = re.compile(rf"{QUOTED}|(%.*|/\*[\s\S]*?\*/)")
@@ -20,10 +20,11 @@ def comments_in(text: str) -> list[re.Match[str]]:
 
 def program_text(statements: Sequence[Statement], parameters: Mapping[str, Number]) -> str:
     """A comment stays beside or above its statement, and outlives one that was retracted."""
-    last = {id(statement.place.source): statement for statement in statements}
+    placed = [statement for statement in statements if not isinstance(statement, Unreadable)]
+    last = {id(statement.place.source): statement for statement in placed}
     unwritten = {source: deque(comments_in(statement.place.source.text)) for source, statement in last.items()}
     lines = []
-    for statement in statements:
+    for statement in placed:
         (source, start, end), text = statement.place, statement_text(statement, parameters)
         comments = unwritten[id(source)]
         while comments and comments[0].start() < end:
