@@ -47,6 +47,7 @@ class _Definition(NamedTuple):
     size: int
     values: list[int]
     table: Array | Sparse
+    has_zeros: bool
 
 
 class NetworkBuilder:
@@ -70,8 +71,10 @@ class NetworkBuilder:
         self._traits = np.column_stack([*places, self._row_fires, self._row_left])
         self._definitions: dict[object, _Definition | None] = {}
         self._level: dict[int, int] = {}
-        self._variables = variables = Variables(self._program.atom_count, self._provide)
+        self.variables = variables = Variables(self._program.atom_count, self._provide)
         self.network = Network(variables.sizes, set(), [], [])
+        # The tables that have zeros, with their variables.
+        self.constraints: list[tuple[Sequence[int], Array | Sparse]] = []
 
         for units in rounds:
             alike: defaultdict[tuple[int, tuple[int, ...]], list[Unit]] = defaultdict(list)
@@ -96,13 +99,13 @@ class NetworkBuilder:
             atoms, chances = self._choices.distribution(atom)
             entries = Entries(np.arange(len(chances)), np.zeros(len(chances), np.intp), chances)
             self._add_variable(atoms, self._define(atoms, entries, ()), ())
-        elif self._variables.sizes[boolean := self._new_boolean(atom)] > 1:
+        elif self.variables.sizes[boolean := self._new_boolean(atom)] > 1:
             self.network.factors.append(factors.truth_of_level(self._level[atom], boolean))
 
     def _new_boolean(self, atom: int) -> int:
         """True is its first value."""
         observed = self._evidence[atom]
-        return self._variables.new(2 if observed == UNOBSERVED else 1, [atom], [IMPOSSIBLE if observed == 0 else 0])
+        return self.variables.new(2 if observed == UNOBSERVED else 1, [atom], [IMPOSSIBLE if observed == 0 else 0])
 
     def _define(self, atoms: Sequence[int], entries: Entries, sizes: Sequence[int]) -> _Definition:
         """Value `i` is `atoms[i]`, and the last is none of them. Keeps the values that can occur."""
@@ -117,11 +120,15 @@ class NetworkBuilder:
         kept = possible[entries.values]
         entries = Entries(numbers[entries.values[kept]], entries.cells[kept], entries.chances[kept])
         size = int(possible.sum())
-        return _Definition(size, numbers[:-1].tolist(), factors.conditional(entries, (size, *sizes)))
+        table = factors.conditional(entries, (size, *sizes))
+        return _Definition(size, numbers[:-1].tolist(), table, isinstance(table, Sparse) or not table.all())
 
     def _add_variable(self, atoms: Sequence[int], definition: _Definition, parents: Sequence[int]) -> None:
-        variable = self._variables.new(definition.size, atoms, definition.values)
-        self.network.factors.append(factors.discrete(self._variables.varying([variable, *parents]), definition.table))
+        variable = self.variables.new(definition.size, atoms, definition.values)
+        varying = self.variables.varying([variable, *parents])
+        self.network.factors.append(factors.discrete(varying, definition.table))
+        if varying and definition.has_zeros:
+            self.constraints.append((varying, definition.table))
 
     def _add_group(self, units: list[Unit], parents: tuple[int, ...]) -> None:
         """Units of one predicate with the same parents: as one variable if they exclude each other."""
@@ -137,11 +144,11 @@ class NetworkBuilder:
 
     def _add_exclusive(self, unit: Unit, parents: tuple[int, ...]) -> bool:
         atoms, rules, literals, _ = unit
-        cells = self._variables.cells(parents)
+        cells = self.variables.cells(parents)
         # One atom with few rules over many parents is an `and` or an `or`, which is better taken apart.
         if cells > MOST_CELLS or (len(atoms) == 1 and len(parents) > max(_PARENTS_OF_A_TABLE, len(rules).bit_length())):
             return False
-        bodies = self._variables.bodies(parents, literals, self._lengths.take(rules))
+        bodies = self.variables.bodies(parents, literals, self._lengths.take(rules))
         key = bodies, self._traits.take(rules, axis=0).tobytes()
         if key not in self._definitions:
             starts = self._program.rule_starts
@@ -163,7 +170,7 @@ class NetworkBuilder:
 
     def _shortened(self, body: list[int]) -> tuple[list[int], tuple[int, ...]]:
         """A body and its parents. A long one is the negation of a new atom that holds if any literal fails."""
-        variables = self._variables
+        variables = self.variables
         parents = variables.varying(sorted({variables.of(literal >> 1)[0] for literal in body}))
         if len(parents) <= 1 or (len(parents) <= _PARENTS_OF_A_BODY and variables.cells(parents) <= MOST_CELLS):
             return body, parents
@@ -176,14 +183,14 @@ class NetworkBuilder:
         """`values` picks from the chances that some rule fires and that none does."""
         literals = np.array([literal for rule in rules for literal in rule.body], np.intp)
         lengths = np.array([len(rule.body) for rule in rules], np.intp)
-        bodies = self._variables.bodies(self._variables.parents(literals), literals, lengths)
+        bodies = self.variables.bodies(self.variables.parents(literals), literals, lengths)
         numbers = [rule.number for rule in rules]
         table = any_fires(bodies, self._fires[numbers], self._fails[numbers])
         return table.reshape(2, *[size for size in bodies.sizes if size > 1], -1)[values]
 
     def _add_any(self, atom: int, rules: list[_Rule]) -> None:
         """A Boolean variable that holds if any of the rules fires."""
-        variables, add = self._variables, self.network.factors.append
+        variables, add = self.variables, self.network.factors.append
         by_parents: defaultdict[tuple[int, ...], list[_Rule]] = defaultdict(list)
         for number, body in rules:
             body, parents = self._shortened(body)
@@ -214,7 +221,7 @@ class NetworkBuilder:
 
     def _safe_parts(self, rules: list[_Rule], parents: Sequence[int]) -> list[list[_Rule]]:
         """Parts small enough that no table is too much work, and no product of failures underflows."""
-        cells = self._variables.cells(parents)
+        cells = self.variables.cells(parents)
         parts, product = list[list[_Rule]](), 0.0
         for rule in rules:
             fails = float(self._least_fails[rule.number])
@@ -226,7 +233,7 @@ class NetworkBuilder:
         return parts
 
     def _add_cycle(self, atoms: list[int]) -> None:
-        levels = {atom: self._variables.new(LEVEL) for atom in atoms}
+        levels = {atom: self.variables.new(LEVEL) for atom in atoms}
         for atom, level in levels.items():
             poll()
             for number, body in self._rules_of(atom):

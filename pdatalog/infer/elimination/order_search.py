@@ -3,14 +3,14 @@
 import heapq
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from itertools import count
 
 lazy import goatd
 
 from pdatalog.infer.elimination import weak_orders
-from pdatalog.infer.problem import TooHard
+from pdatalog.infer.problem import OutOfTime, TooHard
 from pdatalog.infer.settings import poll
 
 type Graph = dict[int, set[int]]
@@ -38,17 +38,20 @@ _ATTEMPT_SECONDS = 2e-5
 
 def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int | None, cells: float) -> Elimination:
     """An order that ends with `last`. The effort depends on the best cost so far and on the `cells` allowed."""
-    graph: Graph = {}
-    for scope in scopes:
-        for variable in scope:
-            graph.setdefault(variable, set()).update(scope)
-            graph[variable].discard(variable)
-    greedy = _smallest_bag_first(graph, sizes)
+    greedy = _smallest_bag_first(graph := _graph_of(scopes), sizes)
     peeled = next((turn for turn, (_, neighbours) in enumerate(greedy) if len(neighbours) > 2), len(greedy))
     best = greedy[peeled:]
     cost = _cost(best, sizes)
     if cost > _CELLS_NOT_WORTH_A_SEARCH:
-        for attempt, candidate in enumerate(_candidates(_remainder(graph, greedy[:peeled]), best), 1):
+        core, first = _remainder(graph, greedy[:peeled]), best
+        # The other ways count variables, which says little when their sizes differ.
+        weighted = min(sizes[variable] for variable in core) > 0 and max(sizes[variable] for variable in core) > 2
+        for attempt in count(1):
+            chance = random.Random(attempt - 1)
+            if weighted and attempt > _FEWEST_ATTEMPTS:
+                candidate = _refilled(core, best, sizes, chance)
+            else:
+                candidate = _finished(core, first, attempt - 1, chance)
             if (candidate_cost := _cost(candidate, sizes)) < cost:
                 best, cost = candidate, candidate_cost
             allowed = min(_SEARCH_SHARE * min(cost, cells) / CELLS_PER_SECOND, _LONGEST_SEARCH_SECONDS)
@@ -57,6 +60,25 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
                 break
     elimination = greedy[:peeled] + best
     return _eliminate(graph, _rerooted(elimination, last)) if last in graph else elimination
+
+
+def rough_cells(sizes: Sequence[int], scopes: Iterable[Sequence[int]]) -> float:
+    """What the greedy order costs, which a search may improve on."""
+    try:
+        return _cost(_smallest_bag_first(_graph_of(scopes), sizes), sizes)
+    except OutOfTime:
+        raise
+    except TooHard:
+        return math.inf
+
+
+def _graph_of(scopes: Iterable[Sequence[int]]) -> Graph:
+    graph: Graph = {}
+    for scope in scopes:
+        for variable in scope:
+            graph.setdefault(variable, set()).update(scope)
+            graph[variable].discard(variable)
+    return graph
 
 
 def bag_cells(variables: Iterable[int], sizes: Sequence[int]) -> int:
@@ -74,27 +96,49 @@ def _cost(elimination: Elimination, sizes: Sequence[int]) -> float:
 
 
 def _smallest_bag_first(original: Graph, sizes: Sequence[int]) -> Elimination:
-    graph = {variable: set(neighbours) for variable, neighbours in original.items()}
+    graph = _remainder(original, [])
 
-    def score(variable: int) -> tuple[float, int]:
+    def cells(variable: int) -> float:
         neighbours = graph[variable]
-        crowded = len(neighbours) > _HOPELESS_BITS
-        return math.inf if crowded else bag_cells(neighbours, sizes) * (sizes[variable] or 3), variable
+        return math.inf if len(neighbours) > _HOPELESS_BITS else bag_cells(neighbours, sizes) * (sizes[variable] or 3)
 
-    scores = {variable: score(variable) for variable in graph}
+    return _lowest_first(graph, cells)
+
+
+def _refilled(core: Graph, best: Elimination, sizes: Sequence[int], chance: random.Random) -> Elimination:
+    """The best order so far, with its part around some variable done again by weighted min-fill, at random."""
+    order = _rerooted(best, chance.choice(sorted(core)))
+    start = _eliminate(core, order)[: int(len(order) * chance.uniform(0.5, 0.95))]
+    graph = _remainder(core, start)
+    noise = {variable: chance.uniform(1, 2) for variable in graph}
+
+    def fill(variable: int) -> float:
+        neighbours, size = graph[variable], sizes.__getitem__
+        # A bag that is hopeless anyway is not worth the square of its size.
+        if len(neighbours) > _HOPELESS_BITS:
+            return 2.0**_HOPELESS_BITS
+        pairs = [size(other) * (sum(map(size, neighbours - graph[other])) - size(other)) for other in neighbours]
+        return noise[variable] * sum(pairs)
+
+    return start + _lowest_first(graph, fill)
+
+
+def _lowest_first(graph: Graph, score: Callable[[int], float]) -> Elimination:
+    """It uses up the graph. A score is renewed when a neighbour goes."""
+    scores = {variable: (score(variable), variable) for variable in graph}
     heap = list(scores.values())
     heapq.heapify(heap)
     elimination = []
     while graph:
-        cells, variable = entry = heapq.heappop(heap)
+        lowest, variable = entry = heapq.heappop(heap)
         if scores[variable] is not entry:
             continue
-        if cells > 2.0**_HOPELESS_BITS:
+        if lowest > 2.0**_HOPELESS_BITS:
             raise TooHard("a table of more than 10^19 cells, which no memory holds")
         neighbours = _remove(graph, variable)
         elimination.append((variable, neighbours))
         for other in neighbours:
-            scores[other] = score(other)
+            scores[other] = score(other), other
             heapq.heappush(heap, scores[other])
     return elimination
 
@@ -115,14 +159,12 @@ def _remainder(original: Graph, done: Elimination) -> Graph:
     return graph
 
 
-def _candidates(core: Graph, greedy: Elimination) -> Iterator[Elimination]:
-    """The start of the greedy order, finished in other ways. Each is bounded by work, so that runs repeat."""
-    ways = [_sweep, _decompose] if find_spec("goatd") else [_sweep]
-    for attempt in count():
-        chance = random.Random(attempt)
-        start = greedy[: int(len(greedy) * 0.7 * chance.random() ** 2) if attempt >= 4 else 0]
-        rest = _remainder(core, start)
-        yield start + _eliminate(rest, ways[attempt % len(ways)](rest, chance))
+def _finished(core: Graph, greedy: Elimination, attempt: int, chance: random.Random) -> Elimination:
+    """The start of the greedy order, finished in another way. Each is bounded by work, so that runs repeat."""
+    way = _decompose if attempt % 2 and find_spec("goatd") else _sweep
+    start = greedy[: int(len(greedy) * 0.7 * chance.random() ** 2) if attempt >= 4 else 0]
+    rest = _remainder(core, start)
+    return start + _eliminate(rest, way(rest, chance))
 
 
 def _sweep(graph: Graph, chance: random.Random) -> list[int]:

@@ -10,7 +10,7 @@ from pdatalog.infer.elimination import double_double, weak_orders, wide
 from pdatalog.infer.elimination.factors import Cast
 from pdatalog.infer.elimination.network import Network
 from pdatalog.infer.elimination.schedule import Schedule, Step
-from pdatalog.infer.elimination.tables import Scope, Table, dense, product, sparse_sum, summed
+from pdatalog.infer.elimination.tables import Scope, Table, contraction, dense, product, sparse_sum, summed
 from pdatalog.infer.settings import poll
 
 # Smaller steps are over before progress could be seen.
@@ -90,6 +90,8 @@ class Passes:
         reads = inputs[0].reads | inputs[-1].reads
         if step.entries:
             values = sparse_sum(inputs[0], inputs[1:], step.result)
+        elif self._compiled and step.contracted:
+            values = contraction(inputs[0], inputs[1], step.result)
         elif self._compiled and self._schedule.is_wide(step):
             values = wide.forward(inputs, scope, self._batch)
         else:
@@ -123,6 +125,8 @@ class Passes:
                 found.append(None)
             elif step.entries:
                 found.append(sparse_sum(inputs[0], [outer], table.scope))
+            elif self._compiled and step.contracted:
+                found.append(contraction(outer, others[0], table.scope))
             else:
                 values = product([outer, *others], scope, step.accumulators)
                 values = np.broadcast_to(values, (*scope.shape, *values.shape[-2:])) if not others else values

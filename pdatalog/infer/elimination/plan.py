@@ -13,9 +13,9 @@ from pdatalog.common.probabilities import BOUNDS
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.elimination import double_double
 from pdatalog.infer.elimination.factors import IMPOSSIBLE, Cast
-from pdatalog.infer.elimination.network import NetworkBuilder
 from pdatalog.infer.elimination.passes import Beliefs, Passes, Vanished
 from pdatalog.infer.elimination.schedule import Schedule
+from pdatalog.infer.elimination.support import narrowest_network
 from pdatalog.infer.elimination.tables import LEVEL
 from pdatalog.infer.method import Batch, Cost
 from pdatalog.infer.problem import ImpossibleEvidence, Imprecise, Marginals, TooHard
@@ -53,7 +53,7 @@ class Elimination:
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
         with budget.enforced():
-            self._network = network = NetworkBuilder(problem, fires, fails).network
+            self._network = network = narrowest_network(problem, fires, fails)
             self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
             reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
             self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)

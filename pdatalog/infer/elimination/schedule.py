@@ -14,6 +14,8 @@ _WIDE_LEVELS = 7
 _CELLS_WORTH_COMPILING = 6e6
 # In a smaller bag, grouping the tables costs more than it saves.
 _CELLS_WORTH_PACKING = 4096
+# A larger bag is not built if it has this many times the cells of the tables that go in and come out.
+_CELLS_WORTH_CONTRACTING, _GAIN_WORTH_CONTRACTING = 1e5, 2
 # Rough costs for the forecast: the compiled walk, numpy's calls, and a backward step in forward steps.
 _WIDE_CELLS_PER_SECOND = 6e8
 _SECONDS_PER_STEP = 2e-5
@@ -31,6 +33,12 @@ class Step(NamedTuple):
     accumulators: tuple[int, ...] = ()
     # The number of entries, if the first input is sparse and is used as such.
     entries: int | None = None
+    # The cells that go in and come out, if in doubles the step is a product of matrices.
+    contracted: int | None = None
+
+    def cells(self, compiled: bool) -> float:
+        """What its time and its memory grow with."""
+        return self.entries or (compiled and self.contracted) or self.scope.cells * 1.5 ** len(self.accumulators)
 
 
 class Schedule:
@@ -49,6 +57,7 @@ class Schedule:
         self.sizes = [sizes[variable] for variable in order]
         self.accumulators = {self.number[variable] for variable in network.accumulators}
         self.asked = {self.number[variable] for variable in asked}
+        self._is_signed = LEVEL in sizes
         self.steps: list[Step] = []
         self._variables = [frozenset(map(self.number.__getitem__, scope)) for scope in scopes]
         self.scopes = [scope_of(variables, self.sizes) for variables in self._variables]
@@ -77,8 +86,7 @@ class Schedule:
         """For the forward pass and the backward one, in the order of their steps."""
         forward = []
         for step in self.steps:
-            cells = batch * (step.entries or step.scope.cells) * 1.5 ** len(step.accumulators)
-            cells *= max(1, len(step.inputs) - 1)
+            cells = batch * step.cells(compiled) * max(1, len(step.inputs) - 1)
             rate = _WIDE_CELLS_PER_SECOND if compiled and self.is_wide(step) else CELLS_PER_SECOND
             forward.append(cells / rate + _SECONDS_PER_STEP)
         numbered = enumerate(forward, self._first_result)
@@ -89,10 +97,7 @@ class Schedule:
         alive = peak = float(sum(self._entries.get(t, self._cells[t]) for t in range(self._first_result)))
         for table, step in enumerate(self.steps, self._first_result):
             inputs = sum(self._cells[source] for source in step.inputs if source not in self._entries)
-            if compiled and self.is_wide(step):
-                working = 3.0 * inputs
-            else:
-                working = 4 * (step.entries or step.scope.cells) * 1.5 ** len(step.accumulators)
+            working = 3.0 * inputs if compiled and self.is_wide(step) else 4 * step.cells(compiled)
             alive += self._cells[table]
             peak = max(peak, alive + working)
             alive -= 0 if table in self.backward else inputs
@@ -146,13 +151,22 @@ class Schedule:
             axis = int(self.sizes[eliminated] != LEVEL)
             result = Scope(scope.discrete[axis:], scope.levels if axis else scope.levels[:-1], scope.shape[axis:])
         entries = self._entries[inputs[0]] if sparse else None
-        self.steps.append(Step(tuple(inputs), scope, result, eliminated, shared, entries))
+        step = Step(tuple(inputs), scope, result, eliminated, shared, entries)
+        self.steps.append(
+            step if self._is_signed or scope.cells <= _CELLS_WORTH_CONTRACTING else self._contracted(step)
+        )
         for table in inputs[sparse:]:
             self._entries.pop(table, None)
         self._variables.append(variables)
         self.scopes.append(result)
         self._cells.append(result.cells)
         return len(self.scopes) - 1
+
+    def _contracted(self, step: Step) -> Step:
+        is_plain = not (step.entries or step.accumulators or step.eliminated in self.accumulators)
+        cells = step.result.cells + sum(self._cells[table] for table in step.inputs)
+        pays = len(step.inputs) == 2 and step.scope.cells > _GAIN_WORTH_CONTRACTING * cells
+        return step._replace(contracted=cells) if is_plain and step.eliminated is not None and pays else step
 
     def _mark_backward(self) -> None:
         """The steps that the backward pass visits: on the way to a query, or to a level, for the guard."""

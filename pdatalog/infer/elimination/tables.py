@@ -12,7 +12,7 @@ import math
 import operator
 from collections.abc import Collection, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from pdatalog.common.arrays import Array
 from pdatalog.infer.elimination import weak_orders
 
 LEVEL = 0
+# Products within this factor of 1 can be summed as doubles.
+_SAFE_PRODUCT = 1e295
 
 
 class Scope(NamedTuple):
@@ -93,6 +95,23 @@ def summed(values: Array, scope: Scope, kept: Scope) -> Array:
         places = flat.take(places, axis=-2)
     np.add.at(result.reshape(-1), places.reshape(-1), values.reshape(-1))
     return result
+
+
+def contraction(left: Table, right: Table, kept: Scope) -> Array:
+    """The sum of a product that is never built, for non-negative doubles without levels.
+
+    The library of matrix products reports no underflow from its threads, so that is ruled out beforehand.
+    """
+    tables = left.values, right.values
+    if math.prod(float(values.max()) for values in tables) > _SAFE_PRODUCT or (
+        np.geterr()["under"] == "raise"
+        and math.prod(float(values.min(where=values > 0, initial=1)) for values in tables) < 1 / _SAFE_PRODUCT
+    ):
+        raise FloatingPointError
+    axis = {variable: number for number, variable in enumerate({*left.scope.discrete, *right.scope.discrete})}
+    axes: list[Any] = [[*map(axis.get, scope.discrete), ...] for scope in (left.scope, right.scope, kept)]
+    with np.errstate(all="ignore"):
+        return np.ascontiguousarray(np.einsum(left.values, axes[0], right.values, *axes[1:], optimize=True))
 
 
 def sparse_sum(sparse: Table, others: Sequence[Table], kept: Scope) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pdatalog.common.arrays import Array, with_room
-from pdatalog.infer.elimination.factors import Bodies
+from pdatalog.infer.elimination.factors import IMPOSSIBLE, Bodies
 
 
 class Variables:
@@ -34,6 +34,10 @@ class Variables:
         if not self._variable[atom]:
             self._provide(atom)
         return int(self._variable[atom]) - 1, int(self._value[atom])
+
+    def known(self, atom: int) -> tuple[int, int]:
+        """As `of`, but the value is `IMPOSSIBLE` for an atom that needs no variable."""
+        return self.of(atom) if self._variable[atom] else (-1, IMPOSSIBLE)
 
     def parents(self, literals: Array) -> tuple[int, ...]:
         found = set(self._variable.take(literals >> 1).tolist())
