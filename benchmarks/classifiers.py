@@ -1,8 +1,10 @@
-"""Accuracy and time of the classifiers beside a GCN and HiClass, on a folder of corpora. Peers run if installed."""
+"""Accuracy and time of the classifiers beside a GCN, HiClass and LinearSVC, if installed, on a folder of corpora."""
 
 import argparse
+import json
 import logging
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -15,6 +17,9 @@ import pdatalog
 
 LINKED = ("cora", "citeseer", "webkb", "cora_ml")
 CATALOGUES = ("awesome", "wordnet-artifact")
+# `:text` leaves a corpus's links out.
+WITH_TEXTS = ("debian:text", "debian", "java-api", "messages-zh", "messages-hi", "debian-tags")
+MEASURES = ("accuracy", "precision_at_1", "micro_f1", "macro_f1")
 SHARES = (0.1, 0.3, 0.7)
 SEEDS = 10
 
@@ -62,11 +67,43 @@ def catalogue_time(folder: Path) -> None:
         print(f"HiClass: {other.seconds:.0f} s, {other.megabytes:.0f} MB, {other.output.strip()}, {ratio:.0f}x")
 
 
+def beside_svc(data: Path, names: list[str]) -> None:
+    """The default program on each corpus's split. Ours runs twice, as the first run may compile its kernels."""
+    print("| Corpus | Measures | pdatalog | LinearSVC | Calibration error | pdatalog | LinearSVC | Share of its time |")
+    print("|---" * 8 + "|")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            for path in (data / name.removesuffix(":text")).iterdir():
+                if not (name.endswith(":text") and path.name.startswith("link.")):
+                    Path(folder, path.name).symlink_to(path)
+            command = [sys.executable, "-m", "pdatalog", "evaluate", folder, "--format", "jsonl"]
+            runs = [min((timed(command, limit=900) for _ in range(2)), key=lambda run: run.seconds)]
+            runs += [peer("svc", Path(folder))] if has_peer("sklearn") else []
+        if any(run.output is None for run in runs):
+            sys.exit(f"{'the peer' if runs[0].output else 'pdatalog'} failed on {name}")
+        found = [json.loads(run.output) for run in runs]
+        measures = [each for each in MEASURES if each in found[-1]]
+        scores = ["; ".join(f"{row.get(each, np.nan):.1f}" for each in measures) for row in found]
+        costs = [f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs]
+        scores, costs = ([*cells, ""][:2] for cells in (scores, costs))
+        share = f"{runs[0].seconds / runs[1].seconds:.2f}" if runs[1:] else ""
+        cells = [f"`{name}`", "; ".join(measures), *scores, f"{found[0]['calibration_error']:.3f}", *costs, share]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def paper(folder: Path) -> None:
+    """The findings of Chakrabarti, Dom and Indyk that need a taxonomy, or the links' positions."""
+    programs = ["taper", "cdi_link", "cdi_prefix", "cdi_text_prefix", "cdi_bridges", "cdi_bridges_local"]
+    for known in (None, *SHARES):
+        print(folder.name, pdatalog.evaluate(folder, programs, known=known), sep="\n")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda path: Path(path).absolute())
     parser.add_argument("--embed", metavar="MODEL")
-    parser.add_argument("--only", choices=["linked", "catalogues", "times"])
+    parser.add_argument("--only", choices=["linked", "catalogues", "times", "paper", "svc"])
+    parser.add_argument("--corpora", nargs="+", default=WITH_TEXTS, metavar="NAME[:text]", help="those for `svc`")
     options = parser.parse_args()
     logging.disable()
     warnings.simplefilter("ignore")
@@ -77,3 +114,7 @@ if __name__ == "__main__":
     if options.only in (None, "times"):
         linked_time(options.data / LINKED[0])
         catalogue_time(options.data / CATALOGUES[0])
+    if options.only in (None, "paper"):
+        paper(options.data / "java-api")
+    if options.only in (None, "svc"):
+        beside_svc(options.data, options.corpora)
