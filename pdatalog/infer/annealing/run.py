@@ -1,0 +1,88 @@
+"""A run from end to end: split the worlds into strata that have one mode each, then add islands until they suffice."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pdatalog.common.log import progress
+from pdatalog.infer.annealing.circuit import Circuit, circuit_of
+from pdatalog.infer.annealing.estimate import Estimate, pooled
+from pdatalog.infer.annealing.island import step_seconds
+from pdatalog.infer.annealing.modes import examine
+from pdatalog.infer.annealing.stratum import Fleet, Stratum
+from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime, Problem, TooHard
+from pdatalog.infer.settings import Budget
+
+# The islands are sized for so many processors, however many there are.
+_PROCESSORS = 2
+_MOST_STRATA = 16
+# A share of the tolerance that may be lost in modes which are found but not followed.
+_NEGLIGIBLE = 0.1
+# A run that ended on the scatter of fewer islands would too often end on a lucky one.
+_WORTH_TO_FINISH = 14
+# Islands are added so many at a time, or this share of those that there are.
+_LEAST_BATCH, _BATCH_SHARE = 4, 0.2
+# Counts for each step: as many if marginals are wanted, and otherwise enough to show what is stuck.
+_COUNTING, _LEAST_COUNTING = 1.0, 0.125
+
+
+class Goal(NamedTuple):
+    """The half-widths wanted: of each marginal, and of the evidence's probability relative to it."""
+
+    absolute: float
+    relative: float
+
+
+def anneal(problem: Problem, goal: Goal, seed: int, seconds: float, budget: Budget) -> Estimate:
+    """At the deadline the estimate may fall short of the goal. Raises TooHard if it cannot be trusted."""
+    circuit, log_observed = circuit_of(problem)
+    work = _PROCESSORS * seconds / step_seconds(circuit)
+    fleet = Fleet(seed, budget, work, _COUNTING if len(problem.queries) else _LEAST_COUNTING)
+    try:
+        strata, missed = _stratified(circuit, fleet, _NEGLIGIBLE * min(*goal, 0.1))
+        with suppress(OutOfTime):
+            while neediest := _neediest(strata, pooled(strata, missed), goal):
+                neediest.grow(max(_LEAST_BATCH, 2 * int(_BATCH_SHARE * len(neediest.logs) / 2)))
+    finally:
+        fleet.cancelled = True
+    estimate = pooled(strata, missed)
+    if not estimate or not estimate.is_credible:
+        raise OutOfTime("more time for annealing, whose runs still disagree on how likely the evidence is")
+    return estimate._replace(log_evidence=estimate.log_evidence + log_observed)
+
+
+def _stratified(circuit: Circuit, fleet: Fleet, negligible: float) -> tuple[list[Stratum], float]:
+    """Also the share of the weight that their islands are known to miss."""
+    strata: list[Stratum] = []
+    waiting, missed = [Stratum(circuit, np.zeros(0, int), fleet)], 0.0
+    while waiting:
+        stratum = waiting.pop()
+        stratum.scout()
+        log_others = np.logaddexp.reduce([np.median(each.logs) for each in strata], initial=-math.inf)
+        verdict = examine(stratum, circuit, fleet, log_others, negligible)
+        if verdict.split is None:
+            strata.append(stratum)
+            missed += verdict.missed
+            continue
+        if len(strata) + len(waiting) + 2 > _MOST_STRATA:
+            raise TooHard("another method, as the evidence has more separate explanations than annealing can weigh")
+        for literal in (verdict.split, verdict.split ^ 1):
+            with suppress(ImpossibleEvidence):
+                waiting.append(Stratum(circuit, np.append(stratum.given, literal), fleet))
+    return strata, missed
+
+
+def _neediest(strata: list[Stratum], estimate: Estimate | None, goal: Goal) -> Stratum | None:
+    """The stratum in which more islands would help most; None if the goal is met."""
+    if not estimate:
+        return min(strata, key=lambda stratum: max(stratum.logs, default=-math.inf))
+    excess = max(estimate.half_widths.max(initial=0) / goal.absolute, estimate.spread / goal.relative)
+    progress.info("annealing: %d%%", 100 / max(excess, 1) ** 2)
+    if not estimate.is_credible or estimate.worths.min() < _WORTH_TO_FINISH:
+        return strata[estimate.worths.argmin()]
+    if excess <= 1:
+        return None
+    gains = (estimate.doubts / np.square(goal)).max(axis=1) / [sum(stratum.lengths) for stratum in strata]
+    return strata[gains.argmax()]

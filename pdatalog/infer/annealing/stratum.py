@@ -1,0 +1,152 @@
+"""A part of the possible worlds, and the islands that have been run on it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdatalog.common.arrays import Array
+from pdatalog.common.tasks import parallel_map
+from pdatalog.infer.annealing.circuit import Circuit
+from pdatalog.infer.annealing.island import Course, Island, run_island, unmet_observations
+from pdatalog.infer.annealing.paths import floor_lifts, proof_lifts
+from pdatalog.infer.problem import OutOfTime, TooHard
+from pdatalog.infer.settings import Budget
+
+# The pilots get this share of the work, within limits on their steps and on their number for each path.
+_SHARE_FOR_PILOTS, _PILOT_STEPS, _MOST_PILOTS = 0.06, (8, 128), 4
+# Enough to show which mode an island is in.
+FEW_COUNTS = 2
+# A later path is taken only if its pilots' logarithms are higher by this much.
+_CLEARLY_BETTER = 0.5
+# So many islands tell whether their length will do, and which slots are stuck.
+_SCOUTS = 4
+# The variance of the islands' logarithms falls with their length. Above the first of these, longer ones are better
+# value; above the second they are not worth keeping.
+_HIGH_VARIANCE, _USELESS_VARIANCE = 0.5, 2.0
+# If islands this long still disagree, the cause is more likely a mode that some of them miss.
+_MOST_SCOUTING_STEPS = 1024
+# No island is so long that fewer would fit in the budget.
+_FEWEST_ISLANDS = 16
+# Beyond any logarithm or variance of islands that survive.
+_DEAD = 1e12
+
+
+@dataclass
+class Fleet:
+    """Runs islands, each with a seed of its own. No result depends on the processors or the clock."""
+
+    seed: int
+    budget: Budget
+    # The steps and counts that fit in the budget, and the counts for each step along the path.
+    work: float
+    counting: float
+    launched: int = 0
+    cancelled: bool = False
+
+    @property
+    def most_steps(self) -> int:
+        return max(int(self.work / _FEWEST_ISLANDS / (1 + self.counting)), _PILOT_STEPS[0])
+
+    def next_seed(self) -> tuple[int, int]:
+        self.launched += 1
+        return self.seed, self.launched
+
+    def run(self, circuit: Circuit, paths: list[Array], steps: int, counts: int) -> Iterator[Island]:
+        """An island for each path. At the deadline it yields those that finished, and then raises."""
+        courses = [Course(path, steps, counts, self.next_seed()) for path in paths]
+        finished = 0
+        for island in parallel_map(Fleet._run_one, courses, self, circuit):
+            if island:
+                finished += 1
+                yield island
+        if finished < len(courses):
+            raise OutOfTime("more time for annealing")
+
+    def _run_one(self, circuit: Circuit, course: Course) -> Island | None:
+        return run_island(circuit, course, lambda: self.cancelled or self.budget.remaining <= 0.02)
+
+
+class Stratum:
+    """The worlds in which some literals hold besides the evidence. Raises ImpossibleEvidence if plainly none do."""
+
+    def __init__(self, whole: Circuit, given: Array, fleet: Fleet) -> None:
+        self.given, self._fleet = given, fleet
+        self.circuit, self._log_given = whole.given(given)
+        self.paths = floor_lifts(self.circuit)
+        self.unmet = unmet_observations(self.circuit, fleet.next_seed())
+        if len(self.unmet):
+            self.paths.append(proof_lifts(self.circuit, self.unmet))
+        self.path = self.steps = 0
+        self.pilots: list[Island] = []
+        self.scouts: list[Island] = []
+        # For each island that counts: its steps, its logarithm of the evidence, and the queries' shares.
+        self.lengths: list[int] = []
+        self.logs: list[float] = []
+        self.shares: list[Array] = []
+
+    def distinct_paths(self) -> list[int]:
+        first = {path.tobytes(): number for number, path in reversed(list(enumerate(self.paths)))}
+        return sorted(first.values())
+
+    def sail(self, paths: list[int], steps: int, counts: int) -> Iterator[Island]:
+        for island in self._fleet.run(self.circuit, [self.paths[path] for path in paths], steps, counts):
+            yield island._replace(log_evidence=island.log_evidence + self._log_given)
+
+    def scout(self) -> None:
+        """Chooses a path, and lengthens the islands until they roughly agree."""
+        paths = self.distinct_paths()
+        work = _SHARE_FOR_PILOTS * self._fleet.work / len(paths)
+        self.steps, limit = int(np.clip(work / 2, *_PILOT_STEPS)), min(_MOST_SCOUTING_STEPS, self._fleet.most_steps)
+        variance = self._choose_path(paths, int(np.clip(work / self.steps, 2, _MOST_PILOTS)))
+        # Where all depends on the lifts, the best path may show itself only at a greater length.
+        while variance > (2 * _USELESS_VARIANCE if len(self.unmet) else _DEAD) and self.steps < limit:
+            self.steps = min(4 * self.steps, limit)
+            variance = self._choose_path(paths, 2)
+        if all(pilot.log_evidence == -math.inf for pilot in self.pilots):
+            raise TooHard("a way to the evidence, as annealing finds no world that fits it")
+        self.steps = max(self.steps, min(2 * self.steps, _PILOT_STEPS[1], limit))
+        while True:
+            self._lengthen(variance, limit)
+            self.scouts = self._extend(_SCOUTS)
+            if (variance := self._variance()) <= 2 * _HIGH_VARIANCE or self.steps >= limit:
+                return
+
+    def grow(self, islands: int) -> None:
+        if self.lengths.count(self.steps) >= 2 * _SCOUTS:
+            self._lengthen(self._variance(), self._fleet.most_steps)
+        self._extend(islands)
+
+    def _choose_path(self, paths: list[int], pilots: int) -> float:
+        """The worse a path, the lower its usual estimate and the wider their scatter. Returns the best's variance."""
+        self.pilots = list(self.sail(np.repeat(paths, pilots).tolist(), self.steps, FEW_COUNTS))
+        logs = np.reshape([pilot.log_evidence for pilot in self.pilots], (len(paths), pilots))
+        finite = logs.clip(min=-_DEAD)
+        scores = finite.mean(axis=1) - finite.std(axis=1) * np.isfinite(logs).all(axis=1)
+        best = (scores >= scores.max() - _CLEARLY_BETTER).argmax()
+        self.path = paths[best]
+        return _variance_of(logs[best])
+
+    def _extend(self, count: int) -> list[Island]:
+        islands = []
+        for island in self.sail([self.path] * count, self.steps, math.ceil(self.steps * self._fleet.counting)):
+            islands.append(island)
+            self.lengths.append(self.steps)
+            self.logs.append(island.log_evidence)
+            self.shares.append(island.shares[self.circuit.queries])
+        return islands
+
+    def _variance(self) -> float:
+        return _variance_of(np.array(self.logs[self.lengths.index(self.steps) :]))
+
+    def _lengthen(self, variance: float, limit: int) -> None:
+        """If that is called for. The islands of the last length are kept, unless they are useless."""
+        if variance > _HIGH_VARIANCE and self.steps < limit:
+            dropped = len(self.logs) - (variance <= _USELESS_VARIANCE) * self.lengths.count(self.steps)
+            del self.lengths[:dropped], self.logs[:dropped], self.shares[:dropped]
+            self.steps = min(self.steps * (2 if variance <= _USELESS_VARIANCE else 4), limit)
+
+
+def _variance_of(logs: Array) -> float:
+    return float(logs.var(ddof=1)) if np.isfinite(logs).all() else math.inf
