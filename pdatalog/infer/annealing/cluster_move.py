@@ -53,7 +53,8 @@ def cluster_move(circuit: Circuit, worlds: Worlds, proposal: Proposal) -> None:
         store(vetoed, literal >> 1, broken ^ coins(worlds.noise, worlds.literal_weights[literal ^ 1], broken))
     _spread_vetoes(proposal, links)
     for rule in range(circuit.rule_starts[circuit.component_starts[circuit.informed_components]]):
-        if (event := circuit.own_events[rule]) < circuit.component_starts[0]:
+        event = circuit.own_events[rule]
+        if event < circuit.component_starts[0]:
             store(vetoed, event, load(proposal.owned, event) & load(vetoed, circuit.heads[rule]))
     _accept(old, proposal, 0, circuit.choice_starts[circuit.informed_choices])
     _accept(old, proposal, circuit.component_starts[0], circuit.component_starts[circuit.informed_components])
@@ -83,11 +84,11 @@ def _link_rule(circuit: Circuit, rule: int, first_in_cycle: int, old: Array, pro
     matters = ~load(proposal.firm, head)
     for at in range(start, end):
         matters &= holds(old, circuit.literals[at]) | holds(proposal.new, circuit.literals[at])
-    if (event := circuit.own_events[rule]) < circuit.component_starts[0]:
-        store(proposal.owned, event, matters)
-        end -= np.uint32(1)
+    is_noisy = circuit.own_events[rule] < circuit.component_starts[0]
+    if is_noisy:
+        store(proposal.owned, circuit.own_events[rule], matters)
     if some(matters):
-        for at in range(start, end):
+        for at in range(start, np.uint32(end - is_noisy)):
             read = circuit.literals[at] >> 1
             doubt = ~load(proposal.firm, read) if read >= first_in_cycle else load(old, read) ^ load(proposal.new, read)
             links = _link(proposal, links, head, read, matters & doubt)

@@ -123,8 +123,8 @@ def _flip(circuit: Circuit, worlds: Worlds, sites: Sites, atom: int, word: int) 
     flipped = less(_uniforms(worlds, sites) * staying, gain * where(before, if_false, if_true))
     worlds.truths[atom, word] = before ^ flipped
     for at in range(start, end if flipped else start):
-        if changed := sites.changes[at] & flipped:
-            rule = circuit.watchers[at]
+        rule, changed = circuit.watchers[at], sites.changes[at] & flipped
+        if changed:
             sites.reached[rule, word] ^= changed
             head, fails = circuit.heads[rule], worlds.fails[circuit.own_events[rule]]
             store(sites.silence, head, _shifted(load(sites.silence, head), changed, sites.reached[rule, word], fails))

@@ -15,6 +15,8 @@ from pdatalog.infer.annealing.vectors import WORDS, WORLDS, bit_rows, every, inl
 from pdatalog.infer.annealing.worlds import Worlds, draw_forward, empty_worlds, find_used, scaled, uniform
 
 _ROUNDS_PER_STEP = 2
+# Enough vectors at a time to hide the wait for each.
+_TILE_ROWS = 8
 # The worlds are resampled once their weights leave them worth less than this share of their number.
 _LEAST_WORTH = 0.8
 # Steps times literals in one call of a kernel, which keeps the deadline and Ctrl-C quick.
@@ -39,6 +41,8 @@ class Island(NamedTuple):
     # For each slot: the share of the counted worlds in which it held, and of the 512 in which it ever changed.
     shares: Array
     mobility: Array
+    # For each query, the variance that the counts' own noise gives its share, as the two halves of them show it.
+    noise: Array
 
 
 class _Population(NamedTuple):
@@ -49,6 +53,7 @@ class _Population(NamedTuple):
     # Worlds to be copied, and those that they replace.
     sources: Array
     targets: Array
+    tile: Array
 
 
 class _Tally(NamedTuple):
@@ -69,14 +74,19 @@ def run_island(circuit: Circuit, course: Course, is_over: Callable[[], bool]) ->
             return None
         log_evidence += _anneal(circuit, worlds, *moves, crowd, schedule, first, min(first + per_call, steps))
         if log_evidence == -math.inf:
-            return Island(log_evidence, *np.zeros((2, circuit.slots)))
+            return Island(log_evidence, *np.zeros((2, circuit.slots)), np.zeros(len(circuit.queries)))
     tally = _Tally(*[bit_rows(circuit.slots) for _ in _Tally._fields])
-    for first in range(0, course.counts, per_call):
-        if is_over():
-            return None
-        _count(circuit, worlds, *moves, tally, min(per_call, course.counts - first))
+    half, shares = -(-course.counts // 2), []
+    for _ in range(2):
+        tally.counts[:] = 0
+        for first in range(0, half, per_call):
+            if is_over():
+                return None
+            _count(circuit, worlds, *moves, tally, min(per_call, half - first))
+        shares.append(tally.counts.sum(axis=1) / (WORLDS * half))
     changed = np.bitwise_count((tally.ever_true & tally.ever_false).view(np.uint64)).sum(axis=1)
-    return Island(log_evidence, tally.counts.sum(axis=1) / (WORLDS * course.counts), changed / WORLDS)
+    noise = np.square((shares[0] - shares[1])[circuit.queries] / 2)
+    return Island(log_evidence, (shares[0] + shares[1]) / 2, changed / WORLDS, noise)
 
 
 def step_seconds(circuit: Circuit) -> float:
@@ -86,16 +96,17 @@ def step_seconds(circuit: Circuit) -> float:
     return float(np.dot(_SECONDS_PER_PART, counts)) + _SECONDS_PER_STEP
 
 
-def unmet_observations(circuit: Circuit, seed: tuple[int, ...]) -> Array:
-    """Those that hold in no world of a forward sample, so that nothing but a lift leads to them."""
-    worlds, _ = _forward_sample(circuit, np.zeros(len(circuit.chances)), np.random.default_rng(seed))
-    observations = circuit.observations
-    return observations[(worlds.truths[observations >> 1] == -(observations & 1).astype(int)[:, None]).all(axis=1)]
+def hits(circuit: Circuit, log_lifts: Array, seed: tuple[int, ...]) -> Array:
+    """For each observation, in how many worlds of a forward sample it holds."""
+    truths, literals = _forward_sample(circuit, log_lifts, np.random.default_rng(seed))[0].truths, circuit.observations
+    counts = np.bitwise_count(truths[literals >> 1].view(np.uint64)).sum(axis=1)
+    return np.where(literals & 1, WORLDS - counts, counts)
 
 
 def _forward_sample(circuit: Circuit, log_lifts: Array, random: np.random.Generator) -> tuple[Worlds, _Population]:
     worlds = empty_worlds(circuit, random)
-    crowd = _Population(np.ones(WORLDS), np.ones(len(log_lifts)), *np.zeros((2, WORLDS), np.uint32))
+    sources, targets = np.zeros((2, WORLDS), np.int64)
+    crowd = _Population(np.ones(WORLDS), np.ones(len(log_lifts)), sources, targets, bit_rows(WORDS * _TILE_ROWS))
     _set_height(circuit, worlds, log_lifts, 1.0, crowd.ratios)
     draw_forward(circuit, worlds, 0, 0)
     return worlds, crowd
@@ -217,9 +228,25 @@ def _resample(circuit: Circuit, worlds: Worlds, crowd: _Population) -> None:
             crowd.sources[copies] = world
             copies += 1
         passed = int(total)
-    for slot in range(circuit.component_starts[circuit.informed_components]):
-        row = worlds.truths[slot]
-        for copy in range(min(copies, vacancies)):
+    _copy_worlds(worlds.truths, circuit.component_starts[circuit.informed_components], crowd, min(copies, vacancies))
+
+
+@inlined
+def _copy_worlds(truths: Array, slots: int, crowd: _Population, copies: int) -> None:
+    """A tile of slots is transposed, so that one vector holds the same word of several slots."""
+    tile = crowd.tile
+    for first in range(0, slots, _TILE_ROWS * WORDS):
+        size = min(np.int64(slots) - first, _TILE_ROWS * WORDS)
+        for slot in range(size):
+            for word in range(WORDS):
+                tile[word * _TILE_ROWS + slot // WORDS, slot % WORDS] = truths[first + slot, word]
+        for copy in range(copies):
             source, target = crowd.sources[copy], crowd.targets[copy]
-            differs = (row[source >> 6] >> (source & 63) ^ row[target >> 6] >> (target & 63)) & 1
-            row[target >> 6] ^= differs << (target & 63)
+            for row in range(_TILE_ROWS):
+                given = load(tile, (source >> 6) * _TILE_ROWS + row) >> every(source & 63)
+                place = (target >> 6) * _TILE_ROWS + row
+                differs = (given ^ load(tile, place) >> every(target & 63)) & every(1)
+                store(tile, place, load(tile, place) ^ differs << every(target & 63))
+        for slot in range(size):
+            for word in range(WORDS):
+                truths[first + slot, word] = tile[word * _TILE_ROWS + slot // WORDS, slot % WORDS]

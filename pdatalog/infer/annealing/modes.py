@@ -15,7 +15,6 @@ import numpy as np
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.infer.annealing.circuit import Circuit
 from pdatalog.infer.annealing.island import Island
-from pdatalog.infer.annealing.paths import BROAD_PATH
 from pdatalog.infer.annealing.stratum import FEW_COUNTS, Fleet, Stratum
 from pdatalog.infer.problem import ImpossibleEvidence
 
@@ -68,9 +67,7 @@ def examine(stratum: Stratum, whole: Circuit, fleet: Fleet, log_others: float, n
             probe = Stratum(whole, np.append(stratum.given, literals), fleet)
         except ImpossibleEvidence:
             continue
-        paths = [min(stratum.path, len(probe.paths) - 1)]
-        if len(probe.unmet):
-            paths = sorted({*paths, BROAD_PATH, len(probe.paths) - 1})
+        paths = sorted({min(stratum.path, len(probe.paths) - 1), *probe.special_paths})
         best = max(probe.sail(paths, stratum.steps, FEW_COUNTS), key=lambda island: island.log_evidence)
         found = math.exp(min(best.log_evidence - log_total, 0))
         seen = shares[literals].min() * math.exp(log_own - log_total)

@@ -5,6 +5,7 @@ outcomes that help the evidence *lifted* above their chances, and then lower the
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,10 @@ from pdatalog.common.kernels import Kernel
 from pdatalog.infer.annealing.circuit import Circuit
 from pdatalog.infer.problem import ImpossibleEvidence
 
-# A helpful outcome starts at least this likely, relative to the likeliest of its choice. Earlier paths are preferred.
-_FLOORS = (0.02, 0.0, 0.5, 4.0)
-# The path that suits the most kinds of explanation, whatever their chances.
-BROAD_PATH = 2
 # Shares of the steps: the most that lowering may take, and what tightening the conditions takes.
 _MOST_FOR_LOWERING, _SHARE_FOR_CONDITIONS = 0.85, 0.15
+# The share of the lowering that is spread evenly over the heights, and not by how much the chances move.
+_EVENLY = 0.3
 # A cost counts shared parts again and again, and must not overflow into meaning "impossible".
 _MOST_COST = 1e200
 
@@ -36,7 +35,12 @@ class Schedule(NamedTuple):
 
 def schedule_of(circuit: Circuit, log_lifts: Array, steps: int) -> Schedule:
     """The conditions are tightened, then the evidence, and then the lifts are lowered."""
-    distance = np.linalg.norm(np.sqrt(circuit.chances) * np.expm1(log_lifts / 2))
+    heights, choices = np.linspace(1, 0, 33 if log_lifts.any() else 2), circuit.outcome_choices
+    weights = (circuit.chances * np.exp(height * log_lifts) for height in heights)
+    roots = (np.sqrt(own / np.bincount(choices, own)[choices]) for own in weights)
+    # Hellinger's distance: equal steps in it give the worlds' weights an equal scatter.
+    distances = np.cumsum([0, *(np.linalg.norm(higher - lower) for higher, lower in pairwise(roots))])
+    distance = distances[-1]
     share = min(distance / (distance + math.sqrt(len(circuit.observations))), _MOST_FOR_LOWERING) if distance else 0
     lowering = math.ceil(steps * share)
     conditioning = math.ceil(steps * _SHARE_FOR_CONDITIONS) if circuit.conditions else 0
@@ -46,15 +50,14 @@ def schedule_of(circuit: Circuit, log_lifts: Array, steps: int) -> Schedule:
     def progress(start: int, length: int) -> Array:
         return ((step - start) / max(length, 1)).clip(0, 1)
 
-    # The powers spend the steps where the weights vary most: at small slacks, and at great heights.
+    # The cube spends the steps where the weights vary most, at small slacks.
     slacks = (1 - progress(0, conditioning)) ** 3, (1 - progress(conditioning, tightening)) ** 3
-    return Schedule(log_lifts, *slacks, 1 - progress(conditioning + tightening, lowering) ** 1.5)
+    way = _EVENLY * (1 - heights) + (1 - _EVENLY) * distances / (distance or 1)
+    return Schedule(log_lifts, *slacks, np.interp(progress(conditioning + tightening, lowering) * way[-1], way, heights))
 
 
-def floor_lifts(circuit: Circuit) -> list[Array]:
-    """For each floor, the logarithm of each outcome's lift."""
-    helpful = _helpful(circuit, circuit.observations, np.ones((2, len(circuit.literals)), bool))
-    return [_lifts(circuit, helpful, floor) for floor in _FLOORS]
+def helpful_outcomes(circuit: Circuit) -> Array:
+    return _helpful(circuit, circuit.observations, np.ones((2, len(circuit.literals)), bool))
 
 
 def proof_lifts(circuit: Circuit, observations: Array) -> Array:
@@ -72,7 +75,7 @@ def proof_lifts(circuit: Circuit, observations: Array) -> Array:
     proves = mask_of(best_rules, len(circuit.heads) + 1)[owners(circuit.body_starts)]
     breaks = mask_of(best_breaks, len(circuit.literals) + 1)[:-1]
     helpful = _helpful(circuit, observations, np.stack([proves, breaks]))
-    return _lifts(circuit, helpful, helpful.sum())
+    return lifts(circuit, helpful, helpful.sum())
 
 
 def _helpful(circuit: Circuit, goals: Array, followed: Array) -> Array:
@@ -89,7 +92,8 @@ def _helpful(circuit: Circuit, goals: Array, followed: Array) -> Array:
     return taken | (np.bincount(choices, shunned)[choices] > shunned)
 
 
-def _lifts(circuit: Circuit, helpful: Array, floor: float) -> Array:
+def lifts(circuit: Circuit, helpful: Array, floor: float) -> Array:
+    """The logarithms of the lifts that make each helpful outcome `floor` times as likely as its choice's likeliest."""
     chances, choices = circuit.chances, circuit.outcome_choices
     likeliest = np.zeros(len(circuit.choice_starts))
     np.maximum.at(likeliest, choices, chances)

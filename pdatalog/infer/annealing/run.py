@@ -11,7 +11,7 @@ from pdatalog.infer.annealing.circuit import Circuit, circuit_of
 from pdatalog.infer.annealing.estimate import Estimate, pooled
 from pdatalog.infer.annealing.island import step_seconds
 from pdatalog.infer.annealing.modes import examine
-from pdatalog.infer.annealing.stratum import Fleet, Stratum
+from pdatalog.infer.annealing.stratum import COUNTING, Fleet, Stratum
 from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime, Problem, TooHard
 from pdatalog.infer.settings import Budget
 
@@ -24,8 +24,6 @@ _NEGLIGIBLE = 0.1
 _WORTH_TO_FINISH = 14
 # Islands are added so many at a time, or this share of those that there are.
 _LEAST_BATCH, _BATCH_SHARE = 4, 0.2
-# Counts for each step: as many if marginals are wanted, and otherwise enough to show what is stuck.
-_COUNTING, _LEAST_COUNTING = 1.0, 0.125
 
 
 class Goal(NamedTuple):
@@ -39,7 +37,7 @@ def anneal(problem: Problem, goal: Goal, seed: int, seconds: float, budget: Budg
     """At the deadline the estimate may fall short of the goal. Raises TooHard if it cannot be trusted."""
     circuit, log_observed = circuit_of(problem)
     work = _PROCESSORS * seconds / step_seconds(circuit)
-    fleet = Fleet(seed, budget, work, _COUNTING if len(problem.queries) else _LEAST_COUNTING)
+    fleet = Fleet(seed, budget, work, 1.0 if len(problem.queries) else COUNTING[0])
     try:
         strata, missed = _stratified(circuit, fleet, _NEGLIGIBLE * min(*goal, 0.1))
         with suppress(OutOfTime):

@@ -1,6 +1,7 @@
 """A part of the possible worlds, and the islands that have been run on it."""
 
 import math
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,13 +10,19 @@ import numpy as np
 from pdatalog.common.arrays import Array
 from pdatalog.common.tasks import parallel_map
 from pdatalog.infer.annealing.circuit import Circuit
-from pdatalog.infer.annealing.island import Course, Island, run_island, unmet_observations
-from pdatalog.infer.annealing.paths import floor_lifts, proof_lifts
+from pdatalog.infer.annealing.island import Course, Island, hits, run_island
+from pdatalog.infer.annealing.paths import helpful_outcomes, lifts, proof_lifts
 from pdatalog.infer.problem import OutOfTime, TooHard
 from pdatalog.infer.settings import Budget
 
+# The paths that are always tried, by the floors to which they lift; earlier ones are preferred.
+_FLOORS = (0.02, 0.0, 0.5, 4.0)
+# For an observation that no forward sample meets, the lowest of these floors at which so many worlds do.
+_LADDER, _ENOUGH_HITS = np.geomspace(1e-3, 1e3, 64), 4
 # The pilots get this share of the work, within limits on their steps and on their number for each path.
-_SHARE_FOR_PILOTS, _PILOT_STEPS, _MOST_PILOTS = 0.06, (8, 128), 4
+_SHARE_FOR_PILOTS, _PILOT_STEPS, _MOST_PILOTS = 0.06, (8, 128), 3
+# The least and the most counts for each step. The least still show what is stuck.
+COUNTING = 0.125, 4.0
 # Enough to show which mode an island is in.
 FEW_COUNTS = 2
 # A later path is taken only if its pilots' logarithms are higher by this much.
@@ -74,17 +81,27 @@ class Stratum:
     def __init__(self, whole: Circuit, given: Array, fleet: Fleet) -> None:
         self.given, self._fleet = given, fleet
         self.circuit, self._log_given = whole.given(given)
-        self.paths = floor_lifts(self.circuit)
-        self.unmet = unmet_observations(self.circuit, fleet.next_seed())
-        if len(self.unmet):
-            self.paths.append(proof_lifts(self.circuit, self.unmet))
+        helpful, seed = helpful_outcomes(self.circuit), fleet.next_seed()
+        self.paths = [lifts(self.circuit, helpful, floor) for floor in _FLOORS]
+        if (unmet := hits(self.circuit, lifts(self.circuit, helpful, 0), seed) == 0).any():
+            self.paths.append(proof_lifts(self.circuit, self.circuit.observations[unmet]))
+
+            def suffices(floor: float) -> bool:
+                return hits(self.circuit, lifts(self.circuit, helpful, floor), seed)[unmet].min() >= _ENOUGH_HITS
+
+            self.paths += [lifts(self.circuit, helpful, floor) for floor in _LADDER[bisect(_LADDER, 0, key=suffices) :][:1]]
+        # The paths made for such observations.
+        self.special_paths = range(len(_FLOORS), len(self.paths))
         self.path = self.steps = 0
+        self.counting = fleet.counting
         self.pilots: list[Island] = []
         self.scouts: list[Island] = []
         # For each island that counts: its steps, its logarithm of the evidence, and the queries' shares.
         self.lengths: list[int] = []
         self.logs: list[float] = []
         self.shares: list[Array] = []
+        # The sum, over all islands so far, of each query's noise times the counts.
+        self._noise, self._noisy = np.zeros(len(whole.queries)), 0
 
     def distinct_paths(self) -> list[int]:
         first = {path.tobytes(): number for number, path in reversed(list(enumerate(self.paths)))}
@@ -101,7 +118,7 @@ class Stratum:
         self.steps, limit = int(np.clip(work / 2, *_PILOT_STEPS)), min(_MOST_SCOUTING_STEPS, self._fleet.most_steps)
         variance = self._choose_path(paths, int(np.clip(work / self.steps, 2, _MOST_PILOTS)))
         # Where all depends on the lifts, the best path may show itself only at a greater length.
-        while variance > (2 * _USELESS_VARIANCE if len(self.unmet) else _DEAD) and self.steps < limit:
+        while variance > (2 * _USELESS_VARIANCE if self.special_paths else _DEAD) and self.steps < limit:
             self.steps = min(4 * self.steps, limit)
             variance = self._choose_path(paths, 2)
         if all(pilot.log_evidence == -math.inf for pilot in self.pilots):
@@ -116,7 +133,17 @@ class Stratum:
     def grow(self, islands: int) -> None:
         if self.lengths.count(self.steps) >= 2 * _SCOUTS:
             self._lengthen(self._variance(), self._fleet.most_steps)
+            self._balance()
         self._extend(islands)
+
+    def _balance(self) -> None:
+        """Counting longer removes only the counts' own noise; the rest of the scatter takes more islands."""
+        if len(self.shares) >= 2 * _SCOUTS and (scatter := np.var(self.shares, axis=0, ddof=1)).any():
+            widest = scatter.argmax()
+            noise = self._noise[widest] / self._noisy
+            rest = max(scatter[widest] - noise / (self.counting * self.steps), scatter[widest] / 4)
+            most = self._fleet.work / _FEWEST_ISLANDS / self.steps - 1
+            self.counting = float(np.clip(min(math.sqrt(noise / (rest * self.steps)), most), *COUNTING))
 
     def _choose_path(self, paths: list[int], pilots: int) -> float:
         """The worse a path, the lower its usual estimate and the wider their scatter. Returns the best's variance."""
@@ -129,9 +156,11 @@ class Stratum:
         return _variance_of(logs[best])
 
     def _extend(self, count: int) -> list[Island]:
-        islands = []
-        for island in self.sail([self.path] * count, self.steps, math.ceil(self.steps * self._fleet.counting)):
+        islands, counts = [], math.ceil(self.steps * self.counting)
+        for island in self.sail([self.path] * count, self.steps, counts):
             islands.append(island)
+            self._noise += island.noise * counts
+            self._noisy += 1
             self.lengths.append(self.steps)
             self.logs.append(island.log_evidence)
             self.shares.append(island.shares[self.circuit.queries])
