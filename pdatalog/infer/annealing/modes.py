@@ -32,6 +32,8 @@ _SHARE_FOR_PROBES, _PROBE_ISLANDS = 0.04, (4, 24)
 _READERS_OF_A_SWITCH, _RARE_CHANCE, _MOST_SWITCHES = 16, 1e-4, 2
 # A probe must find this many times what the islands have seen, since it is noisy itself.
 _CLEARLY_MORE = 4
+# A few islands may lack a smaller share by chance, as their worlds descend from few ancestors.
+_FEW_WORLDS = 0.1
 
 
 class Verdict(NamedTuple):
@@ -67,13 +69,14 @@ def examine(stratum: Stratum, whole: Circuit, fleet: Fleet, log_others: float, n
             probe = Stratum(whole, np.append(stratum.given, literals), fleet)
         except ImpossibleEvidence:
             continue
-        paths = sorted({min(stratum.path, len(probe.paths) - 1), *probe.special_paths})
-        best = max(probe.sail(paths, stratum.steps, FEW_COUNTS), key=lambda island: island.log_evidence)
-        found = math.exp(min(best.log_evidence - log_total, 0))
-        seen = shares[literals].min() * math.exp(log_own - log_total)
-        if found > negligible + _CLEARLY_MORE * seen:
-            return Verdict(int(literals[0]), missed)
-        missed += found if found > _CLEARLY_MORE * seen else 0
+        paths = list(dict.fromkeys([stratum.path] * (stratum.path in probe.paths) + probe.special_paths)) or [*probe.paths]
+        best = max(island.log_evidence for island in probe.sail(paths, stratum.steps, FEW_COUNTS))
+        found = math.exp(min(best - log_total, 0))
+        if negligible < missed + found and found < _FEW_WORLDS:
+            stratum.scout_more()
+        seen = np.mean([_witnessed([scout], log_total)[literals].min() for scout in stratum.scouts])
+        if found > _CLEARLY_MORE * seen and (missed := missed + found) > negligible:
+            return Verdict(int(literals[0]), 0)
         if (islands := islands - len(paths)) <= 0:
             break
     return Verdict(None, missed)

@@ -19,7 +19,7 @@ from pdatalog.infer.settings import Budget
 _PROCESSORS = 2
 _MOST_STRATA = 16
 # A share of the tolerance that may be lost in modes which are found but not followed.
-_NEGLIGIBLE = 0.1
+_NEGLIGIBLE = 0.3
 # A run that ended on the scatter of fewer islands would too often end on a lucky one.
 _WORTH_TO_FINISH = 14
 # Islands are added so many at a time, or this share of those that there are.

@@ -34,6 +34,8 @@ _SCOUTS = 4
 _HIGH_VARIANCE, _USELESS_VARIANCE = 0.5, 2.0
 # If islands this long still disagree, the cause is more likely a mode that some of them miss.
 _MOST_SCOUTING_STEPS = 1024
+# Long islands are better value than short ones, once there are so many to tell the scatter.
+_MANY_ISLANDS = 20
 # No island is so long that fewer would fit in the budget.
 _FEWEST_ISLANDS = 16
 # Beyond any logarithm or variance of islands that survive.
@@ -81,18 +83,8 @@ class Stratum:
     def __init__(self, whole: Circuit, given: Array, fleet: Fleet) -> None:
         self.given, self._fleet = given, fleet
         self.circuit, self._log_given = whole.given(given)
-        helpful, seed = helpful_outcomes(self.circuit), fleet.next_seed()
-        self.paths = [lifts(self.circuit, helpful, floor) for floor in _FLOORS]
-        if (unmet := hits(self.circuit, lifts(self.circuit, helpful, 0), seed) == 0).any():
-            self.paths.append(proof_lifts(self.circuit, self.circuit.observations[unmet]))
-
-            def suffices(floor: float) -> bool:
-                return hits(self.circuit, lifts(self.circuit, helpful, floor), seed)[unmet].min() >= _ENOUGH_HITS
-
-            self.paths += [lifts(self.circuit, helpful, floor) for floor in _LADDER[bisect(_LADDER, 0, key=suffices) :][:1]]
-        # The paths made for such observations.
-        self.special_paths = range(len(_FLOORS), len(self.paths))
-        self.path = self.steps = 0
+        self.paths, self.special_paths = _paths(self.circuit, fleet.next_seed())
+        self.path, self.steps = next(iter(self.paths)), 0
         self.counting = fleet.counting
         self.pilots: list[Island] = []
         self.scouts: list[Island] = []
@@ -103,17 +95,13 @@ class Stratum:
         # The sum, over all islands so far, of each query's noise times the counts.
         self._noise, self._noisy = np.zeros(len(whole.queries)), 0
 
-    def distinct_paths(self) -> list[int]:
-        first = {path.tobytes(): number for number, path in reversed(list(enumerate(self.paths)))}
-        return sorted(first.values())
-
-    def sail(self, paths: list[int], steps: int, counts: int) -> Iterator[Island]:
+    def sail(self, paths: list[str], steps: int, counts: int) -> Iterator[Island]:
         for island in self._fleet.run(self.circuit, [self.paths[path] for path in paths], steps, counts):
             yield island._replace(log_evidence=island.log_evidence + self._log_given)
 
     def scout(self) -> None:
         """Chooses a path, and lengthens the islands until they roughly agree."""
-        paths = self.distinct_paths()
+        paths = list({path.tobytes(): name for name, path in self.paths.items()}.values())
         work = _SHARE_FOR_PILOTS * self._fleet.work / len(paths)
         self.steps, limit = int(np.clip(work / 2, *_PILOT_STEPS)), min(_MOST_SCOUTING_STEPS, self._fleet.most_steps)
         variance = self._choose_path(paths, int(np.clip(work / self.steps, 2, _MOST_PILOTS)))
@@ -130,10 +118,16 @@ class Stratum:
             if (variance := self._variance()) <= 2 * _HIGH_VARIANCE or self.steps >= limit:
                 return
 
+    def scout_more(self) -> None:
+        if len(self.scouts) == _SCOUTS and 2 * self.steps < self._fleet.most_steps:
+            self.scouts += self._extend(3 * _SCOUTS)
+
     def grow(self, islands: int) -> None:
-        if self.lengths.count(self.steps) >= 2 * _SCOUTS:
+        if (count := self.lengths.count(self.steps)) >= 2 * _SCOUTS:
             self._lengthen(self._variance(), self._fleet.most_steps)
             self._balance()
+        if count >= _MANY_ISLANDS and self.steps == self.lengths[-1] and 4 * self.steps < self._fleet.most_steps:
+            self.steps *= 2
         self._extend(islands)
 
     def _balance(self) -> None:
@@ -145,7 +139,7 @@ class Stratum:
             most = self._fleet.work / _FEWEST_ISLANDS / self.steps - 1
             self.counting = float(np.clip(min(math.sqrt(noise / (rest * self.steps)), most), *COUNTING))
 
-    def _choose_path(self, paths: list[int], pilots: int) -> float:
+    def _choose_path(self, paths: list[str], pilots: int) -> float:
         """The worse a path, the lower its usual estimate and the wider their scatter. Returns the best's variance."""
         self.pilots = list(self.sail(np.repeat(paths, pilots).tolist(), self.steps, FEW_COUNTS))
         logs = np.reshape([pilot.log_evidence for pilot in self.pilots], (len(paths), pilots))
@@ -170,11 +164,26 @@ class Stratum:
         return _variance_of(np.array(self.logs[self.lengths.index(self.steps) :]))
 
     def _lengthen(self, variance: float, limit: int) -> None:
-        """If that is called for. The islands of the last length are kept, unless they are useless."""
+        """If that is called for. The shorter islands are kept, unless they are useless."""
         if variance > _HIGH_VARIANCE and self.steps < limit:
-            dropped = len(self.logs) - (variance <= _USELESS_VARIANCE) * self.lengths.count(self.steps)
-            del self.lengths[:dropped], self.logs[:dropped], self.shares[:dropped]
+            if variance > _USELESS_VARIANCE:
+                del self.lengths[:], self.logs[:], self.shares[:]
             self.steps = min(self.steps * (2 if variance <= _USELESS_VARIANCE else 4), limit)
+
+
+def _paths(circuit: Circuit, seed: tuple[int, int]) -> tuple[dict[str, Array], list[str]]:
+    """The lifts of each path by its name, the preferred first; and those made for observations that are never met."""
+    helpful = helpful_outcomes(circuit)
+    paths = {f"floor {floor}": lifts(circuit, helpful, floor) for floor in _FLOORS}
+    if not (unmet := hits(circuit, lifts(circuit, helpful, 0), seed) == 0).any():
+        return paths, []
+
+    def suffices(floor: float) -> bool:
+        return hits(circuit, lifts(circuit, helpful, floor), seed)[unmet].min() >= _ENOUGH_HITS
+
+    by_proofs = {"proofs": proof_lifts(circuit, circuit.observations[unmet])}
+    lowest = {"lowest": lifts(circuit, helpful, floor) for floor in _LADDER[bisect(_LADDER, 0, key=suffices) :][:1]}
+    return lowest | paths | by_proofs, [*lowest, *by_proofs]
 
 
 def _variance_of(logs: Array) -> float:
