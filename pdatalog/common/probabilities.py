@@ -6,8 +6,8 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 
-EXACT, BOUNDS, SAMPLE = range(3)
-METHOD_NAMES = ("exact", "bounds", "sample")
+EXACT, BOUNDS, SAMPLE, ANNEAL = range(4)
+METHOD_NAMES = ("exact", "bounds", "sample", "anneal")
 
 
 class Probabilities(NamedTuple):

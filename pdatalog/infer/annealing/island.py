@@ -96,6 +96,11 @@ def step_seconds(circuit: Circuit) -> float:
     return float(np.dot(_SECONDS_PER_PART, counts)) + _SECONDS_PER_STEP
 
 
+def island_bytes(circuit: Circuit) -> int:
+    """A row of bits for each literal and rule, and nine for each slot, which may also have a row of doubles."""
+    return WORLDS // 8 * (len(circuit.literals) + len(circuit.heads) + 17 * circuit.slots)
+
+
 def hits(circuit: Circuit, log_lifts: Array, seed: tuple[int, ...]) -> Array:
     """For each observation, in how many worlds of a forward sample it holds."""
     truths, literals = _forward_sample(circuit, log_lifts, np.random.default_rng(seed))[0].truths, circuit.observations

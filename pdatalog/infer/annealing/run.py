@@ -6,20 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdatalog.common.log import progress
+from pdatalog.common.log import report_progress
+from pdatalog.common.tasks import PROCESSORS
 from pdatalog.infer.annealing.circuit import Circuit, circuit_of
 from pdatalog.infer.annealing.estimate import Estimate, pooled
-from pdatalog.infer.annealing.island import step_seconds
+from pdatalog.infer.annealing.island import island_bytes, step_seconds
 from pdatalog.infer.annealing.modes import examine
 from pdatalog.infer.annealing.stratum import COUNTING, Fleet, Stratum
 from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime, Problem, TooHard
 from pdatalog.infer.settings import Budget
 
 # The islands are sized for so many processors, however many there are.
-_PROCESSORS = 2
+_USUAL_PROCESSORS = 2
+# Each needs islands of its own.
 _MOST_STRATA = 16
-# A share of the tolerance that may be lost in modes which are found but not followed.
-_NEGLIGIBLE = 0.3
+# Modes that are found are followed unless they weigh less than this share of the goal, or of the loosest one.
+_NEGLIGIBLE, _LOOSEST_GOAL = 0.3, 0.1
 # A run that ended on the scatter of fewer islands would too often end on a lucky one.
 _WORTH_TO_FINISH = 14
 # Islands are added so many at a time, or this share of those that there are.
@@ -36,19 +38,32 @@ class Goal(NamedTuple):
 def anneal(problem: Problem, goal: Goal, seed: int, seconds: float, budget: Budget) -> Estimate:
     """At the deadline the estimate may fall short of the goal. Raises TooHard if it cannot be trusted."""
     circuit, log_observed = circuit_of(problem)
-    work = _PROCESSORS * seconds / step_seconds(circuit)
+    budget.require(0, PROCESSORS * island_bytes(circuit))
+    work = _USUAL_PROCESSORS * seconds / step_seconds(circuit)
     fleet = Fleet(seed, budget, work, 1.0 if len(problem.queries) else COUNTING[0])
     try:
-        strata, missed = _stratified(circuit, fleet, _NEGLIGIBLE * min(*goal, 0.1))
-        with suppress(OutOfTime):
-            while neediest := _neediest(strata, pooled(strata, missed), goal):
-                neediest.grow(max(_LEAST_BATCH, 2 * int(_BATCH_SHARE * len(neediest.logs) / 2)))
+        strata, missed = _stratified(circuit, fleet, _NEGLIGIBLE * min(*goal, _LOOSEST_GOAL))
+        is_met = _add_islands(strata, missed, goal, fleet)
     finally:
         fleet.cancelled = True
     estimate = pooled(strata, missed)
     if not estimate or not estimate.is_credible:
-        raise OutOfTime("more time for annealing, whose runs still disagree on how likely the evidence is")
+        raise OutOfTime("more annealing than the budget allows, as its runs disagree on how likely the evidence is")
+    if not is_met and min(goal) < math.inf:
+        budget.cut_short()
     return estimate._replace(log_evidence=estimate.log_evidence + log_observed)
+
+
+def _add_islands(strata: list[Stratum], missed: float, goal: Goal, fleet: Fleet) -> bool:
+    """Until the goal is met or the time is up; returns which."""
+    whole_budget = fleet.budget
+    with suppress(OutOfTime):
+        while neediest := _neediest(strata, estimate := pooled(strata, missed), goal):
+            # Once it has something to show, it makes way for other work.
+            fleet.budget = Budget(whole_budget.share_left) if estimate and estimate.is_credible else whole_budget
+            neediest.grow(max(_LEAST_BATCH, 2 * int(_BATCH_SHARE * len(neediest.logs) / 2)))
+        return True
+    return False
 
 
 def _stratified(circuit: Circuit, fleet: Fleet, negligible: float) -> tuple[list[Stratum], float]:
@@ -77,7 +92,7 @@ def _neediest(strata: list[Stratum], estimate: Estimate | None, goal: Goal) -> S
     if not estimate:
         return min(strata, key=lambda stratum: max(stratum.logs, default=-math.inf))
     excess = max(estimate.half_widths.max(initial=0) / goal.absolute, estimate.spread / goal.relative)
-    progress.info("annealing: %d%%", 100 / max(excess, 1) ** 2)
+    report_progress("annealing", int(100 / max(excess, 1) ** 2), 100)
     if not estimate.is_credible or estimate.worths.min() < _WORTH_TO_FINISH:
         return strata[estimate.worths.argmin()]
     if excess <= 1:

@@ -71,10 +71,10 @@ class Fleet:
                 finished += 1
                 yield island
         if finished < len(courses):
-            raise OutOfTime("more time for annealing")
+            raise OutOfTime("more annealing than the budget allows")
 
     def _run_one(self, circuit: Circuit, course: Course) -> Island | None:
-        return run_island(circuit, course, lambda: self.cancelled or self.budget.remaining <= 0.02)
+        return run_island(circuit, course, lambda: self.cancelled or self.budget.left < 0)
 
 
 class Stratum:
