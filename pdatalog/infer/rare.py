@@ -62,6 +62,8 @@ def refined(problem: Problem, found: Marginals, settings: Settings, weigh: Weigh
             chance, lower, upper = np.exp(joint - alone[[0, 2, 1]])
             lower, upper = max(lower, found.lower[row]), min(upper, found.upper[row])
             if lower <= upper and np.isfinite(chance):
-                estimate = Marginals.estimated(chance.clip(lower, upper), lower, upper, max(method, other_method, SAMPLE))
+                estimate = Marginals.estimated(
+                    chance.clip(lower, upper), lower, upper, max(method, other_method, SAMPLE)
+                )
                 found.put(row, estimate)
     return found

@@ -64,7 +64,9 @@ def sites_of(circuit: Circuit, extremes: list[Array], random: np.random.Generato
     offsets = real_rows(_OFFSET_ROWS)
     offsets[:] = random.random(offsets.shape)
     changes = np.zeros(len(watched), np.int64)
-    return Sites(atoms.astype(np.uint32), redrawn.astype(np.uint32), bit_rows(len(heads)), real_rows(slots), changes, offsets)
+    return Sites(
+        atoms.astype(np.uint32), redrawn.astype(np.uint32), bit_rows(len(heads)), real_rows(slots), changes, offsets
+    )
 
 
 @kernel

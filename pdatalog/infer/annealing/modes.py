@@ -69,7 +69,9 @@ def examine(stratum: Stratum, whole: Circuit, fleet: Fleet, log_others: float, n
             probe = Stratum(whole, np.append(stratum.given, literals), fleet)
         except ImpossibleEvidence:
             continue
-        paths = list(dict.fromkeys([stratum.path] * (stratum.path in probe.paths) + probe.special_paths)) or [*probe.paths]
+        paths = list(dict.fromkeys([stratum.path] * (stratum.path in probe.paths) + probe.special_paths)) or [
+            *probe.paths
+        ]
         best = max(island.log_evidence for island in probe.sail(paths, stratum.steps, FEW_COUNTS))
         found = math.exp(min(best - log_total, 0))
         if negligible < missed + found and found < _FEW_WORLDS:

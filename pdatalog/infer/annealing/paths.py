@@ -53,7 +53,9 @@ def schedule_of(circuit: Circuit, log_lifts: Array, steps: int) -> Schedule:
     # The cube spends the steps where the weights vary most, at small slacks.
     slacks = (1 - progress(0, conditioning)) ** 3, (1 - progress(conditioning, tightening)) ** 3
     way = _EVENLY * (1 - heights) + (1 - _EVENLY) * distances / (distance or 1)
-    return Schedule(log_lifts, *slacks, np.interp(progress(conditioning + tightening, lowering) * way[-1], way, heights))
+    return Schedule(
+        log_lifts, *slacks, np.interp(progress(conditioning + tightening, lowering) * way[-1], way, heights)
+    )
 
 
 def helpful_outcomes(circuit: Circuit) -> Array:

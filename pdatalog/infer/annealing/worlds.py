@@ -6,7 +6,19 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.infer.annealing.circuit import Circuit
-from pdatalog.infer.annealing.vectors import WORDS, Bits, Reals, bit_rows, every, inlined, kernel, load, some, store, where
+from pdatalog.infer.annealing.vectors import (
+    WORDS,
+    Bits,
+    Reals,
+    bit_rows,
+    every,
+    inlined,
+    kernel,
+    load,
+    some,
+    store,
+    where,
+)
 
 
 class Worlds(NamedTuple):
