@@ -1,4 +1,4 @@
-"""Times the programs with unlikely evidence or tiny answers, whole process, and compares them with reference answers."""
+"""Times programs with unlikely evidence or tiny answers, whole process, and compares them with references."""
 
 import argparse
 import csv
@@ -9,8 +9,8 @@ from observed import generate
 from run import timed
 
 WORKLOADS = """
-    outbreak_200 hardoutbreak_200 pedigree_6_30 blame_20 coupled_20_100 diagnosis_600_40 outbreak_2000 outage_20 faint_20
-    needle_30 modes_80_1_1 hiddenneedle_30 hiddenmodes_80
+    outbreak_200 hardoutbreak_200 pedigree_6_30 blame_20 coupled_20_100 diagnosis_600_40 outbreak_2000 outage_20
+    faint_20 needle_30 modes_80_1_1 hiddenneedle_30 hiddenmodes_80
 """.split()  # noqa: SIM905
 # The traps' answers follow from their construction, whatever their size.
 TRAPS = {"needle": {"fault": 0.1}, "modes": {"left": 0.3}, "commoncause": {"cause": 0.3}}

@@ -1,4 +1,4 @@
-"""Tiny probabilities, to a relative precision: each is that of the evidence and its query, over that of the evidence."""
+"""Tiny probabilities, to a relative precision: that of a query with the evidence, over that of the evidence."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -181,8 +181,8 @@ def _paths(circuit: Circuit, seed: tuple[int, int]) -> tuple[dict[str, Array], l
     def suffices(floor: float) -> bool:
         return hits(circuit, lifts(circuit, helpful, floor), seed)[unmet].min() >= _ENOUGH_HITS
 
-    by_proofs = {"proofs": proof_lifts(circuit, circuit.observations[unmet])}
-    lowest = {"lowest": lifts(circuit, helpful, floor) for floor in _LADDER[bisect(_LADDER, 0, key=suffices) :][:1]}
+    by_proofs, rung = {"proofs": proof_lifts(circuit, circuit.observations[unmet])}, bisect(_LADDER, 0, key=suffices)
+    lowest = {"lowest": lifts(circuit, helpful, _LADDER[rung])} if rung < len(_LADDER) else {}
     return lowest | paths | by_proofs, [*lowest, *by_proofs]
 
 
