@@ -1,6 +1,5 @@
 """Tiny probabilities, to a relative precision: that of a query with the evidence, over that of the evidence."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -8,14 +7,16 @@ import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.deadline import portion
-from pdatalog.common.probabilities import SAMPLE
+from pdatalog.common.probabilities import ANNEAL, SAMPLE
+from pdatalog.infer.annealing import annealed
 from pdatalog.infer.bounds import propagated
+from pdatalog.infer.method import Batch, Solver
 from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.reduce.observations import narrowed
+from pdatalog.infer.reduce.rewrites import simplified
 from pdatalog.infer.reduce.separation import independent_parts, relevant
-from pdatalog.infer.settings import Settings
-
-# Gives a problem without queries its `log_evidence`, within a relative half-width; and the method of that.
-type Weigh = Callable[[Problem, float], tuple[Array, int]]
+from pdatalog.infer.sampling import sample
+from pdatalog.infer.settings import RELATIVE_ERROR
 
 # Each takes a run of its own, so only the answers of a query with this few are refined.
 _FEW_ANSWERS = 10
@@ -27,11 +28,14 @@ _RELATIVE_PER_TOLERANCE = 20
 _LARGEST_RARE = 0.01
 
 
-def refined(problem: Problem, found: Marginals, settings: Settings, weigh: Weigh) -> Marginals:
+def refined(problem: Problem, found: Marginals, solver: Solver) -> Marginals:
     """An answer that cannot be refined, or whose refinement contradicts a surer interval, stays as it is."""
+    settings = solver.settings
+    if len(problem.queries) > _FEW_ANSWERS:
+        return found
     is_vague = (found.method >= SAMPLE) & (found.upper > _VAGUE * found.true) & (found.true < _LARGEST_RARE)
     rows = (is_vague & (found.upper >= settings.floor)).nonzero()[0]
-    if not len(rows) or len(problem.queries) > _FEW_ANSWERS:
+    if not len(rows):
         return found
     parts, relative = independent_parts(problem.program), min(_RELATIVE_PER_TOLERANCE * settings.tolerance, 0.5)
     if not len(problem.observed):
@@ -46,7 +50,7 @@ def refined(problem: Problem, found: Marginals, settings: Settings, weigh: Weigh
 
     @cache
     def evidence_of(part: int) -> tuple[Array, int]:
-        return weigh(relevant(bearing_on(part)), relative / 2)
+        return _weighed(bearing_on(part), solver, relative / 2)
 
     for done, row in enumerate(rows):
         atom = problem.queries[row]
@@ -54,16 +58,23 @@ def refined(problem: Problem, found: Marginals, settings: Settings, weigh: Weigh
         with portion(1 / (len(rows) - done)), suppress(TooHard):
             try:
                 with portion(0.5 if len(given.observed) else 1):
-                    joint, method = weigh(relevant(given.given(atom, True)), relative)
+                    joint, method = _weighed(given.given(atom, True), solver, relative)
             except ImpossibleEvidence:
-                found.put(row, Marginals.zeros(1).take(0))
+                found.put(row, Marginals.zeros(1).take(np.array(0)))
                 continue
             alone, other_method = evidence_of(parts[atom])
             chance, lower, upper = np.exp(joint - alone[[0, 2, 1]])
             lower, upper = max(lower, found.lower[row]), min(upper, found.upper[row])
             if lower <= upper and np.isfinite(chance):
-                estimate = Marginals.estimated(
-                    chance.clip(lower, upper), lower, upper, max(method, other_method, SAMPLE)
-                )
-                found.put(row, estimate)
+                found.put(row, Marginals.estimated(chance.clip(lower, upper), lower, upper, max(method, other_method)))
     return found
+
+
+def _weighed(problem: Problem, solver: Solver, relative: float) -> tuple[Array, int]:
+    """The `log_evidence` of a problem without queries, and the method that found it."""
+    problem = relevant(simplified(narrowed(relevant(problem)))[0])
+    if not len(problem.observed):
+        return problem.log_weight + np.array([0, -RELATIVE_ERROR, RELATIVE_ERROR]), SAMPLE
+    with suppress(TooHard):
+        return problem.log_weight + sample(Batch.of(problem), solver, relative, is_impatient=True).log_evidence, SAMPLE
+    return problem.log_weight + annealed(Batch.of(problem), solver, relative).log_evidence, ANNEAL

@@ -62,7 +62,7 @@ def test_families_agree_with_elimination(name):
     [exact], [annealed] = program.run(method="exact"), program.run(method="anneal", tolerance=0.03)
     right = {answer.answer: answer.probability for answer in exact}
     assert sum(not answer.lower <= right.get(answer.answer, 0) <= answer.upper for answer in annealed) <= 1
-    assert annealed.log_evidence.lower <= exact.log_evidence.estimate <= annealed.log_evidence.upper
+    assert annealed.log_evidence_interval[0] <= exact.log_evidence <= annealed.log_evidence_interval[1]
 
 
 def conjunction(name, n):
@@ -146,7 +146,8 @@ def test_rejection_hands_over_only_if_the_evidence_is_unlikely(as_if_wide):
         [answer] = answers
         assert answer.method == method
         assert_within(answer, weights @ np.arange(31) / 30 / weights.sum(), 0.01)
-        assert answers.log_evidence.lower <= math.log(weights.sum() * 0.999**30) <= answers.log_evidence.upper
+        lower, upper = answers.log_evidence_interval
+        assert lower <= math.log(weights.sum() * 0.999**30) <= upper < lower + 1
 
 
 @pytest.mark.parametrize(

@@ -13,21 +13,19 @@ lazy from pdatalog.infer.annealing.run import Goal, anneal
 
 
 def annealing(batch: Batch, solver: Solver) -> Plan:
-    return Attempt("annealing", lambda: _annealed(batch, solver, math.inf))
+    return Attempt("annealing", lambda: annealed(batch, solver))
 
 
-def sampling_or_annealing(batch: Batch, solver: Solver, relative: float = math.inf) -> Plan:
-    """`relative` is the half-width wanted for the probability of the evidence, as a share of it."""
-
+def sampling_or_annealing(batch: Batch, solver: Solver) -> Plan:
     def run() -> Marginals:
         with suppress(TooHard):
-            return sample(batch, solver, relative, is_impatient=True)
+            return sample(batch, solver, is_impatient=True)
         try:
-            return _annealed(batch, solver, relative)
+            return annealed(batch, solver)
         except TooHard:
             # Rejection may still reach intervals of some use.
             with suppress(TooHard):
-                return sample(batch, solver, relative)
+                return sample(batch, solver)
             raise
 
     if not len(batch.problem.observed):
@@ -35,7 +33,8 @@ def sampling_or_annealing(batch: Batch, solver: Solver, relative: float = math.i
     return Attempt("sampling, or annealing if the evidence is unlikely", run)
 
 
-def _annealed(batch: Batch, solver: Solver, relative: float) -> Marginals:
+def annealed(batch: Batch, solver: Solver, relative: float = math.inf) -> Marginals:
+    """`relative` is the half-width wanted for the probability of the evidence, as a share of it."""
     settings = solver.settings
     goal = Goal(settings.tolerance / batch.scale if len(batch.problem.queries) else math.inf, relative)
     found = anneal(batch.first(), goal, settings.seed, settings.seconds, solver.budget)
