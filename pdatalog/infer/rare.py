@@ -34,7 +34,7 @@ def refined(problem: Problem, found: Marginals, solver: Solver) -> Marginals:
     if len(problem.queries) > _FEW_ANSWERS:
         return found
     is_vague = (found.method >= SAMPLE) & (found.upper > _VAGUE * found.true) & (found.true < _LARGEST_RARE)
-    rows = (is_vague & (found.upper >= settings.floor)).nonzero()[0]
+    rows = (is_vague & (found.upper >= settings.floor) & (problem.evidence[problem.queries] == UNOBSERVED)).nonzero()[0]
     if not len(rows):
         return found
     parts, relative = independent_parts(problem.program), min(_RELATIVE_PER_TOLERANCE * settings.tolerance, 0.5)

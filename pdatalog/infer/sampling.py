@@ -31,18 +31,30 @@ _VISITS_INTERPRETED = 60_000
 _FEWEST_WORDS, _FEWEST_WORLDS = 16, 100
 # With fewer seconds than this left, calls are short and on one thread, so that little is drawn in vain.
 _HURRIED_SECONDS = 0.1
+# Rejection hands over if it would take this share of the budget, at a usual pace that no clock changes; but never
+# while this share of the worlds fit, as nothing else would be faster.
+_PATIENT_SHARE, _VISITS_PER_SECOND, _GOOD_RATE = 0.15, 3e8, 0.01
 
 
 def sampling(batch: Batch, solver: Solver) -> Plan:
-    settings = solver.settings
-    tolerance = settings.tolerance / batch.scale
-    return Attempt("sampling", lambda: _sample(batch.first(), tolerance, settings.seed, solver.budget))
+    return Attempt("sampling", lambda: sample(batch, solver))
 
 
-def _sample(problem: Problem, tolerance: float, seed: int, budget: Budget) -> Marginals:
-    """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values."""
-    sampler = Sampler(problem, seed)
-    needed = _worlds_for(tolerance) if len(problem.queries) else 1
+def sample(batch: Batch, solver: Solver, relative: float = math.inf, is_impatient: bool = False) -> Marginals:
+    """Worlds that contradict the evidence are rejected. How many are drawn does not depend on the queries' values.
+
+    `relative` is the half-width wanted for the evidence's probability. If `is_impatient`, it raises TooHard as soon as
+    it is plain that rejection would waste much of the budget.
+    """
+    problem, settings, budget = batch.first(), solver.settings, solver.budget
+    sampler, needed = Sampler(problem, settings.seed), _FEWEST_WORLDS if is_impatient else 1
+    if len(problem.queries):
+        needed = _worlds_for(settings.tolerance / batch.scale)
+    elif relative < math.inf:
+        # As many hits as for a probability near one half would be needed of all the worlds.
+        needed = _worlds_for(relative / 2)
+    affordable = settings.seconds * _PATIENT_SHARE * _VISITS_PER_SECOND / (problem.program.rule_count + 50)
+    most_words = max(affordable, needed / 64 / _GOOD_RATE) if is_impatient else math.inf
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
     sampler.prepare(-(-needed // 64))
@@ -52,25 +64,35 @@ def _sample(problem: Problem, tolerance: float, seed: int, budget: Budget) -> Ma
     while accepted < needed:
         rate = (accepted + 1) / (64 * words + 1)
         # The rounds depend on nothing but the worlds, so every way to split them draws the same ones.
-        batch = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
+        size = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
         hurried = budget.share_left < _HURRIED_SECONDS and rate * 64 * fewest >= 1
-        calls = max(-(-batch // (fewest if hurried else per_call)), 2)
-        cuts = np.linspace(words, words + batch, calls + 1).astype(int).tolist()
+        calls = max(-(-size // (fewest if hurried else per_call)), 2)
+        cuts = np.linspace(words, words + size, calls + 1).astype(int).tolist()
         tasks = list(map(range, cuts, cuts[1:]))
-        spread = map if hurried else in_threads if batch <= per_call else None
+        spread = map if hurried else in_threads if size <= per_call else None
         results = spread(sampler.count, tasks) if spread else parallel_map(Sampler.count, tasks, sampler)
         for task, (found, worlds) in zip(tasks, results):
             counts, accepted, words = counts + found, accepted + worlds, task.stop
             report_progress("sampling", min(accepted, needed), needed)
             if useful <= accepted < needed and budget.share_left < 0:
                 budget.cut_short()
-                return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
+                return _estimates(problem, counts, accepted, 64 * words)
             # The soonest that enough worlds could fit, given how few have.
             elapsed, hoped = now() - started, accepted + 3 * math.sqrt(accepted + 1)
-            if accepted < useful and elapsed > patience and elapsed * max(useful / hoped - 1, 0) > budget.left:
+            is_hopeless = (
+                accepted < useful and elapsed > patience and elapsed * max(useful / hoped - 1, 0) > budget.left
+            )
+            if is_hopeless or (accepted < needed and words * needed / hoped > most_words):
                 fitting = f"only {accepted:,} of {64 * words:,} worlds fit the evidence"
                 raise OutOfTime(f"more sampling than the budget allows, as {fitting}")
-    return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE)
+    return _estimates(problem, counts, accepted, 64 * words)
+
+
+def _estimates(problem: Problem, counts: Array, accepted: int, drawn: int) -> Marginals:
+    ends = np.ravel(intervals(np.array([accepted]), drawn)) if len(problem.observed) else (1, 1)
+    with np.errstate(divide="ignore"):
+        log_evidence = np.log([accepted / drawn, *ends])
+    return Marginals.estimated(counts / accepted, *intervals(counts, accepted), SAMPLE, log_evidence)
 
 
 def intervals(counts: Array, worlds: int) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ import numpy as np
 from pdatalog.common.deadline import now, portion
 from pdatalog.common.probabilities import BOUNDS
 from pdatalog.common.tasks import has_cluster, parallel_map
+from pdatalog.infer.annealing import annealing, sampling_or_annealing
 from pdatalog.infer.apart import apart
 from pdatalog.infer.bounds import bounds, vacuous
 from pdatalog.infer.contenders import contenders
@@ -20,6 +21,7 @@ from pdatalog.infer.diagrams import diagrams
 from pdatalog.infer.elimination import elimination
 from pdatalog.infer.method import Batch, Method, Plan
 from pdatalog.infer.problem import Imprecise, Marginals, OutOfTime, Problem, TooHard
+from pdatalog.infer.rare import refined
 from pdatalog.infer.reduce.cores import Cores
 from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction
@@ -37,14 +39,17 @@ class Order(NamedTuple):
     estimates: tuple[Method, ...] = ()
     # If set, the methods get the whole problem after this one rewrite, and not its cores.
     rewrite: Callable[[Problem], tuple[Problem, object]] | None = None
+    # Whether its estimates cope with any evidence, so that tiny answers can be refined by observing them.
+    refines: bool = False
 
 
 EXACT = (elimination, apart, diagrams)
 ORDERS = {
     "exact": Order(EXACT),
-    "auto": Order(EXACT, (sampling,)),
+    "auto": Order(EXACT, (sampling_or_annealing,), refines=True),
     "bounds": Order(EXACT, (bounds,)),
     "sample": Order((), (sampling,), simplified),
+    "anneal": Order((), (annealing,), simplified),
     "sieve": Order((sieve,), (), pruned),
 }
 NESTED = Order((elimination, diagrams), (vacuous,))
@@ -124,6 +129,8 @@ class Strategy:
             found = Marginals.estimated(
                 found.true, found.lower - slack, found.upper + slack, BOUNDS, found.log_evidence
             )
+        if self.order.refines:
+            found = refined(direct.problem, found, self)
         if len(kept) == len(problem.queries):
             return found
         answers = Marginals.zeros(len(problem.queries))
@@ -158,7 +165,8 @@ class Strategy:
         if (known := solved.get(key)) and (known[0] == scale or not known[1].method.any()):
             return known[1]
         # Evidence that no query shares an event with only has to be possible, which one world shows.
-        order = self.order if len(cores.problem.queries) else self.order._replace(estimates=(sampling,))
+        is_served = len(cores.problem.queries) or self.order.refines
+        order = self.order if is_served else self.order._replace(estimates=(sampling,))
         found = self._in_batches(Batch(cores.problem, cores.fires, cores.fails, scale), order)
         if cores.problem.program.rule_count >= _RULES_WORTH_REMEMBERING and len(solved) < _MOST_CORES_REMEMBERED:
             solved[key] = scale, found
