@@ -15,7 +15,6 @@ from pdatalog.infer.choices import as_coins
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
 from pdatalog.infer.problem import Arrays, Marginals, OutOfTime, Problem
 from pdatalog.infer.reduce.cycles import structure_of
-from pdatalog.infer.settings import Budget
 
 # The chance that an interval misses, as the docs promise.
 RISK = 0.001
