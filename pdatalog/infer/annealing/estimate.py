@@ -40,7 +40,10 @@ def pooled(strata: list[Stratum], missed: float) -> Estimate | None:
     says = [np.divide(stratum.lengths, sum(stratum.lengths)) for stratum in strata]
     masses = [np.exp(np.subtract(stratum.logs, peak)) for stratum in strata]
     total = sum(say @ mass for say, mass in zip(says, masses))
-    mean = sum((say * mass) @ np.array(stratum.shares) for say, mass, stratum in zip(says, masses, strata)) / total
+    mean: Array = (
+        np.add.reduce([(say * mass) @ np.array(stratum.shares) for say, mass, stratum in zip(says, masses, strata)])
+        / total
+    )
 
     squares, unseen, worths, is_credible = [], missed, [], True
     for say, mass, stratum in zip(says, masses, strata):

@@ -74,7 +74,9 @@ def run_island(circuit: Circuit, course: Course, is_over: Callable[[], bool]) ->
             return None
         log_evidence += _anneal(circuit, worlds, *moves, crowd, schedule, first, min(first + per_call, steps))
         if log_evidence == -math.inf:
-            return Island(log_evidence, *np.zeros((2, circuit.slots)), np.zeros(len(circuit.queries)))
+            return Island(
+                log_evidence, np.zeros(circuit.slots), np.zeros(circuit.slots), np.zeros(len(circuit.queries))
+            )
     tally = _Tally(*[bit_rows(circuit.slots) for _ in _Tally._fields])
     half, shares = -(-course.counts // 2), []
     for _ in range(2):
@@ -241,7 +243,7 @@ def _copy_worlds(truths: Array, slots: int, crowd: _Population, copies: int) -> 
     """A tile of slots is transposed, so that one vector holds the same word of several slots."""
     tile = crowd.tile
     for first in range(0, slots, _TILE_ROWS * WORDS):
-        size = min(np.int64(slots) - first, _TILE_ROWS * WORDS)
+        size = min(int(slots) - first, _TILE_ROWS * WORDS)
         for slot in range(size):
             for word in range(WORDS):
                 tile[word * _TILE_ROWS + slot // WORDS, slot % WORDS] = truths[first + slot, word]
