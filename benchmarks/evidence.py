@@ -14,7 +14,7 @@ WORKLOADS = """
 """.split()  # noqa: SIM905
 # The traps' answers follow from their construction, whatever their size.
 TRAPS = {"needle": {"fault": 0.1}, "modes": {"left": 0.3}, "commoncause": {"cause": 0.3}}
-# The error of a smaller answer is shown relative to it, and a reference may leave such answers out.
+# The error of a smaller answer is shown relative to it.
 TINY = 1e-5
 
 
@@ -28,7 +28,7 @@ def row(name: str, folder: Path | None, options: list[str]) -> list[str]:
     command = [sys.executable, "-m", "pdatalog", "program.pl", "--format", "tsv", *options]
     seconds, _, output = timed(command, program=generate(name))
     if output is None:
-        return [name, "refused", "", "", "", "", ""]
+        return [name, "refused", "", "", "", ""]
     answers = {answer["answer"]: answer for answer in csv.DictReader(output.splitlines(), delimiter="\t")}
     numbers = {atom: [float(each[key]) for key in ("probability", "lower", "upper")] for atom, each in answers.items()}
     pairs = [(right, *numbers.get(atom, (0, 0, 0))) for atom, right in references(name, folder).items()]
@@ -41,7 +41,6 @@ def row(name: str, folder: Path | None, options: list[str]) -> list[str]:
         f"{seconds:.1f}",
         shown(max(abs(found - right) for right, found, _, _ in pairs) / scale) if pairs else "",
         shown(max(upper - lower for _, lower, upper in numbers.values()) / 2 / scale),
-        str(sum(not lower - TINY * scale <= right <= upper + TINY * scale for right, _, lower, upper in pairs)),
     ]
 
 
@@ -52,8 +51,8 @@ def main() -> None:
     arguments, options = parser.parse_known_args()
     # This fills the cache of compiled kernels.
     row("outbreak_200", None, ["--tolerance=0.1"])
-    print("| Program | Method | Answers | Seconds | Largest error | Widest half-width | Outside their interval |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Program | Method | Answers | Seconds | Largest error | Widest half-width |")
+    print("|---|---|--:|--:|--:|--:|")
     for name in arguments.workloads:
         print("|", " | ".join(row(name, arguments.references, options)), "|", flush=True)
 
