@@ -3,7 +3,7 @@
 import heapq
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import count
 
@@ -60,6 +60,14 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
                 break
     elimination = greedy[:peeled] + best
     return _eliminate(graph, _rerooted(elimination, last)) if last in graph else elimination
+
+
+def sweeps(scopes: Iterable[Sequence[int]], last: int | None) -> Iterator[list[int]]:
+    """Orders that end with `last` and seldom multiply two large tables."""
+    graph = _graph_of(scopes)
+    for seed in count():
+        order = _sweep(graph, random.Random(seed))
+        yield _rerooted(_eliminate(graph, order), last) if last in graph else order
 
 
 def rough_cells(sizes: Sequence[int], scopes: Iterable[Sequence[int]]) -> float:
