@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,11 @@ from pdatalog.classify.saving import Snapshot
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
 from pdatalog.common.log import notices
-from pdatalog.common.values import Value, in_standard_order
+from pdatalog.common.values import Value, from_cell, in_standard_order, plain
 from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.embedding import Embedder
 from pdatalog.corpus.folder import blank_table
-from pdatalog.corpus.paths import beginnings_of, edges_up_to
 from pdatalog.corpus.scripts import words_in, words_of_format_1
 from pdatalog.data.database import appended, compacted, distinct, table_of_rows
 from pdatalog.language.models import CORPUS_RELATIONS, LABELS, LINKS
@@ -85,18 +84,17 @@ def saved_from(experiment: Experiment, layout: Layout, written: Mapping[Value, A
     program = "".join(f"{statement_text(statement, definition.parameters)}\n" for statement in statements)
     is_local = _is_local(experiment)
     fitted = _settled(experiment, keeps_documents=not is_local)
-    if not is_local and corpus.tables["link"].size and any(each.settled for each in fitted.values()):
-        unlinked = _unlinked(experiment)
-        fitted = {name: each._replace(unlinked=each.settled and unlinked.get(name)) for name, each in fitted.items()}
+    if corpus.tables["link"].size and not is_local:
+        fitted = _with_unlinked(fitted, experiment)
     tables, texts, vectors = _kept_of(corpus.around([], 0) if is_local else corpus, definition, fitted)
     embed = None if corpus.embed is None else "" if callable(corpus.embed) else os.fspath(corpus.embed)
     inputs = list(map(compacted, experiment.loader.files(definition)))
     hidden = list(experiment.hidden) if experiment.hides_by_rules else []
     classes = experiment.scores.taxonomy.classes, in_standard_order({row[1] for row in experiment.labels})
-    documents = experiment.scores.documents
-    # The same list is saved once.
-    documents = next(
-        (own for each in fitted.values() if each.settled and (own := each.settled[0]) == documents), documents
+    # The list of a model that is the output is saved only once.
+    is_shared = experiment.outputs_model
+    documents = (
+        experiment.models.posterior(experiment.output).dataset.documents if is_shared else experiment.scores.documents
     )
     learned = program, fitted, inputs, tables, documents, hidden
     typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
@@ -113,22 +111,22 @@ def _settled(experiment: Experiment, keeps_documents: bool) -> dict[str, Fitted]
     }
 
 
-def _unlinked(experiment: Experiment) -> dict[str, Fitted]:
-    """The models that the corpus gives without its links, if they then read no neighbours.
-
-    What was learned beside links leans on them, and does worse than this on a document that has none.
-    """
+def _with_unlinked(fitted: dict[str, Fitted], experiment: Experiment) -> dict[str, Fitted]:
+    """A linear view that has learned beside links leans on them, so documents without any get their own model."""
     analysis, corpus = experiment.definition.analysis, experiment.corpus
-    if LINKS in analysis.stated or LINKS not in analysis.models.below([experiment.output], analysis.rule_set):
-        return {}
+    reads_links = LINKS in analysis.models.below([experiment.output], analysis.rule_set)
+    if LINKS in analysis.stated or not reads_links or not any(each.settled for each in fitted.values()):
+        return {name: each._replace(unlinked=None) for name, each in fitted.items()}
     bare = corpus.with_tables(corpus.whole_tables() | {"link": blank_table("link")}, is_settled=False)
     other = Experiment(experiment.definition, experiment.loader, bare, experiment.hidden, experiment.seed)
-    other.fit()
-    fitted = _settled(other, keeps_documents=False)
-    datasets = {
-        each.name: other.models.posterior(each).dataset for each in analysis.models.by_predicate if each.name in fitted
-    }
-    return {name: each for name, each in fitted.items() if each.settled and not datasets[name].reads_itself}
+    for predicate in analysis.models.by_predicate:
+        if (own := fitted.get(predicate.name)) and own.settled:
+            dataset = other.models.posterior(predicate).dataset
+            knows_more = any(feature.variant.view == "linear" for feature in dataset.features.values())
+            if (knows_more or not own.unlinked) and not (dataset.reads_itself or dataset.spread):
+                unlinked = other.models.settled(predicate, is_output=True, keeps_documents=False)
+                fitted = fitted | {predicate.name: own._replace(unlinked=unlinked)}
+    return fitted
 
 
 def _indexed(fitted: Fitted) -> Fitted:
@@ -154,9 +152,13 @@ def migrated(snapshot: Snapshot, version: int, embed: Embedder | None) -> Snapsh
         return snapshot
     snapshot = snapshot._replace(has_words_of_format_1=True)
     corpus = corpus_of(snapshot, embed)
-    table, classes = corpus.subcategories, {name for _, name in corpus.labels}
+    table, edges = corpus.subcategories, []
     placed = {*distinct(table, 0), *distinct(table, 1)}
-    edges = edges_up_to(set(chain.from_iterable(map(beginnings_of, classes))), classes, placed)
+    for name in in_standard_order({name for _, name in corpus.labels}):
+        while name not in placed and (above := plain(name).rpartition("/")[0]).strip("/"):
+            placed.add(name)
+            edges.append((from_cell(above), name))
+            name = edges[-1][0]
     tables = {**snapshot.corpus, "subcategory": appended(table, table_of_rows("subcategory", 2, edges))}
     corpus = corpus_of(snapshot._replace(corpus=tables), embed)
     tables, texts, vectors = _kept_of(corpus, definition_in(snapshot), snapshot.fitted)

@@ -40,7 +40,7 @@ from pdatalog.models.default import cross_fitting, linear
 from pdatalog.models.matrix_compiler import MatrixCompiler
 from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
-from pdatalog.models.settled import Settled, SettledPosterior, SharedPosterior, settled_by
+from pdatalog.models.settled import Settled, SettledPosterior, SharedPosterior, isolated, settled_by
 from pdatalog.models.views import Stage
 
 _EXACTLY = Settings("exact")
@@ -54,7 +54,7 @@ class Fitted(NamedTuple):
     stages: list[Stage]
     # With this, the one stage is applied to the other documents alone.
     settled: Settled | None = None
-    # What it learned from the same corpus without its links, for the new documents that have none.
+    # What is applied to the new documents that have no links.
     unlinked: Fitted | None = None
 
 
@@ -84,10 +84,12 @@ class ModelEngine(Engine):
         knows_enough = is_output or (dataset.scale.is_dense and self._models[predicate].is_probabilistic)
         if predicate not in self._local_stages or not knows_enough or (dataset.spread and not dataset.reads_itself):
             return fitted
-        settled = settled_by(posterior) if keeps_documents else Settled([], dataset.labels[:0])
-        return Fitted(
-            fitted.frame._replace(spreads=False), [linear.compacted(self._local_stages[predicate]())], settled
-        )
+        frame, nobody = fitted.frame._replace(spreads=False), Settled([], dataset.labels[:0])
+        stage, unlinked = linear.compacted(self._local_stages[predicate]()), None
+        if dataset.spread and not dataset.suits_linear_view:
+            # No view then leans on the links, and through them the unlabelled documents have taught those of the text.
+            unlinked = Fitted(frame, [isolated(posterior.stage)], nobody)
+        return Fitted(frame, [stage], settled_by(posterior) if keeps_documents else nobody, unlinked)
 
     def compiler(self, settings: Settings = _EXACTLY) -> MatrixCompiler:
         """A fresh evaluation. Only a `prob` that is read as a matrix may be an estimate."""

@@ -1,7 +1,7 @@
 """New documents beside old ones whose classes are settled, so that only their neighbourhood has to be read."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count, repeat
+from itertools import compress, count, repeat
 from typing import NamedTuple, override
 
 import numpy as np
@@ -14,7 +14,7 @@ from pdatalog.common.values import Value
 from pdatalog.language.variants import ModelVariant
 from pdatalog.models.dataset import Dataset
 from pdatalog.models.relaxation import Posterior
-from pdatalog.models.views import Scorer, Stage
+from pdatalog.models.views import NEARNESS, Scorer, Stage
 
 # A smaller probability is not worth storing.
 _LEAST_BELIEF = 1e-3
@@ -42,6 +42,13 @@ def settled_by(posterior: Posterior) -> Settled:
     places = np.arange(dataset.size)
     places[unlabelled] = dataset.size + np.arange(len(unlabelled))
     return Settled(dataset.documents, sparse.vstack(blocks, "csr")[places])
+
+
+def isolated(stage: Stage) -> Stage:
+    """As it scores a document without links, to which a walk brings no label, and only its own scores."""
+    kept = [view.feature != NEARNESS for view in stage.views]
+    views = tuple(view._replace(spreads=False) for view in compress(stage.views, kept))
+    return stage._replace(views=views, weights=stage.weights[kept])
 
 
 class SettledPosterior(Posterior):

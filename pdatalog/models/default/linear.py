@@ -43,12 +43,13 @@ class Evidence:
         classes, parts = self._labels.shape[1], []
         is_dense = self.tokens.shape[1] * classes <= _MOST_DENSE_WEIGHTS
         starts = offsets(np.array([len(feature.tokens) for feature in self._features]))
+        is_lone = holders(self._labels) == 1
         for first in range(0, classes, _BLOCK):
             block = slice(first, first + _BLOCK)
             machines = Machines(self.tokens, dense(self._labels[:, block]) > 0, cost / self._mean_square)
             train(machines, block)
             tables = [
-                machines.weights[start:end] * np.float32(feature.variant.weight)
+                _table(machines.weights[start:end], feature, is_lone[block])
                 for feature, (start, end) in zip(self._features, pairwise(starts))
             ]
             parts.append(tables if is_dense else list(map(_pruned, tables)))
@@ -78,6 +79,14 @@ def compacted(stage: Stage) -> Stage:
         return view._replace(parts=(LinearScorer(sparse.csr_array(part.weights)),))
 
     return stage._replace(views=tuple(compact(view) if view.name == LINEAR else view for view in stage.views))
+
+
+def _table(weights: Array, feature: Feature, is_lone: Array) -> Array:
+    table = weights * np.float32(feature.variant.weight)
+    if feature.variant.view == "linear":
+        # The pairs and runs that speak for a class of one document would spell out its text.
+        table[:, is_lone] = np.minimum(table[:, is_lone], 0)
+    return table
 
 
 def _weighting(feature: Feature) -> Weighting:
