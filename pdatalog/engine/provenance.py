@@ -10,6 +10,7 @@ from pdatalog.common.arrays import Array
 from pdatalog.common.errors import Cell, Place
 from pdatalog.common.values import Value
 from pdatalog.engine.engine import Engine
+from pdatalog.engine.evidence import row_values
 from pdatalog.engine.prob import ProbReader
 from pdatalog.ground.derivations import Block, Origin
 from pdatalog.ground.grounder import Tracing
@@ -47,7 +48,15 @@ class Provenance:
         self.analysis, self.settings = engine.analysis.asking(questions), settings
         self._evaluator = engine.evaluator(ProbReader(settings), Tracing.AS_WRITTEN if as_written else Tracing.ORIGINS)
         self.calculator = self._evaluator.grounder.calculator
-        self._assembly, problem = self._evaluator.problem(questions)
+        self.matches = self._evaluator.ground(questions)
+        self._assembly, problem = self._evaluator.assemble([match[:2] for match in self.matches], True)
+        if not as_written:
+            # Grounding has settled these atoms, so their derivations say nothing more.
+            undecided, program = self._evaluator.grounder.rule_set.undecided, problem.program
+            is_settled = np.array([*(predicate not in undecided for predicate in self._assembly.first_atoms), False])
+            literals = np.where(is_settled[program.kind[program.reads]], -1, program.literals)
+            everything = np.ones(program.rule_count, bool)
+            problem = problem._replace(program=program.changed(literals=literals).keeping(everything))
         self.problem, copies = cone(problem)
         self._rules = copies.rules
         with self.explaining():
@@ -85,6 +94,9 @@ class Provenance:
 
     def head(self, instance: Instance) -> str:
         return self._evaluator.row_text(instance.predicate, instance.block.heads[instance.row])
+
+    def values(self, instance: Instance) -> list[Value]:
+        return row_values(self._evaluator.grounder, instance.predicate, instance.block.heads[instance.row])
 
     def bindings(self, instance: Instance) -> dict[str, Value]:
         columns = instance.origin.bindings.columns if instance.origin.bindings else {}

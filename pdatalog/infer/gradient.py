@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array, offsets
-from pdatalog.common.precision import complement
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.problem import Marginals, Problem, TooHard
 from pdatalog.infer.reduce.separation import relevant
@@ -21,8 +20,6 @@ from pdatalog.infer.strategy import ORDERS, Strategy
 _MODERATE = 1e-4
 # Outcomes of weight 0 that share a pass. Its tables grow by this factor.
 _FORCED_TOGETHER = 128
-# What a choice leaves over is rounding, if it is less than this.
-_ROUNDING = 1e-15
 
 
 class Events(NamedTuple):
@@ -31,15 +28,6 @@ class Events(NamedTuple):
     problem: Problem
     # For each chosen rule, the index among the queries of its choice's atom, or -1.
     rests: Array
-    # For each choice with such an atom, the weights of the alternatives that were not chosen.
-    fixed: Array
-
-    def chances(self, weights: Array) -> tuple[Array, Array]:
-        """Of each query and of its failing, given the chosen rules' weights."""
-        count = len(weights)
-        taken = self.fixed + np.bincount(self.rests[self.rests >= 0] - count, weights[self.rests >= 0], len(self.fixed))
-        fires = np.append(weights, np.where(taken < 1 - _ROUNDING, complement(taken), 0))
-        return fires, complement(fires)
 
     def slopes(self, worth: Array) -> Array:
         """For each chosen rule, from what a unit of weight is worth on each query (row 0) and on its failing."""
@@ -64,9 +52,8 @@ def events_of(problem: Problem, rules: Array) -> Events:
     rests = np.full(count, -1)
     rests[choice >= 0] = count + position
     alternatives = Choices(program)
-    others = np.where(np.isin(alternatives.atoms, queries), 0, alternatives.weights[:, 0])
     numbers = program.choice[alternatives.atoms[alternatives.starts[:-1]]].searchsorted(choices)
-    fixed, taken = np.add.reduceat([others, alternatives.weights[:, 0]], alternatives.starts[:-1], axis=1)[:, numbers]
+    taken = np.add.reduceat(alternatives.weights[:, 0], alternatives.starts[:-1])[numbers]
 
     lengths, fires, fails = program.lengths.copy(), program.fires.copy(), program.fails.copy()
     lengths[coins], fires[coins], fails[coins] = lengths[coins] + 1, 1, 0
@@ -77,7 +64,7 @@ def events_of(problem: Problem, rules: Array) -> Events:
     event_rules = larger.rule_starts[queries]
     larger.fires[event_rules] = np.append(program.fires[rules], alternatives.none[numbers, 0])
     larger.fails[event_rules] = np.append(program.fails[rules], taken)
-    return Events(problem.over(larger)._replace(queries=queries), rests, fixed)
+    return Events(problem.over(larger)._replace(queries=queries), rests)
 
 
 def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
@@ -89,14 +76,14 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
     explicit, atoms = events.problem, events.problem.queries
     program, event_rules = explicit.program, explicit.program.rule_starts[atoms]
     chances = np.array([program.fires[event_rules], program.fails[event_rules]])
-    answer = _solved(problem, problem.queries, budget, True)
+    answer = exact_marginals(problem, budget)
     true, false = float(answer.true[0]), float(answer.false[0])
     worth = np.zeros(chances.shape)
     if problem.evidence[query] >= 0 or not len(rules):
         return events.slopes(worth)
     if true and false:
         extreme = bool(chances[chances > 0].min() < _MODERATE)
-        given, refuted = (_solved(_given(explicit, query, truth), atoms, budget, extreme) for truth in (True, False))
+        given, refuted = (_solved(explicit.given(query, truth), atoms, budget, extreme) for truth in (True, False))
         # Both differences are the same, but that of the smaller numbers has more digits.
         shift = np.where(given.true + refuted.true < 1, given.true - refuted.true, refuted.false - given.false)
         worth = per_weight(true * false * np.array([shift, -shift]), chances)
@@ -116,20 +103,27 @@ def slopes(problem: Problem, rules: Array, seconds: float) -> Array:
             continue
         worth[sides[group], positions[group]] = false * with_query - true * without
         done += size
-        if done < len(sides) and not budget.remaining > Budget(0).remaining:
+        if done < len(sides) and budget.is_late:
             raise TooHard(f"more time for the {len(sides):,} weights that are 0 or 1")
     return events.slopes(worth)
+
+
+def log_evidence_slopes(problem: Problem, rules: Array, budget: Budget) -> tuple[float, Array]:
+    """The logarithm of the evidence's probability, and its slope for each of these weights that is not 0 or 1."""
+    events = events_of(problem, rules)
+    program, atoms = events.problem.program, events.problem.queries
+    found = _solved(events.problem, atoms, budget, False)
+    chances = np.array([program.fires, program.fails])[:, program.rule_starts[atoms]]
+    return float(found.log_evidence[0]), events.slopes(per_weight(np.array([found.true, found.false]), chances))
+
+
+def exact_marginals(problem: Problem, budget: Budget) -> Marginals:
+    return _solved(problem, problem.queries, budget, True)
 
 
 def _solved(problem: Problem, queries: Array, budget: Budget, relatively: bool) -> Marginals:
     strategy = Strategy(ORDERS["exact"], Settings("exact"), budget, Accuracy(true=relatively, false=relatively))
     return strategy.marginals(relevant(problem._replace(queries=queries)))
-
-
-def _given(problem: Problem, atom: int, truth: bool) -> Problem:
-    evidence = problem.evidence.copy()
-    evidence[atom] = truth
-    return problem._replace(evidence=evidence)
 
 
 def _forced(problem: Problem, query: int, outcomes: Array, budget: Budget) -> Array:

@@ -3,14 +3,15 @@
 Where there is a derivative, one rate is the negative of the other. At a corner of `abs`, `min` or `max` they differ.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from pdatalog.common.arrays import Array
 from pdatalog.common.errors import ProgramError
-from pdatalog.language.syntax import Constant, Expression, Operation, Parameter, Variable
+from pdatalog.language.builtins import FUNCTIONS
+from pdatalog.language.syntax import Constant, Expression, Operation, Parameter
 
 
 class Dual(NamedTuple):
@@ -22,48 +23,27 @@ class Dual(NamedTuple):
 
 
 _RISING_AND_FALLING = np.array([[1.0], [-1.0]])
-# For each operation: its value, and its partial derivatives from that value and the operands.
-_OPERATIONS: dict[str, tuple[np.ufunc, Callable[..., tuple[Any, ...]] | None]] = {
-    "+": (np.add, lambda _, a, b: (1, 1)),
-    "-": (np.subtract, lambda _, a, b: (1, -1)),
-    "*": (np.multiply, lambda _, a, b: (b, a)),
-    "/": (np.true_divide, lambda value, a, b: (1 / b, -value / b)),
-    "**": (
-        np.power,
-        lambda value, a, b: (np.where(b == 0, 0, b * a ** (b - 1)), np.where(value == 0, 0, value * np.log(a))),
-    ),
-    "abs": (np.abs, lambda _, a: (np.sign(a),)),
-    "min": (np.minimum, lambda _, a, b: (a <= b, b <= a)),
-    "max": (np.maximum, lambda _, a, b: (a >= b, b >= a)),
-    "sqrt": (np.sqrt, lambda value, a: (0.5 / value,)),
-    "exp": (np.exp, lambda value, a: (value,)),
-    "log": (np.log, lambda _, a: (1 / a,)),
-    "//": (np.floor_divide, None),
-    "mod": (np.mod, None),
-}
 
 
-def differentiate(expression: Expression, columns: Mapping[Variable, Array], values: Mapping[str, float]) -> Dual:
+def differentiate(expression: Expression, columns: Mapping[Expression, Array], values: Mapping[str, float]) -> Dual:
     """What is undefined or infinite comes out so. The expression must name only the parameters in `values`."""
-    if isinstance(expression, Variable):
-        return Dual(columns[expression], {}, np.ones(1, bool))
-    if isinstance(expression, Constant):
-        return Dual(np.array([expression.value], float), {}, np.ones(1, bool))
+    if isinstance(expression, Operation):
+        return _apply(expression, [differentiate(part, columns, values) for part in expression.arguments])
     if isinstance(expression, Parameter):
         return Dual(np.array([values[expression.name]]), {expression.name: _RISING_AND_FALLING}, np.zeros(1, bool))
-    assert isinstance(expression, Operation)
-    with np.errstate(all="ignore"):
-        return _apply(expression, [differentiate(part, columns, values) for part in expression.arguments])
+    value = np.array([expression.value], float) if isinstance(expression, Constant) else columns[expression]
+    return Dual(value, {}, np.ones(1, bool))
 
 
+@np.errstate(all="ignore")
 def _apply(operation: Operation, operands: list[Dual]) -> Dual:
     name, left, right = operation.operator, operands[0], operands[-1]
-    function, partials_of = _OPERATIONS[name]
+    function, partials_of = FUNCTIONS[name].on_doubles, FUNCTIONS[name].partials
     value, constant = function(*[each.value for each in operands]), left.constant & right.constant
     if not (left.rates or right.rates):
         return Dual(value, {}, constant)
     if partials_of is None:
-        raise ProgramError("this weight has no derivative", operation.place, "avoid `//` and `mod` on parameters")
+        raise ProgramError("this weight has no derivative", operation.place, f"avoid `{name}` on parameters")
     partials = partials_of(value, *[each.value for each in operands])
     if name in ("*", "/", "**"):
         constant = constant | (value == 0) & (left.constant & (left.value == 0) | right.constant & (right.value == 0))

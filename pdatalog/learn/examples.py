@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from pdatalog.common.arrays import Array
+from pdatalog.common.arrays import Numbering, offsets
 from pdatalog.common.errors import DataError, Place, Source
 from pdatalog.common.values import spell_atom
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import text_of
 from pdatalog.language.sources import read_source
 from pdatalog.language.syntax import Evidence, FactRun, subject_of
+from pdatalog.learn.likelihood import Observations
 
 # Each goal's truth; None says that it was not observed.
 type Example = Mapping[str, bool | None]
@@ -20,16 +23,17 @@ type Example = Mapping[str, bool | None]
 _SEPARATOR = re.compile(r"^[ \t]*-{3,}[ \t]*$", re.MULTILINE)
 
 
-def tabulate(examples: Iterable[Example]) -> tuple[list[str], Array]:
-    """The goals, and a row for each example with 0, 1 or -1 for hidden."""
+def tabulate(examples: Iterable[Example]) -> tuple[list[str], Observations]:
+    """The goals, and what each example says of them."""
     examples = list(examples)
     if not all(isinstance(each, Mapping) and all(v in (True, False, None) for v in each.values()) for each in examples):
         raise DataError("an example must map goals to True, False or None", hint='write {"smokes(ann)": True}')
-    goals = list(dict.fromkeys(goal for each in examples for goal, truth in each.items() if truth is not None))
-    if not goals:
+    seen = [{goal: truth for goal, truth in each.items() if truth is not None} for each in examples]
+    goals = Numbering[str]()
+    if not len(columns := goals(chain.from_iterable(seen))):
         raise DataError("the examples observe nothing", hint="give at least one goal a truth value")
-    rows = [[-1 if (truth := each.get(goal)) is None else truth for goal in goals] for each in examples]
-    return goals, np.array(rows, np.int8)
+    truths = np.array([1 if truth else -1 for each in seen for truth in each.values()], np.int8)
+    return goals.items, csr_array((truths, columns, offsets(np.array(list(map(len, seen)))))).sorted_indices()
 
 
 def read_examples(path: Path) -> Iterator[Example]:

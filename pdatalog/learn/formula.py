@@ -2,7 +2,6 @@
 
 import operator
 import sys
-import time
 from collections import defaultdict
 from itertools import accumulate
 from typing import Any
@@ -12,8 +11,8 @@ import sympy
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.provenance import Provenance
 from pdatalog.infer.diagrams import Diagram, build_diagram
-from pdatalog.infer.problem import TooHard
-from pdatalog.infer.settings import Settings
+from pdatalog.infer.problem import OutOfTime, TooHard
+from pdatalog.infer.settings import Budget, Settings
 from pdatalog.infer.solver import solve
 from pdatalog.language.builtins import FUNCTIONS
 from pdatalog.language.questions import Question
@@ -43,11 +42,12 @@ def formula(engine: Engine, question: Question, settings: Settings, facts: bool)
         for rule in uncertain.nonzero()[0].tolist()
     }
     with provenance.explaining():
+        budget = Budget(settings.seconds)
         if len(problem.observed):
             # Evidence that the present values rule out is refused here as everywhere.
             solve(problem, settings)
-        diagram = build_diagram(problem, uncertain, settings.seconds / 3)
-        result = _count(diagram, weights | symbolic, choice.tolist(), time.monotonic() + settings.seconds)
+        diagram = build_diagram(problem, uncertain, budget.remaining / 3)
+        result = _count(diagram, weights | symbolic, choice.tolist(), budget)
     long = [number for number in result.atoms(sympy.Rational) if max(abs(number.p), number.q) >= _TOO_LONG]
     return result.xreplace({number: number.evalf(_DIGITS_OF_A_DECIMAL) for number in long})
 
@@ -69,7 +69,7 @@ def _symbolic(part: Expression, family: Family, row: int) -> Any:
     return _rational(part.value if isinstance(part, Constant) else family.columns[part][row])
 
 
-def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadline: float) -> Any:
+def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], budget: Budget) -> Any:
     """The chance of the query given the evidence. `choice` has each rule's, or -1."""
     fractions, one = max(choice, default=-1) >= 0, sympy.Dummy()
     convert = sympy.sfield if fractions else sympy.sring
@@ -90,8 +90,10 @@ def _count(diagram: Diagram, weights: dict[int, Any], choice: list[int], deadlin
     for rule, nodes, highs, lows in diagram.layers:
         for node, high, low in zip(nodes.tolist(), highs.tolist(), lows.tolist()):
             values[node] = value = values[low] + chances[rule] * (values[high] - values[low])
-            if len(value.numer if fractions else value) > _MOST_TERMS or time.monotonic() > deadline:
-                raise TooHard(f"a formula of more than {_MOST_TERMS:,} terms, or more time")
+            if len(value.numer if fractions else value) > _MOST_TERMS:
+                raise TooHard(f"a formula of more than {_MOST_TERMS:,} terms")
+            if budget.left < 0:
+                raise OutOfTime("more time for the formula")
     evidence, joint = (values[root].as_expr().xreplace({one: sympy.S.One}) for root in diagram.roots[:2])
     return joint if evidence == 1 and not fractions else sympy.cancel(joint / evidence)
 

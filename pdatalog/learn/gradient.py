@@ -5,13 +5,16 @@ import numpy as np
 from pdatalog.common.errors import ProgramError
 from pdatalog.engine.engine import Engine
 from pdatalog.engine.provenance import Provenance
-from pdatalog.infer.gradient import slopes
+from pdatalog.infer.circuit.cases import Cases
+from pdatalog.infer.problem import ImpossibleEvidence
 from pdatalog.infer.settings import Settings
 from pdatalog.language.questions import Question
 from pdatalog.learn.weights import Family, fact_names, followed, free_values, rules_of
 
 # Slopes on the two sides of a corner that differ by less than this share of their terms are equal.
 _ROUNDING = 1e-12
+# A circuit that takes longer to make is slower than solving the one case, unless some weight is 0 or 1.
+_SECONDS, _SECONDS_PER_RULE, _SHARE_AT_THE_ENDS = 0.1, 2e-5, 0.2
 
 
 def gradient(engine: Engine, question: Question, settings: Settings, facts: bool) -> dict[str, float]:
@@ -19,9 +22,16 @@ def gradient(engine: Engine, question: Question, settings: Settings, facts: bool
     families, values = followed(provenance, [question]), free_values(provenance.analysis)
     named = fact_names(provenance, families) if facts else {}
     rules = np.union1d(rules_of(families), np.array(list(named), np.intp))
-    by_rule = np.zeros(provenance.problem.program.rule_count)
+    problem = provenance.problem
+    by_rule = np.zeros(problem.program.rule_count)
     with provenance.explaining():
-        by_rule[rules] = slopes(provenance.problem, rules, settings.seconds)
+        weights, planning = problem.program.fires[rules, None], _SECONDS + _SECONDS_PER_RULE * len(by_rule)
+        planning += _SHARE_AT_THE_ENDS * settings.seconds * np.isin(weights, (0, 1)).any()
+        cases = Cases(problem, rules, rules[:0], settings.seconds, min(planning, settings.seconds))
+        slopes, impossible = cases.gradient(weights, np.zeros((0, 1)), np.ones((1, 1)))
+        if impossible.any():
+            raise ImpossibleEvidence
+    by_rule[rules] = slopes[:, 0]
     rates, sizes, corners = {name: np.zeros(2) for name in values}, dict.fromkeys(values, 0.0), {}
     for family in families:
         for name, sides in family.at(values).rates.items():
