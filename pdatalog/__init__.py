@@ -1,6 +1,7 @@
 """Probabilistic Datalog with exact answers."""
 
 # The classifiers alone take longer to load than a small program takes to run.
+lazy from pdatalog.api.prepared import CompiledQuery
 lazy from pdatalog.api.program import Program, check, load
 lazy from pdatalog.classify.estimator import Classifier
 lazy from pdatalog.classify.evaluation import Evaluation, evaluate, frommholz_table
@@ -31,6 +32,7 @@ __all__ = [
     "BudgetError",
     "Classifier",
     "ClusterError",
+    "CompiledQuery",
     "Corpus",
     "DataError",
     "Error",

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
+lazy import json
 
 import numpy as np
 lazy import pyarrow
@@ -102,6 +103,10 @@ def _arrow_table(sheet: Sheet, added: list[str], changes: Changes) -> Any:
         cells = [values.get(index, cell) for index, cell in enumerate(table[position].to_pylist())]
         column = _arrow_column(cells, field.type)
         table = table.set_column(position, field.with_type(column.type), column)
+        if column.type != field.type and (notes := table.schema.pandas_metadata):
+            # pandas would convert the column back to the type that it has noted.
+            notes["columns"] = [each for each in notes["columns"] if each.get("field_name") != field.name]
+            table = table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(notes)})
     return table
 
 

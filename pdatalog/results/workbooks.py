@@ -13,7 +13,7 @@ from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from pdatalog.common.errors import Cell, DataError
-from pdatalog.common.values import plain
+from pdatalog.common.values import canonical, plain
 from pdatalog.data.sheets import Sheet
 from pdatalog.results.tables import Table, rows_as_text, size_of
 
@@ -47,12 +47,15 @@ def _stored(value: Any) -> Any:
 
 
 def edit_workbook(sheet: Sheet, cells: Mapping[int, Mapping[int, Any]], path: Path) -> None:
-    """Sets cells, given by row number and column position. Only their sheet's XML is touched.
+    """Sets cells, given by row number and column position. The other sheets' XML is not touched.
 
     A library that loads the whole workbook would drop the values of formulas, and whatever it has no model of.
     """
     with zipfile.ZipFile(io.BytesIO(sheet.original)) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
-        name = _part_of(old, sheet.header.way)
+        book_part = _related(old, "", "Type", "officeDocument")
+        book = _parsed(old, book_part)
+        entry = next(each for each in book.iterfind("{*}sheets/{*}sheet") if each.get("name") == sheet.header.way)
+        name = _related(old, book_part, "Id", next(value for key, value in entry.items() if key.endswith("}id")))
         root, number = _parsed(old, name), 0
         for row in root.iterfind("{*}sheetData/{*}row"):
             number = int(row.get("r", number + 1))
@@ -63,27 +66,27 @@ def edit_workbook(sheet: Sheet, cells: Mapping[int, Mapping[int, Any]], path: Pa
             bottom, right = xl_cell_to_rowcol(dimension.get("ref").rpartition(":")[2])
             right = max(right, len(sheet.header.names) - 1, *cells.get(sheet.header.skipped, ()))
             dimension.set("ref", f"A1:{xl_rowcol_to_cell(max(bottom, number - 1), right)}")
-        edited = etree.tostring(root, xml_declaration=True, encoding="UTF-8", standalone=True)
+        # Formulas may read the new cells.
+        for calculation in book.iterfind("{*}calcPr"):
+            calculation.set("fullCalcOnLoad", "1")
+        edited = {
+            part: etree.tostring(tree, encoding="UTF-8", standalone=True)
+            for part, tree in ((name, root), (book_part, book))
+        }
         for part in old.namelist():
-            new.writestr(part, edited if part == name else old.read(part))
+            new.writestr(part, edited.get(part) or old.read(part))
 
 
 def _parsed(archive: zipfile.ZipFile, name: str) -> Any:
     return etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False))
 
 
-def _part_of(archive: zipfile.ZipFile, title: str) -> str:
-    """The name of a sheet's file in the archive."""
-
-    def related(part: str, attribute: str, ending: str) -> str:
-        folder, name = posixpath.split(part)
-        relations = _parsed(archive, posixpath.join(folder, "_rels", f"{name}.rels"))
-        target = next(each.get("Target") for each in relations if f"/{each.get(attribute)}".endswith(f"/{ending}"))
-        return posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
-
-    book = related("", "Type", "officeDocument")
-    entry = next(each for each in _parsed(archive, book).iterfind("{*}sheets/{*}sheet") if each.get("name") == title)
-    return related(book, "Id", next(value for key, value in entry.items() if key.endswith("}id")))
+def _related(archive: zipfile.ZipFile, part: str, attribute: str, ending: str) -> str:
+    """The name of the file that one of a part's relationships leads to."""
+    folder, name = posixpath.split(part)
+    relations = _parsed(archive, posixpath.join(folder, "_rels", f"{name}.rels"))
+    target = next(each.get("Target") for each in relations if f"/{each.get(attribute)}".endswith(f"/{ending}"))
+    return posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
 
 
 def _set_cells(row: Any, number: int, values: Mapping[int, Any], sheet: Sheet) -> None:
@@ -108,7 +111,7 @@ def _set_cells(row: Any, number: int, values: Mapping[int, Any], sheet: Sheet) -
         del cell[:]
         if isinstance(value := _stored(value), (int, float)):
             cell.set("t", "b" if isinstance(value, bool) else "n")
-            etree.SubElement(cell, f"{space}v").text = repr(value + 0)
+            etree.SubElement(cell, f"{space}v").text = repr(canonical(value + 0))
         else:
             cell.set("t", "inlineStr")
             text = etree.SubElement(etree.SubElement(cell, f"{space}is"), f"{space}t")

@@ -74,7 +74,8 @@ def test_a_text_keeps_every_other_byte(cli, tmp_path, name, dialect):
     rows[3] = [*ROWS[0][:2], "flour\nyeast" if name == "t.csv" else "flour yeast", *ROWS[0][3:]]
     (tmp_path / name).write_bytes(before := b"\xef\xbb\xbf" + (tmp_path / saved(name, rows, **dialect)).read_bytes())
     assert cli("classify", name, *COLUMNS, "--output", f"out{name}") == (0, "", "")
-    *_, header, rows = (found := read(f"out{name}", **dialect))[:3] + [[row for row in found[3:] if row]]
+    _, _, header, *rows = read(f"out{name}", **dialect)
+    rows.remove([])
     assert header == [*HEADER, "probability"] and [row[3] for row in rows] == FILLED
     assert [bool(row[5]) and 0.34 < float(row[5]) <= 1 for row in rows] == [not row[3] for row in ROWS]
     assert [row[::4] for row in rows] == [row[::4] for row in ROWS]
@@ -87,7 +88,8 @@ def test_a_text_keeps_every_other_byte(cli, tmp_path, name, dialect):
 def test_a_workbook_keeps_all_else(cli):
     assert cli("classify", workbook("t.xlsx"), *COLUMNS, "--output", "out.xlsx") == (0, "", "")
     old, new = zipfile.ZipFile("t.xlsx"), zipfile.ZipFile("out.xlsx")
-    assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet2.xml"]
+    changed = {name for name in old.namelist() if old.read(name) != new.read(name)}
+    assert changed <= {"xl/worksheets/sheet2.xml", "xl/workbook.xml"}
     assert b"sparkline" in new.read("xl/worksheets/sheet2.xml")
     before, sheet = (openpyxl.load_workbook(name)["Links"] for name in ("t.xlsx", "out.xlsx"))
     assert [cell.value for cell in sheet["D"][3:]] == FILLED and sheet["G3"].value == "probability"
@@ -187,6 +189,25 @@ def test_a_saved_model_knows_its_columns(cli):
     saved("new.csv", [HEADER[1:4], ["Hoe", "steel", TOOLS.upper()], ["Fish broth", "pot", TOOLS], ["Bun", "", ""]])
     status, output, errors = cli("evaluate", "new.csv", "--model", "model", "--format", "csv")
     assert "scored on 2 documents" in errors and next(csv.DictReader(io.StringIO(output)))["accuracy"] == "50.0"
+
+
+def test_an_empty_column_takes_the_type_of_the_classes(cli):
+    cli("classify", saved("t.csv"), *COLUMNS, "--save", "model")
+    frame = pd.DataFrame({"title": ["broth"], "description": [""], "category": pd.array([None], "Int64")}, index=["x"])
+    frame.to_parquet("new.parquet")
+    cli("classify", "new.parquet", "--model", "model", "--output", "out.parquet")
+    assert pd.read_parquet("out.parquet")["category"].to_dict() == {"x": SOUP}
+
+
+@pytest.mark.filterwarnings("ignore:Sparkline")
+def test_merged_labels_and_formulas_that_read_them(cli):
+    book = openpyxl.load_workbook(workbook("t.xlsx"))
+    book["Links"].merge_cells("D6:D7")
+    book.calculation.fullCalcOnLoad = False
+    book.save("t.xlsx")
+    assert pdatalog.read_table("t.xlsx", text="title", label="category").classes[3] == SOUP
+    cli("classify", "t.xlsx", *COLUMNS, "--output", "out.xlsx")
+    assert b'fullCalcOnLoad="1"' in zipfile.ZipFile("out.xlsx").read("xl/workbook.xml")
 
 
 def test_evaluate_and_misfiled(cli):
