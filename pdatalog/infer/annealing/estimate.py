@@ -13,7 +13,7 @@ from pdatalog.infer.sampling import RISK
 
 # The scatter of fewer islands says too little; and if they are worth under this share of their number, a few
 # of them carry the answer, and a heavier one is probably still to come.
-_LEAST_WORTH, _LEAST_WORTH_SHARE = 6, 0.25
+_LEAST_WORTH, _LEAST_WORTH_SHARE = 4, 0.25
 # A stratum with less than this share of the weight is too light to mislead.
 _LIGHT = 1e-4
 

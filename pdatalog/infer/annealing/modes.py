@@ -23,7 +23,7 @@ _STUCK_SHARE, _STUCK_ANYWAY = 0.02, 2 / 512
 # The islands miss a literal if it holds in fewer of their worlds than this.
 _RARELY = 0.005
 # An event explains the evidence if that makes it this many times as likely, and an atom is much read by so many rules.
-_TELLING_RATIO, _MANY_READERS = 1.05, 4
+_TELLING_RATIO, _MANY_READERS = 1.05, 8
 # Of the suspects, so many are looked at; those that are plainly impossible are not probed.
 _MOST_SUSPECTS = 48
 # The probes of a stratum get this share of the work, within limits on their islands.

@@ -37,7 +37,7 @@ _MOST_SCOUTING_STEPS = 1024
 # Long islands are better value than short ones, once there are so many to tell the scatter.
 _MANY_ISLANDS = 20
 # No island is so long that fewer would fit in the budget.
-_FEWEST_ISLANDS = 16
+_FEWEST_ISLANDS = 24
 # Beyond any logarithm or variance of islands that survive.
 _DEAD = 1e12
 
