@@ -1,6 +1,7 @@
 """Estimates from random worlds, 64 at a time as the bits of a word."""
 
 import math
+import time
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from pdatalog.infer.reduce.cycles import structure_of
 RISK = 0.001
 # The normal quantile for that risk is 3.29; the bound on the tail in `intervals` costs the rest.
 _STANDARD_ERRORS = 3.33
-# Rule visits per call at the worst, which keeps Ctrl-C quick.
-_WORK_PER_CALL = 8_000_000
+# The rules and the seconds of one call at most, which keeps the deadline near and Ctrl-C quick.
+_WORK_PER_CALL, _SECONDS_PER_CALL = 8_000_000, 0.04
 # A round draws at most this many times the worlds so far, as few worlds tell little about how many will fit.
 _GROWTH = 8
 # So many visits of a rule or atom take less time in Python than compiling would.
@@ -56,8 +57,8 @@ def sample(batch: Batch, solver: Solver, relative: float = math.inf, is_impatien
     most_words = max(affordable, needed / 64 / _GOOD_RATE) if is_impatient else math.inf
     per_call = max(1, _WORK_PER_CALL // (problem.program.rule_count + 50))
     counts, accepted, words = np.zeros(len(problem.queries), np.int64), 0, 0
-    sampler.prepare(-(-needed // 64))
-    useful, fewest = min(_FEWEST_WORLDS, needed), min(_FEWEST_WORDS, per_call)
+    longest = min(per_call, sampler.prepare(-(-needed // 64)))
+    useful, fewest = min(_FEWEST_WORLDS, needed), min(_FEWEST_WORDS, longest)
     # Workers take a while to load their kernels.
     started, patience = now(), budget.left / 2 if has_cluster() else 0.5
     while accepted < needed:
@@ -65,7 +66,7 @@ def sample(batch: Batch, solver: Solver, relative: float = math.inf, is_impatien
         # The rounds depend on nothing but the worlds, so every way to split them draws the same ones.
         size = min(max(per_call, _GROWTH * words), math.ceil((needed - accepted) / (64 * min(rate, 1))))
         hurried = budget.share_left < _HURRIED_SECONDS and rate * 64 * fewest >= 1
-        calls = max(-(-size // (fewest if hurried else per_call)), 2)
+        calls = max(-(-size // (fewest if hurried else longest)), 2)
         cuts = np.linspace(words, words + size, calls + 1).astype(int).tolist()
         tasks = list(map(range, cuts, cuts[1:]))
         spread = map if hurried else in_threads if size <= per_call else None
@@ -78,10 +79,9 @@ def sample(batch: Batch, solver: Solver, relative: float = math.inf, is_impatien
                 return _estimates(problem, counts, accepted, 64 * words)
             # The soonest that enough worlds could fit, given how few have.
             elapsed, hoped = now() - started, accepted + 3 * math.sqrt(accepted + 1)
-            is_hopeless = (
-                accepted < useful and elapsed > patience and elapsed * max(useful / hoped - 1, 0) > budget.left
-            )
-            if is_hopeless or (accepted < needed and words * needed / hoped > most_words):
+            forecast = elapsed * max(useful / hoped - 1, 0)
+            is_hopeless = accepted < useful and elapsed > patience and forecast > budget.left
+            if is_hopeless or (words == cuts[-1] and accepted < needed and words * needed / hoped > most_words):
                 fitting = f"only {accepted:,} of {64 * words:,} worlds fit the evidence"
                 raise OutOfTime(f"more sampling than the budget allows, as {fitting}")
     return _estimates(problem, counts, accepted, 64 * words)
@@ -141,11 +141,15 @@ class Sampler:
         self._words_interpreted = _VISITS_INTERPRETED // (program.rule_count + program.atom_count + 1)
         self._problem, self._arguments = problem, (rules, (*watchers, *openers), problem.observations, key)
 
-    def prepare(self, words: int) -> None:
-        """Compile now, if it will be needed, so that it does not count as sampling."""
-        if words > self._words_interpreted or _draw.is_compiled:
-            self._words_interpreted = -1
-            self.count(range(0))
+    def prepare(self, words: int) -> int:
+        """Compiles now, if that will be needed. Returns the words for one call, as cycles make a rule's cost vary."""
+        if words <= self._words_interpreted and not _draw.is_compiled:
+            return words
+        self._words_interpreted = -1
+        self.count(range(0))
+        started = time.thread_time()
+        self.count(range(1))
+        return math.ceil(_SECONDS_PER_CALL / max(time.thread_time() - started, 1e-6))
 
     def count(self, words: range) -> tuple[Array, int]:
         counts = np.zeros(self._problem.program.atom_count, np.int64)

@@ -13,6 +13,7 @@ from pdatalog.infer.annealing.estimate import Estimate, pooled
 from pdatalog.infer.annealing.island import island_bytes, step_seconds
 from pdatalog.infer.annealing.modes import examine
 from pdatalog.infer.annealing.stratum import COUNTING, Fleet, Stratum
+from pdatalog.infer.annealing.vectors import IS_AVAILABLE
 from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime, Problem, TooHard
 from pdatalog.infer.settings import Budget
 
@@ -37,6 +38,8 @@ class Goal(NamedTuple):
 
 def anneal(problem: Problem, goal: Goal, seed: int, seconds: float, budget: Budget) -> Estimate:
     """At the deadline the estimate may fall short of the goal. Raises TooHard if it cannot be trusted."""
+    if not IS_AVAILABLE:
+        raise TooHard("compiled kernels for annealing, which NUMBA_DISABLE_JIT forbids")
     circuit, log_observed = circuit_of(problem)
     budget.require(0, PROCESSORS * island_bytes(circuit))
     work = _USUAL_PROCESSORS * seconds / step_seconds(circuit)

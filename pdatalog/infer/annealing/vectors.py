@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from pdatalog.common.arrays import Array
@@ -23,6 +23,8 @@ type Reals = Any
 WORDS = 8
 WORLDS = 64 * WORDS
 _CACHE_LINE_BYTES = 64
+# Unlike other kernels, those with vectors cannot be interpreted.
+IS_AVAILABLE = not config.DISABLE_JIT
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
