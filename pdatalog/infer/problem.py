@@ -81,9 +81,8 @@ class Marginals(NamedTuple):
     log_evidence: Array
 
     @classmethod
-    def exact(cls, true: Array, false: Array, log_evidence: Array | float | None = None) -> Marginals:
-        logs = UNKNOWN_EVIDENCE if log_evidence is None else np.array([log_evidence] * 3, float)
-        return cls(true, false, true, true, np.zeros(true.shape, np.int8), logs)
+    def exact(cls, true: Array, false: Array, log_evidence: Array | float) -> Marginals:
+        return cls(true, false, true, true, np.zeros(true.shape, np.int8), np.array([log_evidence] * 3, float))
 
     @classmethod
     def estimated(
@@ -111,6 +110,11 @@ class Marginals(NamedTuple):
     def columns(self) -> Arrays:
         """The fields with a row for each query."""
         return self.true, self.false, self.lower, self.upper, self.method
+
+    def if_exact(self) -> Marginals:
+        if self.method.any() or self.log_evidence[1] != self.log_evidence[2]:
+            raise TooHard("a narrower program")
+        return self
 
     def take(self, rows: Array) -> Marginals:
         return Marginals._make([*(column[rows] for column in self.columns), self.log_evidence])

@@ -289,6 +289,20 @@ def noisy_ors(rng, weights):
     return Case([], strata, faults + rng.sample(known[len(faults) :], 1), _evidence(rng, lambda: rng.choice(known)))
 
 
+def dependencies(rng, weights):
+    """Parts that fail if they are broken or if what they need fails, which may be either of two."""
+    parts = [f"c{i}" for i in range(rng.randint(8, 12))]
+    causes = [("fault", part) for part in rng.sample(parts, 4)]
+    facts = [Clause(_heads(rng, weights[:4], lambda cause=cause: rng.choice([cause, *causes]), 1)) for cause in causes]
+    rules = [Clause([(None, ("fails", cause[1]))], [cause]) for cause in causes]
+    for _ in range(2 * len(parts)):
+        head, *needed = [("fails", part) for part in rng.sample(parts, rng.choice([2, 2, 2, 2, 3]))]
+        spared = [rng.choice(causes)] * (rng.random() < 0.1)
+        rules.append(Clause(_heads(rng, weights, lambda head=head: head, 0.1, 0), needed, spared))
+    queries = causes + [("fails", part) for part in rng.sample(parts, rng.randint(0, 1))]
+    return Case([], [facts, rules], queries, _evidence(rng, lambda: ("fails", rng.choice(parts))))
+
+
 def exclusive(rng, weights):
     """`@exclusive` over facts and over rules, whose bodies may be uncertain or recursive."""
     constants, shares = ["a", "b", "c"], ["0.125", "0.25", "0.25", "0.5", min(weights, key=float)]

@@ -97,6 +97,8 @@ def _above(levels: int, head: int, body: tuple[int, ...]) -> Array:
 
 # The cells of one factor, which bounds its memory; rules that would need more are split up.
 MOST_CELLS = 1 << 23
+# Tables this small are quick to list, and often the same.
+_FEW_CELLS = 500
 # The value of an atom that the evidence or its rules leave no way to be true.
 IMPOSSIBLE = -1
 
@@ -122,7 +124,8 @@ class Entries(NamedTuple):
 
 def covered(bodies: Bodies) -> tuple[Array, Array] | None:
     """Each pair of a body and a cell where it holds; None if there are too many."""
-    return _cached_covered(bodies) if len(bodies.parents) < 4000 and math.prod(bodies.sizes) < 500 else _covered(bodies)
+    is_small = len(bodies.parents) < 4000 and math.prod(bodies.sizes) < _FEW_CELLS
+    return _cached_covered(bodies) if is_small else _covered(bodies)
 
 
 def any_fires(bodies: Bodies, fires: Array, fails: Array) -> Array:
@@ -141,10 +144,10 @@ def one_fires(bodies: Bodies, members: Array, rows: Array, fires: Array, leftove
     A row is one rule, or the rules of one disjunction; with the chance `leftovers` it derives nothing, which
     is the value `none`.
     """
-    if (pairs := covered(bodies)) is None:
+    cell_count = math.prod(bodies.sizes)
+    if (cell_count > _FEW_CELLS and _overlap_in_first_cell(bodies, rows)) or (pairs := covered(bodies)) is None:
         return None
     rules, cells = pairs
-    cell_count = math.prod(bodies.sizes)
     applies = np.full(cell_count, -1)
     applies[cells] = rules
     if (rows[applies[cells]] != rows[rules]).any():
@@ -153,6 +156,13 @@ def one_fires(bodies: Bodies, members: Array, rows: Array, fires: Array, leftove
     empty = np.flatnonzero(left.any(axis=1))
     values = np.concatenate([members[rules], np.full(len(empty), none)])
     return Entries(values, np.concatenate([cells, empty]), np.concatenate([fires[rules], left[empty]]))
+
+
+def _overlap_in_first_cell(bodies: Bodies, rows: Array) -> bool:
+    """This shows most noisy-ors for what they are, without listing their cells."""
+    lengths, _, values, negated = (np.frombuffer(field, np.intp) for field in bodies[1:])
+    applying = np.delete(rows, np.arange(len(lengths)).repeat(lengths)[(values == 0) == negated])
+    return bool((applying != applying[:1]).any())
 
 
 def _covered(bodies: Bodies) -> tuple[Array, Array] | None:

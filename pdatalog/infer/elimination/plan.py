@@ -46,17 +46,13 @@ class _Precision(NamedTuple):
 
 
 class Elimination:
-    """It takes over the schedule of an `earlier` plan if their networks have the same shape."""
-
-    def __init__(self, batch: Batch, budget: Budget, accuracy: Accuracy, earlier: Elimination | None = None) -> None:
+    def __init__(self, batch: Batch, budget: Budget, accuracy: Accuracy) -> None:
         problem, fires, fails, _ = batch
         self._problem, self._budget, self._accuracy = problem, budget, accuracy
         self._batch = fires.shape[1]
         with budget.enforced():
-            self._network = network = narrowest_network(problem, fires, fails)
-            self._shape: object = network.sizes, network.queries, [(f.variables, f.entries) for f in network.factors]
-            reusable = earlier._schedule if earlier and earlier._shape == self._shape else None
-            self._schedule: Schedule = reusable or Schedule(network, budget.remaining / self._batch)
+            self._network = narrowest_network(problem, fires, fails)
+            self._schedule = Schedule(self._network, budget.remaining / self._batch)
         self._cyclic = LEVEL in self._network.sizes
         self.cost = Cost(self._schedule.seconds(self._batch), 8 * max(self._schedule.peak_cells(), 1))
         self._weights = fires, fails
@@ -92,10 +88,6 @@ class Elimination:
             fallback = marginals or fallback
         raise AssertionError("the precisions never end")
 
-    def log_evidence(self) -> Array:
-        """Once evaluated: the logarithm of each problem's probability of the evidence."""
-        return self._log_evidence
-
     def _attempt(self, precision: _Precision, compiled: bool) -> tuple[Marginals | None, bool]:
         observed = len(self._problem.observed) > 0
         conclusive = not self._cyclic or precision.digits > self._rarest + 12
@@ -111,7 +103,6 @@ class Elimination:
             return None, False
         true, false = self._of_queries(beliefs)
         log_evidence = _log_of_product(beliefs.scales, self._batch) if observed else np.zeros(self._batch)
-        self._log_evidence = log_evidence
         if not self._cyclic:
             return Marginals.exact(true, false, log_evidence), True
         worst = _log10(beliefs.cancellation)

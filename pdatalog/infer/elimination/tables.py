@@ -153,17 +153,17 @@ def _combine(first: Array, second: Array, axes: list[tuple[int, bool, bool]]) ->
         second = _three_cases(second, axis, (0, 1, 1) if second_reads else (0, 1, 2) if first_reads else (0, 2, 1))
     values = first * second
     for axis, first_reads, second_reads in axes:
-        cases = np.moveaxis(values, axis, 0)
+        cases = values.swapaxes(0, axis)
         if first_reads or second_reads:
             cases[1] += cases[0]
-            values = np.moveaxis(cases[1:], 0, axis)
+            values = cases[1:].swapaxes(0, axis)
         else:
             cases[1] += cases[2]
-            values = np.moveaxis(cases[:2], 0, axis)
+            values = cases[:2].swapaxes(0, axis)
     return values
 
 
 def _three_cases(values: Array, axis: int, picks: tuple[int, int, int]) -> Array:
     """Picks 0 and 1 are the two values along the axis, and 2 is their sum."""
-    parts = np.split(values, 2, axis)
+    parts = [values.swapaxes(0, axis)[value : value + 1].swapaxes(0, axis) for value in (0, 1)]
     return np.concatenate([parts[pick] if pick < 2 else parts[0] + parts[1] for pick in picks], axis)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, mask_of, offsets, ranges, stable_order
+from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.kernels import Kernel
 from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, Arrays, Problem, rules_of
 from pdatalog.infer.reduce.cycles import structure_of
-from pdatalog.infer.reduce.rewrites import log_of_failing
+from pdatalog.infer.reduce.rewrites import log_of_failing, with_heads
 from pdatalog.infer.reduce.separation import independent_parts
 
 # A sweep follows a chain of any length that keeps its direction. What these leave, the next pass may find.
@@ -77,16 +77,7 @@ def _with_new_heads(problem: Problem, rules: Array, numbers: Array) -> Problem:
     program, count = problem.program, int(numbers.max()) + 1
     heads = program.heads.copy()
     heads[rules] = program.atom_count + numbers
-    order = stable_order(heads)
-    larger = program.changed(
-        rule_starts=offsets(np.bincount(heads)),
-        body_starts=offsets(program.lengths[order]),
-        literals=program.literals[ranges(program.body_starts[order], program.lengths[order])],
-        fires=program.fires[order],
-        fails=program.fails[order],
-        choice=np.append(program.choice, np.full(count, -1, np.int32)),
-        kind=np.append(program.kind, np.full(count, -1, np.int32)),
-    )
+    larger = with_heads(program.extended(np.zeros(count, int), [], np.zeros(0), np.full(count, -1)), heads)
     return problem._replace(program=larger, evidence=np.append(problem.evidence, np.zeros(count, np.int8)))
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, mask_of, row_order, run_starts
+from pdatalog.common.arrays import Array, mask_of, offsets, ranges, row_order, run_starts, stable_order
 from pdatalog.common.kernels import Kernel
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.problem import SMALLEST_PRODUCT, UNOBSERVED, Arrays, ImpossibleEvidence, Problem, rules_of
@@ -50,6 +50,18 @@ def equal_bodies(program: GroundProgram, rules: Array, key: Array) -> tuple[Arra
         starts.append(run_starts([column[order] for column in columns], len(order))[:-1] + done)
         done += len(order)
     return np.concatenate(ordered), np.concatenate([*starts, [done]]).astype(np.intp)
+
+
+def with_heads(program: GroundProgram, heads: Array) -> GroundProgram:
+    """The same atoms, where each rule derives the one that `heads` names."""
+    order = stable_order(heads)
+    return program.changed(
+        rule_starts=offsets(np.bincount(heads, minlength=program.atom_count)),
+        body_starts=offsets(program.lengths[order]),
+        literals=program.literals[ranges(program.body_starts[order], program.lengths[order])],
+        fires=program.fires[order],
+        fails=program.fails[order],
+    )
 
 
 def log_of_failing(fires: Array, fails: Array) -> Array:
