@@ -1,20 +1,18 @@
 """What a program says. A change gives a new definition, or raises and leaves this one as it is."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pdatalog.common.arrays import Array
 from pdatalog.common.errors import UsageError, raise_first
 from pdatalog.common.values import Number
-from pdatalog.data.database import compacted, where
+from pdatalog.language.admission import Admission
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.sources import Reader
-from pdatalog.language.syntax import FactRun, Facts, Query, Statement
-lazy from pdatalog.language.retraction import retract, retracted_rows
+from pdatalog.language.syntax import Facts, Input, Predicate, Query, Statement
 
 
 @dataclass(frozen=True)
@@ -25,13 +23,22 @@ class Definition:
     # The tables that Python gave, and the names of those with no rows and no columns, whose arity is unknown.
     given: tuple[Facts, ...] = ()
     given_empty: frozenset[str] = frozenset()
-    # An analysis that lacks at most some certain facts.
-    earlier: CheckedProgram | None = field(default=None, repr=False)
+    # What is left of the files that rows have been removed from.
+    edited: Mapping[Input, Facts] = field(default_factory=dict)
+    # That of an earlier definition, if it has admitted all that came since.
+    admission: Admission | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"admission": None}
 
     @cached_property
     def analysis(self) -> CheckedProgram:
         """It sees the given tables without their rows, which are data like those of files."""
-        headings = [where(facts, np.arange(0))._replace(values=[]) for facts in self.given]
+        nothing = np.zeros(0, np.int32)
+        headings = [
+            Facts(predicate, 0, [], (nothing,) * predicate.arity, np.zeros(0) if is_weighted else None)
+            for predicate, is_weighted in _kinds(self.given)
+        ]
         return CheckedProgram(self.statements, headings, self.parameters, self.given_empty)
 
     def extended(self, reader: Reader, keep_queries: bool = True) -> Definition:
@@ -39,44 +46,38 @@ class Definition:
         added = [statement for statement in reader.statements if keep_queries or not isinstance(statement, Query)]
         if not added:
             return self
-        new = replace(self, statements=(*self.statements, *added), files=frozenset(reader.files))
-        runs = [statement for statement in added if isinstance(statement, FactRun)]
-        if len(runs) < len(added) or any(facts.weights is not None for run in runs for facts in run.facts):
-            return new._checked()
-        # Certain facts cannot make other statements wrong, so a loop that adds them analyses nothing.
-        earlier = self.earlier or self.analysis
-        for run in runs:
-            earlier.check_names(run)
-        return replace(new, earlier=earlier)
+        admission = self.admission or Admission(self.analysis)
+        new = replace(self, statements=(*self.statements, *added), files=frozenset(reader.files), admission=admission)
+        return new if self.statements and all(map(admission.admits, added)) else new._checked()
 
-    def with_table(self, name: str, facts: Facts | None) -> Definition:
-        if facts is None:
-            return replace(self, given_empty=self.given_empty | {name})
-        new = replace(self, given=(*self.given, facts))
-        return new if facts.weights is None else new._checked()
+    def with_tables(self, given: Sequence[Facts], edited: Mapping[Input, Facts]) -> Definition:
+        new = replace(self, given=tuple(given), edited=edited)
+        before, after = _kinds(self.given), _kinds(given)
+        if before.keys() == after.keys():
+            # Rows are no part of the analysis.
+            vars(new).update({"analysis": self.analysis} if "analysis" in vars(self) else {})
+            return new
+        admission = self.admission or Admission(self.analysis)
+        is_safe = before.keys() < after.keys() and all(admission.admits_facts(*kind) for kind in after)
+        return replace(new, admission=admission) if is_safe else new._checked()
+
+    def with_statements(self, statements: Sequence[Statement]) -> Definition:
+        edited = {each: self.edited[each] for each in statements if isinstance(each, Input) and each in self.edited}
+        return replace(self, statements=tuple(statements), edited=edited)._checked()
 
     def with_parameters(self, values: Mapping[str, Number]) -> Definition:
         new = replace(self, parameters={**self.parameters, **values})._checked()
         new.refuse_unknown_parameters()
         return new
 
-    def without(self, pattern: str) -> tuple[Definition, int]:
-        statements, count = retract(self.statements, pattern)
-        gone = list(retracted_rows(self.statements, pattern, self.given))
-        given = [_only(facts, np.flatnonzero(~rows)) if rows.any() else facts for facts, rows in zip(self.given, gone)]
-        count += sum(int(rows.sum()) for rows in gone)
-        return replace(self, statements=tuple(statements), given=tuple(given))._checked(), count
-
     def refuse_unknown_parameters(self) -> None:
         raise_first([gap for gap in self.analysis.gaps if isinstance(gap, UsageError)])
 
     def _checked(self) -> Definition:
-        new = replace(self, earlier=None)
+        new = replace(self, admission=None)
         raise_first(new.analysis.errors)
         return new
 
 
-def _only(facts: Facts, rows: Array) -> Facts:
-    """These rows, with the values that they hold and the places that they had."""
-    kept, locate = compacted(where(facts, rows)) if facts.columns else where(facts, rows), facts.locate
-    return kept._replace(place=facts.place, locate=(lambda row, name: locate(int(rows[row]), name)) if locate else None)
+def _kinds(tables: Sequence[Facts]) -> dict[tuple[Predicate, bool], None]:
+    return dict.fromkeys((facts.predicate, facts.weights is not None) for facts in tables)

@@ -8,9 +8,10 @@ from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Contents, Loader, open_engine
 from pdatalog.common.errors import Error, Place, ProgramWarning
 from pdatalog.common.values import Number, Value
-from pdatalog.data.database import Database
+from pdatalog.data.database import Database, compacted
 from pdatalog.language import lint
 from pdatalog.language.analysis import CheckedProgram
+from pdatalog.language.facts import whole_of
 from pdatalog.language.questions import Question, everything_in
 from pdatalog.language.sources import Reader
 from pdatalog.language.syntax import Clause, Constant, Not, Predicate, Query, walk
@@ -83,5 +84,6 @@ def predicates_of(contents: Contents) -> list[PredicateInfo]:
 def constants_of(contents: Contents) -> set[Value]:
     analysis, (data, _) = contents.analysis, contents.read()
     nodes = (node for rule in analysis.rules for node in walk(rule.head, *rule.body))
-    stored = {id(block.values): block.values for block in (*analysis.facts, *data.tables)}
+    tables = [block if whole_of(block) is block else compacted(block) for block in (*analysis.facts, *data.tables)]
+    stored = {id(block.values): block.values for block in tables}
     return {node.value for node in nodes if isinstance(node, Constant)}.union(*stored.values())

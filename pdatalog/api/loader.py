@@ -9,7 +9,7 @@ from pdatalog.api.definition import Definition
 from pdatalog.common.errors import DataError, Error, ProgramWarning, raise_first
 from pdatalog.data.database import Database
 from pdatalog.data.reading import Reading
-from pdatalog.engine.engine import Engine
+from pdatalog.engine.engine import Engine, Evaluators
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Facts, Input, Query
 lazy from pdatalog.corpus.corpus import Corpus, read_corpus
@@ -28,6 +28,10 @@ class Loader:
         else:
             self._corpus, self.folder = source, source.folder
         self._files: dict[Input, tuple[Facts | None, list[ProgramWarning]]] = {}
+        self._reading: Reading | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_reading": None}
 
     def over(self, corpus: Corpus) -> Loader:
         """With another form of its corpus, and the files that it has read."""
@@ -60,7 +64,15 @@ class Loader:
                 remarks.append(error)
             else:
                 supplied = self._corpus.supply(analysis.stated, [*analysis.facts, *tables])
-        return Contents(analysis, Reading(analysis, tables, supplied.tables), supplied, remarks)
+        self._reading = Reading(analysis, tables, supplied.tables, self._reading)
+        return Contents(analysis, self._reading, supplied, remarks)
+
+    def file(self, table: Input, definition: Definition) -> Facts | None:
+        """The rows that the definition has of this `@input`'s file."""
+        if table not in self._files and (path := inputs.find_file(table, self.folder)):
+            warnings: list[ProgramWarning] = []
+            self._files[table] = inputs.read_file(path, table, warnings), warnings
+        return definition.edited.get(table) or self._files.get(table, (None, []))[0]
 
     def _read_inputs(self, definition: Definition, needs_folder: bool) -> tuple[list[Facts], list[Error]]:
         analysis = definition.analysis
@@ -68,15 +80,12 @@ class Loader:
         tables, remarks = [], list[Error]()
         for table in analysis.inputs:
             try:
-                if table not in self._files and (path := inputs.find_file(table, self.folder)):
-                    warnings: list[ProgramWarning] = []
-                    self._files[table] = inputs.read_file(path, table, warnings), warnings
+                facts = self.file(table, definition)
             except Error as error:
                 remarks.append(error)
                 continue
-            facts, warnings = self._files.get(table, (None, []))
             tables += [facts] if facts else []
-            remarks += warnings
+            remarks += self._files[table][1] if table in self._files else []
             if table in self._files or table.predicate.name in given or not (needs_folder or self.folder or table.path):
                 continue
             # An optional table may be absent from the data, but the data as a whole may not.
@@ -95,8 +104,8 @@ class Contents(NamedTuple):
     supplied: Database
     remarks: list[Error]
 
-    def read(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:
-        """The data, and the errors and warnings about it."""
+    def read(self, queries: Sequence[Query] = (), warn: bool = True) -> tuple[Database, list[Error]]:
+        """The data, and the errors and warnings about it. Those of repeats take a search, made only to `warn`."""
         remarks = [*self.remarks, *self.reading.errors]
         try:
             changes = self.reading.changes(queries)
@@ -104,11 +113,11 @@ class Contents(NamedTuple):
             changes = self.reading.changes(())
             remarks.append(error)
         tables = self.reading.tables(changes)
-        remarks += repeated_rows(tables, self.analysis.rule_set) if tables else []
+        remarks += repeated_rows(tables, self.analysis.rule_set, self.reading.searched, warn) if tables else []
         return Database([*self.supplied.tables, *tables], self.supplied.matrices), remarks
 
-    def checked(self, queries: Sequence[Query] = ()) -> tuple[Database, list[Error]]:
-        data, remarks = self.read(queries)
+    def checked(self, queries: Sequence[Query] = (), warn: bool = True) -> tuple[Database, list[Error]]:
+        data, remarks = self.read(queries, warn)
         _refuse_errors(remarks)
         return data, remarks
 
@@ -118,9 +127,13 @@ def _refuse_errors(remarks: list[Error]) -> None:
 
 
 def open_engine(
-    analysis: CheckedProgram, data: Database, seed: int = 0, fitted: Mapping[str, Fitted] | None = None
+    analysis: CheckedProgram,
+    data: Database,
+    seed: int = 0,
+    fitted: Mapping[str, Fitted] | None = None,
+    kept: Evaluators | None = None,
 ) -> Engine:
     """A `ModelEngine` if the program classifies. `seed` is for fitting the models that `fitted` does not name."""
     if analysis.models.by_predicate or analysis.models.output:
         return ModelEngine(analysis, data, seed, fitted)
-    return Engine(analysis, data)
+    return Engine(analysis, data, kept)

@@ -9,6 +9,7 @@ import numpy as np
 from pdatalog.common.arrays import Array, factorised, mask_of
 from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.common.values import Value
+from pdatalog.language.facts import numbers_of
 from pdatalog.language.syntax import Facts, Predicate
 
 
@@ -65,7 +66,12 @@ def where(table: Facts, kept: Array) -> Facts:
 def compacted(table: Facts) -> Facts:
     """Without the values that no row has any more."""
     columns = [(factorised(codes)[1], distinct(table, i)) for i, codes in enumerate(table.columns)]
-    return table_of(table.predicate.name, *columns, amounts=table.weights)
+    return table_of(table.predicate.name, *columns, amounts=table.weights)._replace(size=table.size)
+
+
+def detached(table: Facts) -> Facts:
+    """Nothing is left of the table that it was cut from but the places of its rows."""
+    return compacted(table)._replace(locate=numbers_of(table))
 
 
 def appended(first: Facts, second: Facts) -> Facts:

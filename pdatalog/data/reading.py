@@ -2,49 +2,127 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import cast
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pdatalog.common.errors import DataError, NotANumber
-from pdatalog.common.values import Value
+from pdatalog.common.values import Value, plain
+from pdatalog.data.database import detached
 from pdatalog.data.usage import Group, Slot, Usage, Use
 from pdatalog.language.analysis import CheckedProgram
-from pdatalog.language.syntax import Facts, Predicate, Query, subject_of
-lazy from pdatalog.data.numerals import FIRST_CHARACTERS
+from pdatalog.language.facts import whole_of
+from pdatalog.language.syntax import Column, Facts, Predicate, Query, subject_of
+lazy from pdatalog.data.numerals import FIRST_CHARACTERS, numbers_among, unsortable_moment
 lazy from pdatalog.data.spellings import Changes, TableColumn, decide
 
 _REMEMBERED_DECISIONS = 64
 
 
+class _Part:
+    """A table with its columns, which remember what they have found out about their cells."""
+
+    def __init__(self, source: Facts, declared: Sequence[Column] | None) -> None:
+        self._source = source  # while it lives, no other table has its identity
+        self.table = table = source if whole_of(source) is source else detached(source)
+        positions = range(table.predicate.arity if table.size else 0)
+        self.columns = [
+            TableColumn(table, position, declared[position] if declared else None) for position in positions
+        ]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return not any(each.spelled or each.dressed or unsortable_moment(each.texts) for each in self.columns)
+
+
+class _Rewritten(NamedTuple):
+    changes: Changes
+    values: list[Value]
+
+
+def is_plain(table: Facts) -> bool:
+    """Whether it has no text that might be read as a number or a time, so that its cells do not affect each other."""
+    return _Part(table, None).is_plain
+
+
+def as_number(cell: Value) -> Value:
+    """The number that the cell spells, if it does."""
+    return cell if not isinstance(cell, str) else numbers_among([cell]).get(cell, cell)
+
+
 class Reading:
     """What a query reads does not depend on the queries before it."""
 
-    def __init__(self, analysis: CheckedProgram, tables: Sequence[Facts], fixed: Sequence[Facts]) -> None:
-        """`fixed` are the tables of a corpus, whose cells never change."""
-        self._tables, self._parameters = tables, analysis.parameters
-        rules = [statement for statement in analysis.statements if not isinstance(statement, Query)] if tables else []
-        self._usage = Usage(rules, self._parameters)
+    def __init__(
+        self, analysis: CheckedProgram, tables: Sequence[Facts], fixed: Sequence[Facts], earlier: Reading | None = None
+    ) -> None:
+        """`fixed` are the tables of a corpus, whose cells never change. What still holds is taken from `earlier`."""
+        self.sources, self._analysis, self._fixed, self._parameters = tables, analysis, fixed, analysis.parameters
+        same = earlier if earlier and earlier._analysis is analysis and not fixed else None
+        self._constants: dict[Group, set[Value]] = same._constants if same else {}
+        if same and "_usage" in vars(same):
+            self._usage = same._usage
+        self._declared = {table.predicate: table.columns for table in analysis.inputs}
+        self._known = earlier._parts if earlier and earlier._declared == self._declared else {}
+        self._parts: dict[int, _Part] = {}
+        self._rewritten: dict[int, _Rewritten] = dict(earlier._rewritten) if earlier else {}
+        self._tables: list[Facts] = []
         self._columns = defaultdict[Group, list[TableColumn]](list)
-        declared = {table.predicate: table.columns for table in analysis.inputs}
         for table in tables:
-            names = declared.get(table.predicate)
-            for position in range(table.predicate.arity if table.size else 0):
-                column = TableColumn(table, position, names[position] if names else None)
+            # Where no cell can be read in two ways, it does not matter that some of them have been removed.
+            part = self._part(whole := whole_of(table))
+            if whole is not table and not (table.size and part.is_plain):
+                table = (part := self._part(table)).table
+            self._tables.append(table)
+            for position, column in enumerate(part.columns):
                 self._columns[self._usage.group((table.predicate, position))].append(column)
-        self._stated = defaultdict[Predicate, list[tuple[Facts, bool]]](list)
-        for facts in (*analysis.facts, *fixed) if tables else ():
-            predicate, _ = subject_of(facts.predicate) or (facts.predicate, None)
-            self._stated[predicate].append((facts, facts.place is not None))
-        self._constants: dict[Group, set[Value]] = {}
+        self._known = {}
+        # For each predicate, the last large table that was searched for repeats, and whether it has none.
+        self.searched: dict[Predicate, tuple[Facts, bool]] = dict(earlier.searched) if earlier else {}
         self._decisions: dict[object, Changes] = {}
+        self._decided: dict[tuple[TableColumn, ...], Changes] = {}
         self._by_rules: Changes = {}
         self.errors: list[DataError] = []
         for group, columns in self._columns.items():
             try:
-                self._by_rules |= decide(columns, group.use, self._constants_of(group))
+                if (decided := same._decided.get(tuple(columns)) if same else None) is None:
+                    decided = decide(columns, group.use, self._constants_of(group))
+                self._decided[tuple(columns)] = decided
+                self._by_rules |= decided
             except DataError as error:
                 self.errors.append(error)
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return Usage([each for each in self._analysis.statements if not isinstance(each, Query)], self._parameters)
+
+    @cached_property
+    def _stated(self) -> dict[Predicate, list[tuple[Facts, bool]]]:
+        stated = defaultdict[Predicate, list[tuple[Facts, bool]]](list)
+        for facts in (*self._analysis.facts, *self._fixed):
+            predicate, _ = subject_of(facts.predicate) or (facts.predicate, None)
+            stated[predicate].append((facts, facts.place is not None))
+        return stated
+
+    def _part(self, table: Facts) -> _Part:
+        part = self._known.get(id(table)) or _Part(table, self._declared.get(table.predicate))
+        return self._parts.setdefault(id(table), part)
+
+    def value_at(self, slot: Slot, cell: Value) -> Value:
+        """The constant that the rules would see, had a table this cell there."""
+        group = self._usage.group(slot)
+        columns, constants = self._columns.get(group, ()), self._constants_of(group)
+        declared = self._declared.get(slot[0])
+        if not (kind := declared and declared[slot[1]].type):
+            for change in filter(None, map(self._by_rules.get, columns)):
+                if cell in change:
+                    return change[cell]
+        types = {kind} if kind else {column.type for column in columns}
+        if types != {"text"} and (Use.COMPUTED in group.use or "number" in types):
+            return as_number(cell)
+        is_quoted = plain(cell) in constants and cell not in constants
+        return plain(cell) if is_quoted or ("text" in types and (len(types) == 1 or Use.JOINED in group.use)) else cell
 
     def changes(self, queries: Sequence[Query]) -> Changes:
         """Equal changes give equal tables."""
@@ -66,12 +144,18 @@ class Reading:
         return changes
 
     def tables(self, changes: Changes) -> list[Facts]:
-        values: dict[int, list[Value]] = {}
+        """A table whose cells change as they did the last time gets the same list of values, and so is known again."""
+        changed: defaultdict[int, list[tuple[TableColumn, dict[Value, Value]]]] = defaultdict(list)
         for column, change in changes.items():
-            if id(column.table) not in values:
-                values[id(column.table)] = list(column.table.values)
-            values[id(column.table)][column.span] = [change.get(cell, cell) for cell in column.cells]
-        return [table._replace(values=values[id(table)]) if id(table) in values else table for table in self._tables]
+            changed[id(column.table.values)].append((column, change))
+        known, self._rewritten = self._rewritten, {}
+        for key, columns in changed.items():
+            if key not in known or known[key].changes != dict(columns):
+                known[key] = _Rewritten(dict(columns), values := list(columns[0][0].table.values))
+                for column, change in columns:
+                    values[column.span] = [change.get(cell, cell) for cell in column.cells]
+            self._rewritten[key] = known[key]
+        return [t._replace(values=known[id(t.values)].values) if id(t.values) in changed else t for t in self._tables]
 
     def blame(self, error: NotANumber, queries: Sequence[Query]) -> DataError | None:
         """The same fault at the cell that the text came from, if it came from one."""
@@ -85,7 +169,7 @@ class Reading:
 
     def _groups_in(self, queries: Sequence[Query]) -> Iterator[tuple[Group, list[Group], list[TableColumn]]]:
         """The groups of the queries that have columns, with the groups of the rules that they join."""
-        for asked in Usage(queries if self._tables else (), self._parameters, self._usage.group).groups():
+        for asked in Usage(queries, self._parameters, self._usage.group).groups() if self._tables else ():
             groups = cast("list[Group]", asked.members)
             if columns := [column for group in groups for column in self._columns.get(group, ())]:
                 yield asked, groups, columns

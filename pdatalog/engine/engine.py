@@ -1,8 +1,9 @@
 """From questions to ranked answers, reusing what earlier questions have grounded."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -23,12 +24,15 @@ from pdatalog.results.answers import Answers, ranked
 lazy from pdatalog.engine.partition import Partitioner
 lazy from pdatalog.infer.solver import outline
 
+# The last evaluator for questions that do not read `prob`, and for those that do, with what it depends on.
+type Evaluators = dict[str, tuple[object, Evaluator]]
+
 
 class Engine:
-    def __init__(self, analysis: CheckedProgram, data: Database) -> None:
+    def __init__(self, analysis: CheckedProgram, data: Database, kept: Evaluators | None = None) -> None:
+        """Engines that take turns may share what is `kept`. Each then regrounds only where its program differs."""
         self.analysis, self.data = analysis, data
-        # The last evaluator for questions that do not read `prob`, and for those that do, with what it depends on.
-        self._kept: dict[str, tuple[object, Evaluator]] = {}
+        self._kept = {} if kept is None else kept
 
     @cached_property
     def _partitioner(self) -> Partitioner:
@@ -45,7 +49,6 @@ class Engine:
         settings = settings._replace(floor=settings.floor * THRESHOLD_SLACK)
         together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
         answers: dict[int, Iterator[Answers]] = {}
-        self._kept = {key: kept for key, kept in self._kept.items() if not kept[1].is_cluttered}
         rule_set = self.analysis.asking(questions).rule_set
         try:
             for position, question in enumerate(questions):
@@ -63,7 +66,7 @@ class Engine:
                 for position in reversed(positions):
                     answers[position] = iter([presented(questions[position], found.pop(), constants, settings)])
         except BaseException:
-            self._kept = {}
+            self._kept.clear()
             raise
         return [answers[position] for position in range(len(questions))]
 
@@ -82,8 +85,9 @@ class Engine:
         self, group: list[Question], reads_prob: bool, settings: Settings
     ) -> tuple[list[Candidates], Constants]:
         if not reads_prob:
-            found = self._plain().answer(group, settings if len(group) == 1 else settings._replace(top=None))
-            return found, self._plain().grounder.constants
+            evaluator = self._plain()
+            found = evaluator.answer(group, settings if len(group) == 1 else settings._replace(top=None))
+            return found, evaluator.grounder.constants
         evaluator = self._with_prob(group, unranked := settings._replace(floor=0.0, top=None))
         found = widened(group, evaluator.answer(group, unranked), evaluator)
         if current_call().shortfalls:
@@ -91,9 +95,21 @@ class Engine:
         return found, evaluator.grounder.constants
 
     def _plain(self) -> Evaluator:
-        if "plain" not in self._kept:
-            self._kept["plain"] = None, self.evaluator()
-        return self._kept["plain"][1]
+        return self._evaluator_for("plain", None, Settings(), lambda: self.data)
+
+    def _evaluator_for(self, use: str, context: object, settings: Settings, data: Callable[[], Database]) -> Evaluator:
+        """The one that is kept for this use, if it was made in the same context and can follow the program."""
+        reader = ProbReader(settings)
+        known, evaluator = self._kept.pop(use, (None, None))
+        if evaluator and known == context:
+            is_current = evaluator.analysis is self.analysis and evaluator.data.tables is self.data.tables
+            # Estimates leave spans and their rules behind, which hold for one program only.
+            may_follow = is_current or not cast(ProbReader, evaluator.prob_values).methods
+            if may_follow and evaluator.follow(self.analysis, evaluator.data if is_current else data(), reader):
+                self._kept[use] = context, evaluator
+        if use not in self._kept:
+            self._kept[use] = context, Evaluator(self.analysis, data(), reader, Tracing.NONE)
+        return self._kept[use][1]
 
     def _with_output_product(self, settings: Settings) -> Database:
         """The data for questions that read the `@output`. An engine with models can store that as a matrix."""
@@ -104,8 +120,5 @@ class Engine:
         evidence, output = questions[0].evidence, models.output and models.output.predicate
         may_multiply = output in rule_set.reads_prob and not evidence
         multiplies = may_multiply and output in models.below([each.atom.predicate for each in questions], rule_set)
-        context = evidence, settings, multiplies
-        if "prob" not in self._kept or self._kept["prob"][0] != context:
-            data = self._with_output_product(settings) if multiplies else self.data
-            self._kept["prob"] = context, Evaluator(self.analysis, data, ProbReader(settings), Tracing.NONE)
-        return self._kept["prob"][1]
+        data = partial(self._with_output_product, settings) if multiplies else lambda: self.data
+        return self._evaluator_for("prob", (evidence, settings, multiplies), settings, data)

@@ -26,10 +26,15 @@ from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Atom, Facts, Not, Predicate
+from pdatalog.language.syntax import Atom, Facts, Not, Parameter, Predicate, walk
+lazy from pdatalog.ground.ledger import Cone
 
 # Each is a few megabytes: a query's predicate keeps its plans, and any question its constants and its demand.
 _MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 50_000
+# Changes may leave this many rows and constants behind, or as many as there were rows at first.
+_CHANGED_ROWS_TOLERATED = 100_000
+# For more, sorting all ground rules by their heads is quicker than following their links.
+_MOST_QUERIES_OF_A_CONE = 50_000
 # Ranking this many answers needs the memory more than a later query needs the head start.
 _QUERIES_WORTH_THEIR_OWN_ASSEMBLY = 1_000_000
 
@@ -57,30 +62,61 @@ class Evaluator:
         rules: Sequence[Rule] = (),
     ) -> None:
         """`rules` are added as they are, to stand for a predicate that the data replaces."""
-        stored_as = analysis.normaliser.stored_as
-        written = [block for block in analysis.facts if block.predicate not in data.replaced]
-        facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
-        exclusive = {stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
-        self.analysis, self.facts, self.replaced, self.prob_values = analysis, facts, data.replaced, prob_values
+        self._take(analysis, data, prob_values)
         self.grounder = Grounder(
             [rule for rule in analysis.rules if rule.head.predicate not in data.replaced],
-            facts,
+            self.facts,
             data.matrices,
             analysis.rule_set,
             analysis.parameters,
-            exclusive,
-            lambda predicate, rows: prob_values(self, predicate, rows),
+            _exclusive_keys(analysis),
+            lambda predicate, rows: self.prob_values(self, predicate, rows),
             tracing,
         )
         self.grounder.extend(list(rules), [], analysis.rule_set, as_written=True)
         # Evaluators that answer the parts of one query share this.
         self.core_cache: CoreCache | None = None
         self._known: set[Predicate] = set()
-        self.questions_asked = 0
+        self.questions_asked = self._rounds = 0
         self._evidence = GroundEvidence(analysis, self.grounder)
+
+    def _take(self, analysis: CheckedProgram, data: Database, prob_values: ProbValues) -> None:
+        stored_as = analysis.normaliser.stored_as
+        written = [block for block in analysis.facts if block.predicate not in data.replaced]
+        self.facts = [block._replace(predicate=stored_as(block.predicate)) for block in (*written, *data.tables)]
+        self.analysis, self.data, self.replaced, self.prob_values = analysis, data, data.replaced, prob_values
+
+    def follow(self, analysis: CheckedProgram, data: Database, prob_values: ProbValues) -> bool:
+        """Become an evaluator of this program, keeping what the differences leave valid. If it cannot, drop it."""
+        old, facts, grounder = self.analysis, self.facts, self.grounder
+        has_old_queries = len(self._known) > _MOST_QUERY_PREDICATES
+        if self.questions_asked > _MOST_QUESTIONS:
+            return False
+        if analysis is old and data is self.data and not has_old_queries:
+            return True
+        if any(each.matrices or each.replaced for each in (data, self.data)):
+            return False
+        if analysis is not old and _exclusive_keys(analysis) != _exclusive_keys(old):
+            return False
+        self._take(analysis, data, prob_values)
+        kinds = [{(block.predicate, block.weights is None) for block in each} for each in (facts, self.facts)]
+        has_same_rules = analysis is old and kinds[0] == kinds[1] and not has_old_queries
+        if not has_same_rules:
+            self._known.clear()
+        stale = grounder.rule_set.reads_prob | _naming_changed_parameters(grounder.rule_set, old, analysis)
+        grounder.calculator.parameters = analysis.parameters
+        try:
+            grounder.update(None if has_same_rules else analysis.rules, self.facts, analysis.rule_set, stale)
+        except ProgramError:
+            # It is for a fresh evaluation to say whether the next question meets this fault.
+            return False
+        self._evidence = GroundEvidence(analysis, grounder)
+        self.questions_asked += 1
+        return grounder.facts.later_rows <= max(_CHANGED_ROWS_TOLERATED, 2 * grounder.facts.first_rows)
 
     def answer(self, questions: Sequence[Question], settings: Settings) -> list[Candidates]:
         """The questions must share their evidence."""
+        self._rounds += 1
         matches = self.ground(questions)
         undecided = [match for match in matches if match.predicate in self.grounder.rule_set.undecided]
         result = self.infer([(match.predicate, match.rows) for match in undecided], settings)
@@ -97,9 +133,14 @@ class Evaluator:
 
     def infer(self, wanted: Sequence[tuple[Predicate, Array]], settings: Settings, given: bool = True) -> Probabilities:
         """The probabilities of these rows; `given` the evidence, or else without it."""
-        if not wanted and not (given and self._evidence.predicates):
+        if not wanted and not (given and self._evidence.rows):
             return Probabilities(*np.zeros((4, 0)))
-        assembly, problem = self.assemble(wanted, given)
+        assembly: Assembly | Cone
+        if self._rounds > 1 and sum(len(rows) for _, rows in wanted) <= _MOST_QUERIES_OF_A_CONE:
+            assembly = self.grounder.derivation_log.cone([*wanted, *(self._evidence.rows if given else ())])
+            problem = self._problem_in(assembly, wanted, given)
+        else:
+            assembly, problem = self.assemble(wanted, given)
         if len(problem.queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.derivation_log.forget_assembly()
         with self.explaining(assembly, settings):
@@ -110,11 +151,14 @@ class Evaluator:
         return self.assemble([(match.predicate, match.rows) for match in self.ground(questions)], given)
 
     def assemble(self, wanted: Sequence[tuple[Predicate, Array]], given: bool) -> tuple[Assembly, Problem]:
-        observed = self._evidence.predicates if given else []
-        assembly = self.grounder.derivation_log.assembly([predicate for predicate, _ in wanted] + observed)
+        observed = self._evidence.rows if given else []
+        assembly = self.grounder.derivation_log.assembly([predicate for predicate, _ in (*wanted, *observed)])
+        return assembly, self._problem_in(assembly, wanted, given)
+
+    def _problem_in(self, assembly: Assembly | Cone, wanted: Sequence[tuple[Predicate, Array]], given: bool) -> Problem:
         queries = concatenate([assembly.atoms(predicate, rows) for predicate, rows in wanted])
         truths = self._evidence.truths(assembly) if given else np.full(assembly.program.atom_count, UNOBSERVED, np.int8)
-        return assembly, Problem(assembly.program, queries, truths)
+        return Problem(assembly.program, queries, truths)
 
     def check_negation(self, question: Question) -> None:
         """Raises if an atom that the question needs depends on its own negation."""
@@ -139,11 +183,6 @@ class Evaluator:
         self._known.update([rule.head.predicate for rule in rules], [block.predicate for block in facts])
         self.grounder.extend(rules, facts, rule_set)
 
-    @property
-    def is_cluttered(self) -> bool:
-        """Whether past questions have left so much behind that it is time to start afresh."""
-        return len(self._known) > _MOST_QUERY_PREDICATES or self.questions_asked > _MOST_QUESTIONS
-
     def close(self) -> None:
         """Free its memory now, and not when Python next looks for cycles."""
         self.grounder.close()
@@ -156,7 +195,7 @@ class Evaluator:
         self._evidence.observe(evidence)
 
     @contextmanager
-    def explaining(self, assembly: Assembly, settings: Settings) -> Iterator[None]:
+    def explaining(self, assembly: Assembly | Cone, settings: Settings) -> Iterator[None]:
         """Inference knows only numbers; this gives its failures names and places, and counts its time."""
         try:
             with current_call().stopwatch.running():
@@ -189,3 +228,25 @@ class Evaluator:
 
     def row_text(self, predicate: Predicate, row: int) -> str:
         return spell_atom(predicate.name, row_values(self.grounder, predicate, row))
+
+
+def _exclusive_keys(analysis: CheckedProgram) -> dict[Predicate, tuple[int, ...]]:
+    return {analysis.normaliser.stored_as(predicate): key for predicate, key in analysis.exclusive.items()}
+
+
+def _naming_changed_parameters(rule_set: RuleSet, old: CheckedProgram, new: CheckedProgram) -> set[Predicate]:
+    if old is new or not old.parameters:
+        return set()
+
+    def differ(name: str) -> bool:
+        # Two numbers very near 1 may differ in their complements alone.
+        first, second = ((value := each.parameters.get(name), getattr(value, "rest", None)) for each in (old, new))
+        return first != second
+
+    return {
+        predicate
+        for predicate, rules in rule_set.rules.items()
+        for head, body, _, weight, choice in rules
+        for node in walk(head, *body, weight, *(choice.weights if choice else ()))
+        if isinstance(node, Parameter) and differ(node.name)
+    }

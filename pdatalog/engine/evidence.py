@@ -14,6 +14,7 @@ from pdatalog.infer.problem import UNOBSERVED
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Atom, Predicate, open_atom
 lazy from pdatalog.engine.contradictions import place_of_evidence, smallest_contradiction
+lazy from pdatalog.ground.ledger import Cone
 
 # More would make the message too long to read.
 _MOST_OBSERVATIONS_SHOWN = 8
@@ -35,9 +36,9 @@ class GroundEvidence:
         self._observations: list[_Observation] = []
 
     @property
-    def predicates(self) -> list[Predicate]:
-        """Those whose observed rows are uncertain."""
-        return [each.predicate for each in self._observations]
+    def rows(self) -> list[tuple[Predicate, Array]]:
+        """The observed rows that are uncertain."""
+        return [(each.predicate, each.rows) for each in self._observations]
 
     def ignore_program(self) -> None:
         self._of_program = []
@@ -73,8 +74,8 @@ class GroundEvidence:
         place = place_of_evidence(self._analysis, listing.predicate, values) if listing else atom.place
         return None if atom.predicate.role else spell_atom(atom.predicate.name, values), place
 
-    def contradiction(self, assembly: Assembly) -> ProgramError:
-        evidence = [each for each in self._observations if each.predicate in assembly.first_atoms]
+    def contradiction(self, assembly: Assembly | Cone) -> ProgramError:
+        evidence = [each for each in self._observations if assembly.has(each.predicate)]
         sources = np.arange(len(evidence)).repeat([len(each.rows) for each in evidence] or 0)
         rows = concatenate([each.rows for each in evidence])
         atoms = concatenate([assembly.atoms(each.predicate, each.rows) for each in evidence])
@@ -95,7 +96,7 @@ class GroundEvidence:
         hint = f"remove or correct {'one of these' if len(names) > 1 else 'it'}, or check the rules and their weights"
         return ProgramError(f"the evidence is impossible: it cannot be that {listed}", place, hint)
 
-    def truths(self, assembly: Assembly) -> Array:
+    def truths(self, assembly: Assembly | Cone) -> Array:
         """For each atom: 0, 1 or `UNOBSERVED`."""
         truths = np.full(assembly.program.atom_count, UNOBSERVED, np.int8)
         for predicate, rows, truth, *_ in self._observations:

@@ -23,10 +23,10 @@ class Calculator:
     def __init__(self, constants: Constants, parameters: Mapping[str, Number]) -> None:
         self.constants = constants
         self.parameters = parameters
-        self._failed_calls: dict[Predicate, FailedCalls] = {}
+        self.failures: dict[Predicate, FailedCalls] = {}
 
     def failed_calls(self, demand: Predicate) -> FailedCalls:
-        return self._failed_calls.setdefault(demand, FailedCalls(demand.arity))
+        return self.failures.setdefault(demand, FailedCalls(demand.arity))
 
     def operands(self, terms: Iterable[Expression]) -> list[Key | Array]:
         """Variables and constants in the form that `Batch.operands` takes."""

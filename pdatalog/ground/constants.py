@@ -1,7 +1,7 @@
 """The table that turns constants into small integer codes and back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -47,6 +47,10 @@ class Constants:
         if id(values) not in self._lists:
             self._lists[id(values)] = values, self.encode(values)
         return self._lists[id(values)][1]
+
+    def remember_only(self, lists: Iterable[Sequence[Value]]) -> None:
+        """Let go of the other lists that `encode_once` has seen."""
+        self._lists = {id(each): self._lists[id(each)] for each in lists if id(each) in self._lists}
 
     def encode_numbers(self, numbers: Array) -> Array:
         if len(numbers) < _WORTH_DEDUPLICATING or numbers.dtype == object:

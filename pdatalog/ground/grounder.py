@@ -8,19 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.deadline import grounding
 from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.common.values import Number, Value
 from pdatalog.ground.batches import Batch, Key, joined
 from pdatalog.ground.builtins import Calculator
 from pdatalog.ground.closures import Reversal
 from pdatalog.ground.constants import Constants
-from pdatalog.ground.derivations import DerivationLog
 from pdatalog.ground.joins import Join, Work, finish
+from pdatalog.ground.log import DerivationLog
 from pdatalog.ground.magic_sets import demand_predicate, effective_pattern, is_cheap, magic_rules
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.rewrite import rewrite
 from pdatalog.ground.seminaive import SemiNaiveRule
 from pdatalog.ground.spans import SpanCalculator
+from pdatalog.ground.stated import StatedFacts
 from pdatalog.language.modes import equated
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Adornment, Rule, pattern_of
@@ -28,6 +30,9 @@ from pdatalog.language.syntax import Atom, Constant, Expression, Facts, Goal, Pr
 lazy from pdatalog.ground.aggregates import aggregate
 lazy from pdatalog.ground.loading import MatrixLoader
 lazy from pdatalog.ground.span_aggregates import aggregate_spans
+
+# After a change, a larger relation is derived on demand however simple its rules are.
+_ROWS_CHEAP_TO_DERIVE_AGAIN = 10_000
 
 
 class Tracing(Enum):
@@ -79,31 +84,90 @@ class Grounder:
         self.calculator: Calculator = self.spans
         self.derivation_log = DerivationLog(self.calculator, self.relation, self.traced)
         self._exclusive, self._infer = exclusive, infer
-        self._facts: defaultdict[Predicate, list[Facts]] = defaultdict(list)
+        self.facts = StatedFacts(self.constants, self.derivation_log, exclusive, self._is_logged)
         self.matrices = matrices
         self._loaders: dict[Predicate, MatrixLoader] = {}
         self._relations: dict[Predicate, Relation] = {}
-        self._reversals: dict[Predicate, Reversal] = {}
         self._strata: dict[Predicate, _Stratum] = {}
         self._active: set[tuple[Predicate, Adornment]] = set()
         self._complete: set[Predicate] = set()
-        self._cheap: set[Predicate] = set()
-        self.rule_set = RuleSet()
-        self.rule_set.add_weighted([*exclusive, *written.random.intersection(matrices)])
+        # The tables that stand for rules.
+        self._clauses: list[Facts] = []
+        self._start_rules(written)
         self.extend(rules, facts, written)
 
     def extend(self, rules: list[Rule], facts: list[Facts], written: RuleSet, as_written: bool = False) -> None:
         """Add predicates that the present ones do not call."""
-        rules, facts, reversals = rewrite(rules, facts, written, self._as_written or as_written)
+        clauses = self._define(rules, facts, written, self._as_written or as_written)
+        self.facts.add([*clauses, *self._at_home(facts)])
+        self._clauses += clauses
+
+    def update(self, rules: list[Rule] | None, facts: list[Facts], written: RuleSet, stale: set[Predicate]) -> None:
+        """Take these facts, and these rules if any, in place of the present ones.
+
+        What has been derived stays, unless it depends on a row or rule that has changed, or on a `stale` predicate.
+        """
+        if rules is not None:
+            before, strata = self.rule_set, self._strata
+            self._strata = {}
+            self._start_rules(written)
+            self._clauses = self._define(rules, facts, written, self._as_written)
+            same = {each for each, old in before.rules.items() if old == self.rule_set.rules.get(each)}
+            stale = (stale | before.rules.keys() | self.rule_set.rules.keys()) - (same - stale)
+            stale |= before.undecided ^ self.rule_set.undecided
+            # A weighted rule's events are known by its identity.
+            self.rule_set.rules |= {each: before.rules[each] for each in same}
+            self._strata |= strata
+        unaffected = {each: relation for each, relation in self._relations.items() if each not in stale}
+        changed = self.facts.replace([*self._clauses, *self._at_home(facts)], unaffected) | stale
+        components = list(dict.fromkeys(self.rule_set.component.values()))
+        for component in components:
+            if any(each in changed or not changed.isdisjoint(self.rule_set.callees(each)) for each in component):
+                changed.update(component)
+        self._forget(stale | (changed & self._strata.keys()))
+        for component in components:
+            if component[0] not in self._strata:
+                self._strata |= dict.fromkeys(component, _Stratum(component, self.rule_set))
+
+    def _start_rules(self, written: RuleSet) -> None:
+        self.rule_set = RuleSet()
+        self.rule_set.add_weighted([*self._exclusive, *written.random.intersection(self.matrices)])
+        self._reversals: dict[Predicate, Reversal] = {}
+        self._homes: dict[Predicate, Predicate] = {}
+        self._cheap: set[Predicate] = set()
+
+    def _define(self, rules: list[Rule], facts: list[Facts], written: RuleSet, as_written: bool) -> list[Facts]:
+        """Returns the tables that stand for some of the rules."""
+        rules, clauses, reversals, homes = rewrite(rules, {block.predicate for block in facts}, written, as_written)
         self._reversals |= reversals
-        for block in facts:
-            self._facts[block.predicate].append(block)
-        self.rule_set.add_weighted(block.predicate for block in facts if block.weights is not None)
+        self._homes |= homes
+        self.rule_set.add_weighted(block.predicate for block in self._at_home(facts) if block.weights is not None)
         for component in self.rule_set.add(rules):
             self._strata |= dict.fromkeys(component, _Stratum(component, self.rule_set))
             if len(component) == 1 and is_cheap(component[0], self.rule_set, self._cheap, self.matrices):
                 self._cheap.add(component[0])
+        return clauses
 
+    def _at_home(self, facts: list[Facts]) -> list[Facts]:
+        homes = self._homes
+        return [each._replace(predicate=homes[each.predicate]) if each.predicate in homes else each for each in facts]
+
+    def _forget(self, predicates: set[Predicate]) -> None:
+        for predicate in predicates:
+            if predicate in self._relations and self._relations[predicate].size > _ROWS_CHEAP_TO_DERIVE_AGAIN:
+                self._cheap.discard(predicate)
+            stratum = self._strata.pop(predicate, None)
+            for each in stratum.growing - predicates if stratum else ():
+                self._relations.pop(each, None)
+                self.calculator.failures.pop(each, None)
+        for predicate in predicates:
+            self._relations.pop(predicate, None)
+            self.facts.forget(predicate)
+            self.derivation_log.forget(predicate)
+        self._complete -= predicates
+        self._active = {call for call in self._active if call[0] not in predicates}
+
+    @grounding()
     def match(self, atom: Atom, asked: Atom | None = None, keep_missing: bool = False) -> Matches:
         """The instances of an atom, for each row of `asked`, which must bind it if missing ones are kept."""
         goals = [atom, asked] if asked else [atom]
@@ -114,6 +178,7 @@ class Grounder:
         bindings = joined(batches, keys)
         return Matches(join.predicates[0], bindings.columns.pop(0), bindings)
 
+    @grounding()
     def match_all(self, calls: Sequence[tuple[Atom, Atom | None, bool]]) -> list[Matches]:
         """`match` for each; many calls of one kind are asked for as one batch first."""
         keys: defaultdict[tuple[Predicate, Adornment], list[Value]] = defaultdict(list)
@@ -130,15 +195,14 @@ class Grounder:
     def relation(self, predicate: Predicate) -> Relation:
         if predicate not in self._relations:
             self._relations[predicate] = Relation(predicate.arity)
-            for facts in self._facts.get(predicate, ()):
-                self._load(facts)
+            self.facts.load(predicate, self._relations[predicate])
         return self._relations[predicate]
 
     def close(self) -> None:
         """Free its memory now, and not when Python next looks for cycles. It cannot be used again."""
-        for held in (self._relations, self._facts, self._loaders, self._strata):
+        for held in (self._relations, self._loaders, self._strata):
             held.clear()
-        for name in ("derivation_log", "constants", "spans", "calculator", "matrices", "_infer"):
+        for name in ("derivation_log", "facts", "constants", "spans", "calculator", "matrices", "_infer"):
             setattr(self, name, None)
 
     def derive_only_on_demand(self) -> None:
@@ -205,13 +269,8 @@ class Grounder:
     def probabilities(self, predicate: Predicate, rows: Array) -> Array:
         return self._infer(predicate, rows) if predicate in self.rule_set.undecided else (rows >= 0).astype(float)
 
-    def _load(self, facts: Facts) -> None:
-        columns = [self.constants.encode_once(facts.values).take(column) for column in facts.columns]
-        rows = self._relations[facts.predicate].insert(columns, facts.size)
-        if self.traced or facts.predicate in self.rule_set.undecided:
-            key = self._exclusive.get(facts.predicate)
-            key_columns = None if key is None else [columns[position] for position in key]
-            self.derivation_log.add_facts(facts, rows, key_columns)
+    def _is_logged(self, predicate: Predicate) -> bool:
+        return self.traced or predicate in self.rule_set.undecided
 
     def _loader(self, predicate: Predicate) -> MatrixLoader:
         if predicate not in self._loaders:
@@ -224,7 +283,7 @@ class Grounder:
             before = relation.size
             rows = relation.insert(columns, len(columns[0]))
             new = rows >= before
-            if self.traced or predicate in self.rule_set.undecided:
+            if self._is_logged(predicate):
                 facts = Facts(predicate, int(new.sum()), [], (), None if weights is None else weights[new])
                 self.derivation_log.add_facts(facts, rows[new], None if weights is None else [columns[0][new]])
         if not pattern:

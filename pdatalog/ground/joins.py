@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pdatalog.common.arrays import Array
+from pdatalog.common.deadline import poll_grounding
 from pdatalog.common.errors import ProgramError
 from pdatalog.ground.batches import Batch, Key
 from pdatalog.ground.builtins import Calculator
@@ -120,6 +121,7 @@ class Join:
             elif depth == len(stages):
                 deliver(batch)
             else:
+                poll_grounding()
                 step, call, rescue, _ = stages[depth]
                 if call and (work := self._context.demand(call[0], call[1], batch.operands(call[2]), batch.size)):
                     yield work

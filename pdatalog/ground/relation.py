@@ -29,6 +29,8 @@ class Relation:
 
     def __init__(self, arity: int) -> None:
         self.size = 0
+        # The mask of the rows that count, if some facts have been removed. It must be renewed after an `insert`.
+        self.present: Array | None = None
         self._columns = [np.zeros(4, np.int32) for _ in range(arity)]
         self._indexes: dict[tuple[int, ...], Index] = {}
         self._dict: dict[object, int] | None = {}
@@ -47,6 +49,10 @@ class Relation:
 
     def find(self, columns: Sequence[Array], count: int) -> Array:
         """The number of each row, or -1."""
+        rows = self._find(columns, count)
+        return rows if self.present is None else np.where(self.present.take(rows), rows, -1)
+
+    def _find(self, columns: Sequence[Array], count: int) -> Array:
         if (known := self._dict_for(count)) is not None:
             return np.fromiter(map(known.get, _keys(columns, count), repeat(-1)), np.int32, count)
         if not len(self._slots):

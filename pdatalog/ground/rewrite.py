@@ -1,7 +1,7 @@
 """Rewrites that keep a program's meaning and make it cheaper, in the order that they run."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import count
 from typing import NamedTuple
 
@@ -31,31 +31,31 @@ _RULES_WORTH_A_TABLE = 3
 
 class Rewritten(NamedTuple):
     rules: list[Rule]
+    # The tables that stand for clauses.
     facts: list[Facts]
     reversals: dict[Predicate, Reversal]
+    # The predicate to which the facts of another now belong.
+    homes: dict[Predicate, Predicate]
 
 
-def rewrite(rules: list[Rule], facts: list[Facts], rule_set: RuleSet, as_written: bool) -> Rewritten:
+def rewrite(rules: list[Rule], with_facts: Set[Predicate], rule_set: RuleSet, as_written: bool) -> Rewritten:
     """`rule_set` holds the rules as they were written."""
     if as_written:
-        return Rewritten([_settled(rule, rule_set) for rule in rules], facts, {})
+        return Rewritten([_settled(rule, rule_set) for rule in rules], [], {}, {})
     by_predicate: defaultdict[Predicate, list[Rule]] = defaultdict(list)
     for rule in rules:
         by_predicate[rule.head.predicate].append(rule)
-    with_facts = {block.predicate for block in facts}
-    result = Rewritten([], [], {})
-    homes = {}
+    result = Rewritten([], [], {}, {})
     for predicate, definition in by_predicate.items():
         numbers = count()
         definition = [part for rule in definition for part in _projected(_settled(rule, rule_set), rule_set, numbers)]
         auxiliaries = [rule for rule in definition if rule.head.predicate != predicate]
         definition = [rule for rule in definition if rule.head.predicate == predicate]
         if len(rule_set.component[predicate]) == 1:
-            definition, homes[predicate], reversal = rewrite_closure(definition, predicate in with_facts)
+            definition, result.homes[predicate], reversal = rewrite_closure(definition, predicate in with_facts)
             if reversal:
                 result.reversals[predicate] = reversal
         _tabulate(definition + auxiliaries, result, numbers)
-    result.facts.extend(block._replace(predicate=homes.get(block.predicate, block.predicate)) for block in facts)
     return result
 
 

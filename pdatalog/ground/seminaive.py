@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pdatalog.common import limits
+from pdatalog.common.deadline import EndlessGrounding
 from pdatalog.common.errors import BudgetError, ProgramError
 from pdatalog.common.log import progress
 from pdatalog.ground.batches import Batch, Key, joined
@@ -75,10 +76,14 @@ class SemiNaiveRule:
                 self._joins[position] = self._plan(position)
             join, instances = self._joins[position]
             self._uncounted = (join, windows, self._derived + _REPORT_EVERY) if self._is_one_to_one else None
-            if self._aggregates:
-                yield from self._aggregate(join, windows)
-            else:
-                yield from join.run(windows, partial(self._derive, instances))
+            try:
+                if self._aggregates:
+                    yield from self._aggregate(join, windows)
+                else:
+                    yield from join.run(windows, partial(self._derive, instances))
+            except EndlessGrounding as fault:
+                message = f"{fault.message}, and is still at this rule for `{self.rule.head.predicate.name}`"
+                raise BudgetError(message, self.rule.place, fault.hint) from None
         if self._recurses and (invented := len(self._context.calculator.constants) - constants_before):
             self._counting_rounds += 1
             self._counted += invented

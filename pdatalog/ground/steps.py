@@ -49,6 +49,7 @@ class Match:
                 found.columns[self._goal] = np.arange(start, end, dtype=np.int32)
             tests = [column[position] == code for position, code in zip(self._pattern, self._key)]
             tests += [column[first] == column[second] for first, second in self._repeats]
+            tests += [] if self._relation.present is None else [self._relation.present[start:end]]
             yield found.where(np.logical_and.reduce(tests)) if tests else found
 
     def present(self, batch: Batch, windows: Windows) -> Iterable[Batch]:
@@ -69,7 +70,7 @@ class Match:
         relation, window = self._relation, windows[self._goal]
         index = relation.index(self._pattern)
         starts, counts = index.lookup(batch.operands(self._key), batch.size)
-        if not (self._outputs or self._repeats or self._goal in self._live):
+        if not (self._outputs or self._repeats or self._goal in self._live) and relation.present is None:
             counts = np.minimum(counts, 1)  # a group's first row is its oldest, and one witness is enough
         grouped, newest = index.rows, relation.size
         carried = [key for key in batch.columns if key in self._live]
@@ -78,6 +79,8 @@ class Match:
             tests = [relation.column(a).take(rows) == relation.column(b).take(rows) for a, b in self._repeats]
             if window is not None and window.stop < newest:
                 tests.append(rows < window.stop)
+            if relation.present is not None:
+                tests.append(relation.present.take(rows))
             if tests:
                 passed = np.logical_and.reduce(tests)
                 parents, rows = parents[passed], rows[passed]
@@ -89,7 +92,7 @@ class Match:
     def count(self, batch: Batch) -> int:
         """At most the number of rows that `expand` yields."""
         counts = self._relation.index(self._pattern).lookup(batch.operands(self._key), batch.size)[1]
-        return 0 if self._repeats else int(counts.sum())
+        return 0 if self._repeats or self._relation.present is not None else int(counts.sum())
 
     def _with_rows(self, batch: Batch, rows: Array) -> Batch:
         return batch.adding(self._goal, rows) if self._goal in self._live else batch

@@ -1,6 +1,7 @@
 """Removing statements from a program."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, Numbering
+from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import Place, ProgramError, Source, raise_first
-from pdatalog.common.values import Value, composed, from_literal
+from pdatalog.common.values import composed, from_literal
 from pdatalog.language.arithmetic import evaluate_constant
+from pdatalog.language.facts import Row, rows_among, rows_equal
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.syntax import (
@@ -39,6 +41,7 @@ from pdatalog.language.syntax import (
     children,
     conjuncts,
     observed,
+    occurrences,
     open_atom,
     resolve_parameters,
     unnegated,
@@ -50,9 +53,8 @@ _INDICATOR = re.compile(r"([^\W\d_A-Z]\w*|'(?:[^'\\]|\\.|'')*')\s*/\s*(\d{1,3})\
 _CERTAIN = Constant(1)
 
 
-def retract(statements: Sequence[Statement], text: str) -> tuple[list[Statement], int]:
-    """What is left without these statements, the facts that match these atoms, or all of a `name/arity`."""
-    unwanted = _Unwanted(text, statements)
+def retract(statements: Sequence[Statement], unwanted: Unwanted) -> tuple[list[Statement], int]:
+    """What is left, and how many statements went."""
     kept, count = list[Statement](), 0
     for statement in statements:
         if isinstance(statement, FactRun):
@@ -66,23 +68,24 @@ def retract(statements: Sequence[Statement], text: str) -> tuple[list[Statement]
     return kept, count
 
 
-def retracted_rows(statements: Sequence[Statement], text: str, tables: Sequence[Facts]) -> list[Array]:
-    """For each table, a mask of the rows that the same text retracts."""
-    return list(map(_Unwanted(text, statements).rows_in, tables))
-
-
-class _Unwanted:
+class Unwanted:
     """A fact is a pattern for its instances, of any weight unless it has one. Other statements stand for themselves."""
 
-    def __init__(self, text: str, program: Sequence[Statement]) -> None:
-        text = composed(text.strip())
+    def __init__(self, program: Sequence[Statement]) -> None:
         self._parameters = {statement.name for statement in program if isinstance(statement, Param)}
-        self._whole: Predicate | None = None
-        self._patterns: dict[Predicate, list[Head]] = {}
+        # A predicate that is to go with its rules and directives.
+        self.whole: Predicate | None = None
+        self.patterns: dict[Predicate, list[Head]] = {}
+        # The arguments of facts that are to go whatever their weights.
+        self.rows: dict[Predicate, set[Row]] = {}
         self._signatures: set[object] = set()
+
+    def add_text(self, text: str) -> None:
+        """These statements, the facts that match these atoms, or all of a `name/arity`."""
+        text = composed(text.strip())
         source = Source("<retract>", text if text.endswith(".") else f"{text}.")
         if indicator := _INDICATOR.fullmatch(text):
-            self._whole = whole = Predicate(str(from_literal(indicator[1])), int(indicator[2]))
+            self.whole = whole = Predicate(str(from_literal(indicator[1])), int(indicator[2]))
             for predicate in (whole, observed(whole, True), observed(whole, False)):
                 self._add(Head(open_atom(predicate, Place(source, 0, len(text)))))
             return
@@ -101,32 +104,27 @@ class _Unwanted:
                 self._signatures.add(self._signature(statement))
 
     def includes(self, statement: Statement) -> bool:
-        if self._whole:
-            return _is_about(statement, self._whole)
+        if self.whole:
+            return _is_about(statement, self.whole)
         if fact := self._as_fact(statement):
-            return any(_matches(pattern, fact) for pattern in self._patterns.get(fact.atom.predicate, ()))
+            atom = fact.atom
+            cells = tuple(term.value if isinstance(term, Constant) else term for term in atom.arguments)
+            is_row = cells in self.rows.get(atom.predicate, ()) and not fact.inhibits
+            return is_row or any(_matches(pattern, fact) for pattern in self.patterns.get(atom.predicate, ()))
         return bool(self._signatures) and self._signature(statement) in self._signatures
 
     def rows_in(self, facts: Facts) -> Array:
-        matches = np.zeros(facts.size, bool)
-        if facts.predicate not in self._patterns:
-            return matches
-        # Two spellings of one value have two indices in `facts.values`.
-        numbering = Numbering[Value]()
-        codes = numbering(facts.values)
-        weights = np.ones(facts.size) if facts.weights is None else facts.weights
-        columns = [numbering(weights.tolist()), *(codes[column] for column in facts.columns)]
-        for pattern in self._patterns[facts.predicate]:
-            matches |= _matching_rows(pattern, columns, numbering)
-        return matches
+        found = [_matching_rows(pattern, facts) for pattern in self.patterns.get(facts.predicate, ())]
+        found += [rows_equal(facts, self.rows[facts.predicate])] if facts.predicate in self.rows else []
+        return np.unique(concatenate(found)) if len(found) > 1 else concatenate(found)
 
     def places_in(self, facts: Facts) -> list[Place]:
         assert facts.locate
-        rows = self.rows_in(facts).nonzero()[0].tolist()
+        rows = self.rows_in(facts).tolist()
         return [place for row in rows if isinstance(place := facts.locate(row, None), Place)]
 
     def _add(self, pattern: Head) -> None:
-        self._patterns.setdefault(pattern.atom.predicate, []).append(pattern)
+        self.patterns.setdefault(pattern.atom.predicate, []).append(pattern)
 
     def _as_fact(self, statement: Statement) -> Head | None:
         """Evidence on a ground atom is a fact too, as it is in a run."""
@@ -218,15 +216,21 @@ def _matches(pattern: Head, fact: Head) -> bool:
     return pattern.inhibits == fact.inhibits and all(map(match, wanted, found))
 
 
-def _matching_rows(pattern: Head, columns: list[Array], numbering: Numbering[Value]) -> Array:
-    """`_matches` for the weights and arguments of many plain facts."""
-    rows = np.full(len(columns[0]), not pattern.inhibits)
-    values: dict[Variable, Array] = {}
-    for wanted, column in zip((pattern.weight, *pattern.atom.arguments), columns):
-        if isinstance(wanted, Variable):
-            rows &= column == values.setdefault(wanted, column)
-        elif wanted is not None:
-            rows &= isinstance(wanted, Constant) and column == numbering([wanted.value])
+def _matching_rows(pattern: Head, facts: Facts) -> Array:
+    """`_matches` for many plain facts."""
+    terms, weight = pattern.atom.arguments, pattern.weight
+    if pattern.inhibits or not all(isinstance(term, Constant | Variable | None) for term in (weight, *terms)):
+        return np.arange(0)
+    rows = rows_among(facts, [{term.value} if isinstance(term, Constant) else None for term in terms])
+    weights = np.ones(len(rows)) if facts.weights is None else facts.weights[rows]
+    if isinstance(weight, Constant):
+        rows = rows[weights == weight.value]
+    for variable, uses in Counter(occurrences(weight, *terms)).items():
+        if uses > 1:
+            columns = [facts.columns[i][rows].tolist() for i, term in enumerate(terms) if term == variable]
+            cells = [list(map(facts.values.__getitem__, column)) for column in columns]
+            cells += [[1] * len(rows) if facts.weights is None else facts.weights[rows].tolist()] * (weight == variable)
+            rows = rows[np.fromiter((len(set(each)) == 1 for each in zip(*cells)), bool)]
     return rows
 
 
