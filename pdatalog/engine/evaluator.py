@@ -20,7 +20,7 @@ from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, NegativeCycle
 from pdatalog.infer.reduce.cycles import refuse_negative_cycles
 from pdatalog.infer.reduce.separation import copy_cones
 from pdatalog.infer.settings import Settings
-from pdatalog.infer.solver import solve
+from pdatalog.infer.solver import posterior
 from pdatalog.infer.strategy import CoreCache
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
@@ -44,6 +44,7 @@ class Candidates(NamedTuple):
 
     bindings: Batch
     result: Probabilities
+    log_evidence: Array
 
 
 # Gives the values that `prob` binds, for some rows of a predicate.
@@ -119,7 +120,7 @@ class Evaluator:
         self._rounds += 1
         matches = self.ground(questions)
         undecided = [match for match in matches if match.predicate in self.grounder.rule_set.undecided]
-        result = self.infer([(match.predicate, match.rows) for match in undecided], settings)
+        result, log_evidence = self.infer([(match.predicate, match.rows) for match in undecided], settings)
         found, done = [], 0
         for predicate, rows, bindings in matches:
             if predicate in self.grounder.rule_set.undecided:
@@ -128,13 +129,15 @@ class Evaluator:
             else:
                 truths = (rows >= 0).astype(float) if rows.min(initial=0) < 0 else np.broadcast_to(1.0, len(rows))
                 chances = Probabilities(truths, truths, truths, np.zeros(len(rows), np.int8))
-            found.append(Candidates(bindings, chances))
+            found.append(Candidates(bindings, chances, log_evidence))
         return found
 
-    def infer(self, wanted: Sequence[tuple[Predicate, Array]], settings: Settings, given: bool = True) -> Probabilities:
+    def infer(
+        self, wanted: Sequence[tuple[Predicate, Array]], settings: Settings, given: bool = True
+    ) -> tuple[Probabilities, Array]:
         """The probabilities of these rows; `given` the evidence, or else without it."""
         if not wanted and not (given and self._evidence.rows):
-            return Probabilities(*np.zeros((4, 0)))
+            return Probabilities(*np.zeros((4, 0))), np.zeros(3)
         assembly: Assembly | Cone
         if self._rounds > 1 and sum(len(rows) for _, rows in wanted) <= _MOST_QUERIES_OF_A_CONE:
             assembly = self.grounder.derivation_log.cone([*wanted, *(self._evidence.rows if given else ())])
@@ -144,7 +147,7 @@ class Evaluator:
         if len(problem.queries) > _QUERIES_WORTH_THEIR_OWN_ASSEMBLY:
             self.grounder.derivation_log.forget_assembly()
         with self.explaining(assembly, settings):
-            return solve(problem, settings, self.core_cache)
+            return posterior(problem, settings, self.core_cache)
 
     def problem(self, questions: Sequence[Question], given: bool = True) -> tuple[Assembly, Problem]:
         """Its queries are the questions' candidates, one each if they are ground."""

@@ -119,7 +119,7 @@ class Partitioner:
         program, constants = problem.program, evaluator.grounder.constants
         if program.choice.max(initial=-1) >= 0:
             return plan
-        ((bindings, result),) = evaluator.answer([question], Settings("bounds"))
+        ((bindings, result, _),) = evaluator.answer([question], Settings("bounds"))
         events = connected_components(program.read_starts, program.reads, np.ones(program.atom_count, bool))
         starts = constants.encode(plan.values)
         codes, ends = factorised(np.concatenate([bindings.columns["#0"], bindings.columns["#1"], starts]))

@@ -13,7 +13,7 @@ from pdatalog.results.answers import Answers, Binding
 
 def presented(question: Question, found: Candidates, constants: Constants, settings: Settings) -> Answers:
     """Those that pass the floor and may be among the top, not yet ranked."""
-    bindings, result = found
+    bindings, result, log_evidence = found
     exact = not result.method.any()
     chances = result.probability if exact else np.where(result.method == BOUNDS, result.upper, result.probability)
     if settings.floor or not question.is_ground:
@@ -33,4 +33,4 @@ def presented(question: Question, found: Candidates, constants: Constants, setti
         else:
             template[-1] += piece
     columns = {name: Binding(*constants.ranks(bindings.columns[variable.name])) for variable, name in names.items()}
-    return Answers(template, columns, result)
+    return Answers(template, columns, result, log_evidence.tolist())

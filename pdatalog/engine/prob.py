@@ -18,6 +18,7 @@ from pdatalog.engine.evaluator import Candidates, Evaluator
 from pdatalog.ground.batches import Batch, expansions
 from pdatalog.ground.relation import Relation
 from pdatalog.ground.spans import FIRST_HANDLE, Kind, SpanCalculator
+from pdatalog.infer.problem import UNKNOWN_EVIDENCE
 from pdatalog.infer.settings import Settings
 from pdatalog.language.questions import Question
 from pdatalog.language.rule_set import RuleSet
@@ -53,7 +54,7 @@ class ProbReader:
         settings = self.settings if random else Settings()
         # Nothing tells how much more inference the call will need.
         with portion(0.5):
-            probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)
+            probability, lower, upper, method = evaluator.infer([(predicate, rows)], settings, given=random)[0]
         values = rounded(probability)[:, None].repeat(2, axis=1)
         if len(inexact := method.nonzero()[0]):
             self.methods[predicate.name] = max(self.methods.get(predicate.name, 0), int(method.max()))
@@ -68,6 +69,9 @@ def widened(questions: Sequence[Question], found: list[Candidates], evaluator: E
     """The answers that were found with the estimates themselves, with intervals that allow for their errors."""
     if not (reader := cast(ProbReader, evaluator.prob_values)).methods:
         return found
+    if questions[0].evidence or evaluator.analysis.observed():
+        # It may rest on the estimates too.
+        found = [each._replace(log_evidence=UNKNOWN_EVIDENCE) for each in found]
     analysis, methods = evaluator.analysis.asking(questions), dict[int, int]()
     for number, question in enumerate(questions):
         asked = [atom.predicate for atom in (question.atom, question.asked) if atom]
@@ -144,7 +148,7 @@ def _enclosed(
     probability, lower = (np.append(each, np.zeros(others.size)) for each in (estimated.result.probability, lower))
     method = max(method, *(each.result.method.max(initial=0) for each in (estimated, sure, maybe)))
     result = Probabilities(probability, lower, upper.clip(probability, 1), np.full(len(upper), method, np.int8))
-    return Candidates(Batch(len(upper), columns), result)
+    return Candidates(Batch(len(upper), columns), result, estimated.log_evidence)
 
 
 def _matches(answers: Batch, rows: Batch, calculator: SpanCalculator, place: Place) -> Iterator[tuple[Array, Array]]:

@@ -53,10 +53,20 @@ class Binding(NamedTuple):
 class Answers(Sequence[Answer]):
     """Ranked by probability, and then by their values. No object is made for an answer until you iterate."""
 
-    def __init__(self, template: list[str], bindings: dict[str, Binding], result: Probabilities) -> None:
-        """`template` is the goal's text, with a variable's name at each odd position."""
+    def __init__(
+        self,
+        template: list[str],
+        bindings: dict[str, Binding],
+        result: Probabilities,
+        logs: Sequence[float] = (0.0,) * 3,
+    ) -> None:
+        """`template` is the goal's text, with a variable's name at each odd position.
+
+        `logs` has the logarithm of the evidence's probability, and the ends of its interval.
+        """
         self.template, self.bindings, self.result = template, bindings, result
         self.probabilities, self.lower, self.upper, self._methods = result
+        self._logs, self.log_evidence, self.log_evidence_interval = logs, logs[0], (logs[1], logs[2])
 
     @property
     def query(self) -> str:
@@ -125,7 +135,7 @@ class Answers(Sequence[Answer]):
             row = range(len(self))[index]
             return next(iter(self[row : row + 1]))
         bindings = {name: binding.taken(index) for name, binding in self.bindings.items()}
-        return Answers(self.template, bindings, self.result.take(index))
+        return Answers(self.template, bindings, self.result.take(index), self._logs)
 
     def _repr_html_(self) -> str:
         names = [*self.variables, "probability", *([] if self.is_exact else ["lower", "upper", "method"])]
@@ -189,7 +199,7 @@ def ranked(parts: Iterable[Answers], top: int | None) -> Answers:
     ordered = {name: Binding(codes, old.values) for (name, old), codes in zip(bindings.items(), columns)}
     for column in (*result, *columns):
         column.flags.writeable = False
-    return Answers(template, ordered, result)
+    return Answers(template, ordered, result, whole._logs)
 
 
 def _ranks(probabilities: Array) -> tuple[Array, Array]:

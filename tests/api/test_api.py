@@ -92,10 +92,12 @@ def test_auto_chooses_for_each_group_of_answers():
     assert {each.bindings["X"]: each.method for each in program.query("s(X)")} == {"easy": "exact", "hard": "sample"}
 
 
-def test_rare_evidence_is_refused_and_not_guessed():
-    program = pdatalog.Program(TANGLE + "1e-9 alarm :- r(2). evidence(alarm).")
-    with pytest.raises(pdatalog.BudgetError, match="fit the evidence"):
-        program.query("r(3)", budget=1)
+def test_rare_evidence_is_estimated_with_an_interval():
+    """The alarm says no more than that its one cause holds, which is likely enough to be sampled directly."""
+    (rare,) = pdatalog.Program(TANGLE + "1e-9 alarm :- r(2). evidence(alarm).").query("r(3)", tolerance=0.05)
+    (plain,) = pdatalog.Program(TANGLE).query("r(3)", evidence="r(2)", tolerance=0.05)
+    assert rare.method != "exact" and rare.upper - rare.lower <= 0.11
+    assert max(rare.lower, plain.lower) <= min(rare.upper, plain.upper)
 
 
 def test_what_follows_from_an_estimate_is_estimated():
