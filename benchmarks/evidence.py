@@ -25,7 +25,7 @@ def references(name: str, folder: Path | None) -> dict[str, float]:
 
 
 def row(name: str, folder: Path | None, options: list[str]) -> list[str]:
-    command = [sys.executable, "-m", "pdatalog", "program.pl", "--format", "tsv", *options]
+    command = [sys.executable, "-m", "pdatalog", "run", "program.pl", "--format", "tsv", *options]
     seconds, _, output = timed(command, program=generate(name))
     if output is None:
         return [name, "refused", "", "", "", ""]

@@ -103,9 +103,10 @@ def matrices(count):
         (generate("tree_100"), None, {}, "_solve_chunk"),
         (matrices(3), None, {}, "solve"),
         (generate("smokers_16"), None, {"method": "sample", "seed": 5}, "count"),
+        (generate("diagnosis_20_4"), None, {"method": "anneal", "seed": 5}, "_run_one"),
         (generate("tree_300"), None, {"method": "sample", "seed": 2, "tolerance": 0.05}, "_answer"),
     ],
-    ids=["parts", "pruned", "groups", "cores", "samples", "sampled parts"],
+    ids=["parts", "pruned", "groups", "cores", "samples", "islands", "sampled parts"],
 )
 def test_the_answers_are_the_local_ones(two_workers, sent, monkeypatch, text, goals, options, function):
     if "tolerance" in options:
