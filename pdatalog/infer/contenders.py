@@ -22,7 +22,7 @@ _ROUNDS = (16, 64, 256, 1024, 4096)
 # Sampling ends when the contenders are at most this many times the top.
 _FEW_ENOUGH = 1.5
 # No round begins after this share of the time, since each may take four times as long as the last.
-_SHARE_OF_THE_BUDGET = 0.1
+_SHARE_OF_THE_BUDGET = 0.2
 
 
 def contenders(problem: Problem, settings: Settings, budget: Budget) -> Array:
