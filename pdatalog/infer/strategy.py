@@ -16,6 +16,7 @@ from pdatalog.common.tasks import has_cluster, parallel_map
 from pdatalog.infer.annealing import annealing, sampling_or_annealing
 from pdatalog.infer.apart import apart
 from pdatalog.infer.bounds import bounds, vacuous
+from pdatalog.infer.conditioning import conditioning
 from pdatalog.infer.contenders import contenders
 from pdatalog.infer.diagrams import diagrams
 from pdatalog.infer.elimination import elimination
@@ -29,6 +30,7 @@ from pdatalog.infer.reduce.rewrites import pruned, simplified
 from pdatalog.infer.reduce.separation import relevant
 from pdatalog.infer.sampling import sampling
 from pdatalog.infer.settings import ABSOLUTE_ERROR, RELATIVE_ERROR, Accuracy, Budget, Settings
+from pdatalog.infer.shortcuts import shortcuts
 from pdatalog.infer.sieve import sieve
 
 
@@ -43,7 +45,7 @@ class Order(NamedTuple):
     refines: bool = False
 
 
-EXACT = (elimination, apart, diagrams)
+EXACT = (elimination, shortcuts, apart, diagrams, conditioning)
 ORDERS = {
     "exact": Order(EXACT),
     "auto": Order(EXACT, (sampling_or_annealing,), refines=True),
@@ -52,7 +54,7 @@ ORDERS = {
     "anneal": Order((), (annealing,), simplified),
     "sieve": Order((sieve,), (), pruned),
 }
-NESTED = Order((elimination, diagrams), (vacuous,))
+NESTED = Order((elimination, shortcuts, diagrams), (vacuous,))
 
 # Enough to hide numpy's cost for each call; larger batches only take more memory.
 _BYTES_PER_BATCH = 32e6
