@@ -10,7 +10,7 @@ from pdatalog.common.errors import DataError, UsageError, suggestion, within_lim
 from pdatalog.common.values import Value, from_cell
 from pdatalog.data.reading import Reading, as_number
 from pdatalog.language.parser import parse_query
-from pdatalog.language.syntax import Atom, Builtin, Goal, Junction, Not, Query, Variable, filled, variables, walk
+from pdatalog.language.syntax import Atom, Builtin, Goal, Junction, Not, Prob, Query, Variable, filled, variables, walk
 lazy from pdatalog.data.frames import read_frame
 
 # Text; goals that hold; or goals with whether they hold, as pairs or a dict. None stands for unknown.
@@ -44,7 +44,10 @@ def bound(query: Query, bind: Bind, reading: Callable[[], Reading]) -> Query:
             hint = suggestion(str(name), names) or f"its variables are: {', '.join(names) or 'none'}"
             raise UsageError(f"this query has no variable `{name}` to bind", query.place, hint)
         values[name] = _constant(Variable(name), _cell(name, value), nodes, reading())
-    return query._replace(goal=filled(query.goal, values), given=query.given and filled(query.given, values))
+    # Whether `prob` may give 0 depends on which of its arguments are written as constants.
+    template = None if any(isinstance(node, Prob) for node in nodes) else (query, tuple(values.items()))
+    given = query.given and filled(query.given, values)
+    return query._replace(goal=filled(query.goal, values), given=given, template=template)
 
 
 def _observed(evidence: Any) -> Iterable[Goal]:

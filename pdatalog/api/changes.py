@@ -95,7 +95,7 @@ def _without(definition: Definition, loader: Loader, unwanted: Unwanted, goals: 
     if files or any(facts.predicate in predicates for facts in definition.given):
         reading = loader.contents(definition).reading
         for source, table in zip(reading.sources, reading.tables(reading.changes(goals))):
-            if len(rows := unwanted.rows_in(table)):
+            if len(rows := unwanted.rows_in(table, reading.finder)):
                 rest = without(source, rows)
                 cut[id(source)] = detached(rest) if 2 * rest.size < whole_of(rest).size else rest
                 count += len(rows)

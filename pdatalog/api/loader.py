@@ -113,7 +113,7 @@ class Contents(NamedTuple):
             changes = self.reading.changes(())
             remarks.append(error)
         tables = self.reading.tables(changes)
-        remarks += repeated_rows(tables, self.analysis.rule_set, self.reading.searched, warn) if tables else []
+        remarks += repeated_rows(tables, self.analysis.rule_set, self.reading, warn) if tables else []
         return Database([*self.supplied.tables, *tables], self.supplied.matrices), remarks
 
     def checked(self, queries: Sequence[Query] = (), warn: bool = True) -> tuple[Database, list[Error]]:

@@ -12,7 +12,7 @@ from pdatalog.common.errors import Error, NotANumber, UsageError
 from pdatalog.engine.engine import Engine, Evaluators
 from pdatalog.infer.settings import Settings
 from pdatalog.language.questions import Question
-from pdatalog.language.syntax import Query, conjuncts
+from pdatalog.language.syntax import Query, Variable, conjuncts
 from pdatalog.results.answers import Answers
 lazy from pdatalog.data.spellings import Changes
 
@@ -37,7 +37,7 @@ class Session:
         self.definition, self.shared = definition, shared
         # One for each way in which recent queries have read the tables' cells, and the first such queries.
         self._engines: list[tuple[Changes, Engine, Sequence[Query]]] = []
-        self._questions = lru_cache(_REMEMBERED_QUESTIONS)(lambda query, _: definition.analysis.question(query))
+        self._questions = lru_cache(_REMEMBERED_QUESTIONS)(lambda *key: definition.analysis.question(*key[:2]))
         self._answers: dict[object, Answers] = {}
         self._remembered_rows = 0
 
@@ -55,7 +55,10 @@ class Session:
         return self.contents.checked(self._engines[0][2])[1] if self._engines else []
 
     def question(self, query: Query) -> Question:
-        return self._questions(query, _wording(query))
+        if not query.template:
+            return self._questions(query, (), _wording(query))
+        written, values = query.template[0], dict(query.template[1])
+        return self._questions(written, tuple(map(Variable, values)), _wording(query)).filled(values)
 
     def ground_question(self, query: Query) -> Question:
         question = self.question(query)

@@ -12,7 +12,7 @@ from pdatalog.common.values import Value, plain
 from pdatalog.data.database import detached
 from pdatalog.data.usage import Group, Slot, Usage, Use
 from pdatalog.language.analysis import CheckedProgram
-from pdatalog.language.facts import whole_of
+from pdatalog.language.facts import Finder, whole_of
 from pdatalog.language.syntax import Column, Facts, Predicate, Query, subject_of
 lazy from pdatalog.data.numerals import FIRST_CHARACTERS, numbers_among, unsortable_moment
 lazy from pdatalog.data.spellings import Changes, TableColumn, decide
@@ -78,6 +78,8 @@ class Reading:
             for position, column in enumerate(part.columns):
                 self._columns[self._usage.group((table.predicate, position))].append(column)
         self._known = {}
+        lists = [each.values for each in self._tables] + [each.values for each in self._rewritten.values()]
+        self.finder: Finder = Finder(earlier.finder if earlier else None, lists)
         # For each predicate, the last large table that was searched for repeats, and whether it has none.
         self.searched: dict[Predicate, tuple[Facts, bool]] = dict(earlier.searched) if earlier else {}
         self._decisions: dict[object, Changes] = {}
@@ -112,8 +114,7 @@ class Reading:
     def value_at(self, slot: Slot, cell: Value) -> Value:
         """The constant that the rules would see, had a table this cell there."""
         group = self._usage.group(slot)
-        columns, constants = self._columns.get(group, ()), self._constants_of(group)
-        declared = self._declared.get(slot[0])
+        columns, declared = self._columns.get(group, ()), self._declared.get(slot[0])
         if not (kind := declared and declared[slot[1]].type):
             for change in filter(None, map(self._by_rules.get, columns)):
                 if cell in change:
@@ -121,6 +122,7 @@ class Reading:
         types = {kind} if kind else {column.type for column in columns}
         if types != {"text"} and (Use.COMPUTED in group.use or "number" in types):
             return as_number(cell)
+        constants = () if isinstance(cell, str) else self._constants_of(group)
         is_quoted = plain(cell) in constants and cell not in constants
         return plain(cell) if is_quoted or ("text" in types and (len(types) == 1 or Use.JOINED in group.use)) else cell
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from pdatalog.common.arrays import Array, Numbering, row_order, run_starts
 from pdatalog.common.errors import DataError, Error, ProgramWarning
-from pdatalog.language.facts import cells_in, rows_equal, whole_of
+from pdatalog.data.reading import Reading
+from pdatalog.language.facts import cells_in, whole_of
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Builtin, Facts, Predicate, variables
@@ -16,10 +17,8 @@ from pdatalog.language.syntax import Atom, Builtin, Facts, Predicate, variables
 _SHARE_LOOKED_UP = 0.05
 
 
-def repeated_rows(
-    tables: Sequence[Facts], rule_set: RuleSet, searched: dict[Predicate, tuple[Facts, bool]], warn: bool
-) -> Iterator[Error]:
-    """The errors, and the warnings if it is to `warn`. `searched` remembers which large tables have no repeats."""
+def repeated_rows(tables: Sequence[Facts], rule_set: RuleSet, reading: Reading, warn: bool) -> Iterator[Error]:
+    """The errors, and the warnings if it is to `warn`."""
     rules = [rule for defining in rule_set.rules.values() for rule in defining]
     lost_to = {
         predicate: function
@@ -31,7 +30,7 @@ def repeated_rows(
         parts = [facts for facts in tables if facts.predicate == predicate]
         weighted = any(facts.weights is not None for facts in parts)
         matters = (predicate in lost_to and not weighted) or (warn and (weighted or predicate in weighed))
-        if not matters or _are_apart(parts, searched) or not (repeat := _first_repeat(parts)):
+        if not matters or _are_apart(parts, reading) or not (repeat := _first_repeat(parts)):
             continue
         facts, row, count = repeat
         place = facts.locate(row, None) if facts.locate else None
@@ -65,16 +64,16 @@ def _feeding(aggregating: list[Rule], rule_set: RuleSet) -> set[Predicate]:
     return feeding
 
 
-def _are_apart(tables: list[Facts], searched: dict[Predicate, tuple[Facts, bool]]) -> bool:
+def _are_apart(tables: list[Facts], reading: Reading) -> bool:
     """True if a quick look finds no repeats: one large table that is known to have none, and a few more rows."""
     *others, largest = sorted(tables, key=lambda facts: facts.size)
     if sum(facts.size for facts in others) > _SHARE_LOOKED_UP * largest.size or not largest.columns:
         return False
-    whole, known = whole_of(largest)._replace(values=largest.values), searched.get(largest.predicate)
+    whole, known = whole_of(largest)._replace(values=largest.values), reading.searched.get(largest.predicate)
     if not known or known[0].columns is not whole.columns or known[0].values is not whole.values:
-        known = searched[largest.predicate] = whole, not _first_repeat([whole])
+        known = reading.searched[largest.predicate] = whole, not _first_repeat([whole])
     rows = [row for facts in others for row in cells_in(facts)]
-    return known[1] and len(rows) == len(distinct := set(rows)) and not len(rows_equal(largest, distinct))
+    return known[1] and len(rows) == len(distinct := set(rows)) and not len(reading.finder.equal(largest, distinct))
 
 
 def _first_repeat(tables: Sequence[Facts]) -> tuple[Facts, int, int] | None:

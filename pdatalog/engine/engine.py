@@ -11,6 +11,7 @@ from pdatalog.common.deadline import current_call, portion
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.data.database import Database
 from pdatalog.engine.evaluator import Candidates, Evaluator
+from pdatalog.engine.evidence import Contradiction
 from pdatalog.engine.presenting import presented
 from pdatalog.engine.prob import ProbReader, widened
 from pdatalog.ground.constants import Constants
@@ -20,6 +21,7 @@ from pdatalog.infer.reduce.cycles import refuse_negative_cycles
 from pdatalog.infer.settings import Settings
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
+from pdatalog.language.syntax import Constant, Prob
 from pdatalog.results.answers import Answers, ranked
 lazy from pdatalog.engine.partition import Partitioner
 lazy from pdatalog.infer.solver import outline
@@ -49,24 +51,22 @@ class Engine:
         settings = settings._replace(floor=settings.floor * THRESHOLD_SLACK)
         together: defaultdict[tuple[object, bool], list[int]] = defaultdict(list)
         answers: dict[int, Iterator[Answers]] = {}
-        rule_set = self.analysis.asking(questions).rule_set
         try:
             for position, question in enumerate(questions):
-                atoms = [question.atom, *([question.asked] if question.asked else [])]
-                reads_prob = any(atom.predicate in rule_set.reads_prob for atom in atoms)
-                is_open = len(question.variables) > 1
+                is_open = len(question.variables) > 1 and not (held and self._is_lookup(question))
                 if is_open and (parts := self._partitioner.parts(question, settings, self._plain(), held)):
                     answers[position] = parts
                 else:
-                    together[question.evidence, reads_prob].append(position)
+                    together[question.evidence, self._reads_prob(question)].append(position)
             pieces = len(together) + len(answers)
             for done, ((_, reads_prob), positions) in enumerate(together.items()):
                 with portion(1 / (pieces - done)):
                     found, constants = self._evaluate([questions[each] for each in positions], reads_prob, settings)
                 for position in reversed(positions):
                     answers[position] = iter([presented(questions[position], found.pop(), constants, settings)])
-        except BaseException:
-            self._kept.clear()
+        except BaseException as fault:
+            for use in self._kept.keys() - ({"plain"} if isinstance(fault, Contradiction) else set()):
+                self._kept.pop(use)[1].close()
             raise
         return [answers[position] for position in range(len(questions))]
 
@@ -80,6 +80,15 @@ class Engine:
         with evaluator.explaining(assembly, settings):
             refuse_negative_cycles(problem.program, np.arange(problem.program.atom_count))
             return outline(problem, settings.seconds)
+
+    def _is_lookup(self, question: Question) -> bool:
+        """A later question that names a constant builds on the earlier ones, and is not worth measuring for parts."""
+        has_constant = any(isinstance(term, Constant) for atom in question.atoms for term in atom.arguments)
+        return has_constant and "plain" in self._kept and self._kept["plain"][1].questions_asked > 0
+
+    def _reads_prob(self, question: Question) -> bool:
+        has_prob = any(isinstance(goal, Prob) for rule in question.rules for goal in rule.body)
+        return has_prob or any(atom.predicate in self.analysis.rule_set.reads_prob for atom in question.atoms)
 
     def _evaluate(
         self, group: list[Question], reads_prob: bool, settings: Settings
@@ -107,8 +116,10 @@ class Engine:
             may_follow = is_current or not cast(ProbReader, evaluator.prob_values).methods
             if may_follow and evaluator.follow(self.analysis, evaluator.data if is_current else data(), reader):
                 self._kept[use] = context, evaluator
-        if use not in self._kept:
-            self._kept[use] = context, Evaluator(self.analysis, data(), reader, Tracing.NONE)
+                return evaluator
+        if evaluator:
+            evaluator.close()
+        self._kept[use] = context, Evaluator(self.analysis, data(), reader, Tracing.NONE)
         return self._kept[use][1]
 
     def _with_output_product(self, settings: Settings) -> Database:

@@ -20,6 +20,10 @@ lazy from pdatalog.ground.ledger import Cone
 _MOST_OBSERVATIONS_SHOWN = 8
 
 
+class Contradiction(ProgramError):
+    """Evidence that no world satisfies. It is found when grounding is at rest, so that stays valid."""
+
+
 class _Observation(NamedTuple):
     predicate: Predicate
     rows: Array
@@ -65,7 +69,7 @@ class GroundEvidence:
             text, place = self._written(observation, values)
             what = f"`{text}`" if text else "this goal"
             message = f"the evidence is impossible: {what} is {'never' if truth else 'always'} true"
-            raise ProgramError(message, place, "check the spelling of its constants, and the rules that derive it")
+            raise Contradiction(message, place, "check the spelling of its constants, and the rules that derive it")
         return observation if undecided else None
 
     def _written(self, observation: _Observation, values: list[Value]) -> tuple[str | None, Place | Cell | None]:
@@ -83,7 +87,7 @@ class GroundEvidence:
         culprits = smallest_contradiction(assembly.program, atoms, truths)
         if not culprits:
             hint = "look for observations that contradict each other or the rules"
-            return ProgramError("the evidence is impossible: it has probability 0", hint=hint)
+            return Contradiction("the evidence is impossible: it has probability 0", hint=hint)
         names, place = [], None
         for position in culprits[-_MOST_OBSERVATIONS_SHOWN:]:
             each = evidence[sources[position]]
@@ -94,7 +98,7 @@ class GroundEvidence:
             names.append(f"{len(culprits) - len(names):,} more observations hold")
         listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
         hint = f"remove or correct {'one of these' if len(names) > 1 else 'it'}, or check the rules and their weights"
-        return ProgramError(f"the evidence is impossible: it cannot be that {listed}", place, hint)
+        return Contradiction(f"the evidence is impossible: it cannot be that {listed}", place, hint)
 
     def truths(self, assembly: Assembly | Cone) -> Array:
         """For each atom: 0, 1 or `UNOBSERVED`."""

@@ -126,15 +126,15 @@ class CheckedProgram:
         for name in sorted(run.names.intersection(self.parameters)):
             raise parameter_misuse(name, bulk.find_name(run, name))
 
-    def question(self, query: Query) -> Question:
-        """The query in normal form. Raises its first fault."""
-        asked = question(query, self.parameters)
+    def question(self, query: Query, given: tuple[Variable, ...] = ()) -> Question:
+        """The query in normal form, for a caller that will fill in the variables `given`. Raises its first fault."""
+        asked = question(query, self.parameters, given)
         atoms = [node for node in walk(query.goal, query.given, query.condition) if isinstance(node, Atom)]
         raise_first(self._undefined([(atom.predicate, atom.place) for atom in atoms]))
         rule_set = self.rule_set.extended(asked.rules)
         evidence = [atom for atom, _ in asked.evidence]
         calls: list[tuple[Atom, tuple[Variable, ...]]] = [(asked.asked, ())] if asked.asked else []
-        calls += [(asked.atom, variables(asked.asked)), *((atom, ()) for atom in evidence)]
+        calls += [(asked.atom, variables(asked.asked) + given), *((atom, given) for atom in evidence)]
         for atom, bound in calls:
             if not rule_set.modes.is_ready(atom, set(bound)):
                 raise rule_set.modes.explain(atom, bound)

@@ -1,6 +1,6 @@
 """Finding rows in tables of facts, and leaving some out."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,27 +60,32 @@ def without(facts: Facts, rows: Array) -> Facts:
     return facts._replace(size=len(kept), columns=columns, weights=weights, locate=Cut(whole_of(facts), kept))
 
 
-def rows_among(facts: Facts, wanted: Sequence[Collection[Value] | None]) -> Array:
-    """The rows whose cells are each among the values that are wanted of their column. None stands for any."""
-    columns = [(column, values) for column, values in zip(facts.columns, wanted) if values is not None]
-    spans = [range(column.min(), column.max() + 1) for column, _ in columns] if facts.size else []
-    rows = None
-    # Each test runs in Python: once for each value of the column that has the fewest, and then for the rows left.
-    for span, (column, values) in sorted(zip(spans, columns), key=lambda each: len(each[0])):
-        codes = column if rows is None else column.take(rows)
-        few = len(codes) < len(span)
-        cells = map(facts.values.__getitem__, codes.tolist()) if few else facts.values[span.start : span.stop]
-        found = np.frombuffer(bytes(map(values.__contains__, cells)), bool)
-        passed = (found if few else found.take(codes - span.start)).nonzero()[0]
-        rows = passed if rows is None else rows.take(passed)
-    return np.arange(facts.size) if rows is None else rows
-
-
 def cells_in(facts: Facts, rows: Array | slice = slice(None)) -> list[Row]:
     return list(zip(*[map(facts.values.__getitem__, column[rows].tolist()) for column in facts.columns]))
 
 
-def rows_equal(facts: Facts, wanted: Collection[Row]) -> Array:
-    """The rows that are among these."""
-    rows = rows_among(facts, list(map(set, zip(*wanted)))) if wanted else np.arange(0)
-    return rows[[cells in wanted for cells in cells_in(facts, rows)]] if len(rows) and facts.columns else rows
+class Finder:
+    """Finds rows by their cells. It hashes each list of values once, so that later searches run in numpy."""
+
+    def __init__(self, earlier: Finder | None = None, kept: Iterable[list[Value]] = ()) -> None:
+        """It takes over what `earlier` knows of the lists that are `kept`."""
+        known = earlier._hashes if earlier else {}
+        self._hashes: dict[int, tuple[list[Value], Array]] = {key: known[key] for key in map(id, kept) if key in known}
+
+    def among(self, facts: Facts, wanted: Sequence[Collection[Value] | None]) -> Array:
+        """The rows whose cells are each among the values that are wanted of their column. None stands for any."""
+        values, rows = facts.values, None
+        if id(values) not in self._hashes:
+            self._hashes[id(values)] = values, np.fromiter(map(hash, values), np.int64, len(values))
+        for column, cells in zip(facts.columns, wanted):
+            if cells is not None:
+                alike = np.isin(self._hashes[id(values)][1], list(map(hash, cells)), kind="sort").nonzero()[0]
+                codes = [code for code in alike.tolist() if values[code] in cells]
+                passed = np.isin(column if rows is None else column.take(rows), codes, kind="sort").nonzero()[0]
+                rows = passed if rows is None else rows.take(passed)
+        return np.arange(facts.size) if rows is None else rows
+
+    def equal(self, facts: Facts, wanted: Collection[Row]) -> Array:
+        """The rows that are among these."""
+        rows = self.among(facts, list(map(set, zip(*wanted)))) if wanted else np.arange(0)
+        return rows[[cells in wanted for cells in cells_in(facts, rows)]] if len(rows) and facts.columns else rows

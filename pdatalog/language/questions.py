@@ -6,11 +6,21 @@ from typing import NamedTuple
 lazy from hashlib import blake2b
 
 from pdatalog.common.errors import Place, ProgramError
-from pdatalog.common.values import Number
+from pdatalog.common.values import Number, Value, spell
 from pdatalog.language.normalise import Normaliser, exposed
 from pdatalog.language.printing import Pieces, pieces
 from pdatalog.language.rules import Rule, auxiliary_atom
-from pdatalog.language.syntax import Atom, Expression, Predicate, Query, Variable, conjuncts, open_atom, variables
+from pdatalog.language.syntax import (
+    Atom,
+    Expression,
+    Predicate,
+    Query,
+    Variable,
+    conjuncts,
+    filled,
+    open_atom,
+    variables,
+)
 
 _OWNER = Predicate("query", 1)
 
@@ -29,6 +39,18 @@ class Question(NamedTuple):
     def is_ground(self) -> bool:
         return set(self.variables) <= set(variables(self.asked))
 
+    @property
+    def atoms(self) -> list[Atom]:
+        """All that it, and its rules, read."""
+        calls = [atom for rule in self.rules for _, atom in rule.calls()]
+        return [self.atom, *([self.asked] if self.asked else []), *calls]
+
+    def filled(self, values: Mapping[str, Value]) -> Question:
+        """With values for the variables that its caller was to bind."""
+        evidence = tuple((filled(atom, values), truth) for atom, truth in self.evidence)
+        text = [spell(values[p.name]) if isinstance(p, Variable) and p.name in values else p for p in self.pieces]
+        return self._replace(atom=filled(self.atom, values), evidence=evidence, pieces=text)
+
 
 def everything_in(predicate: Predicate, place: Place) -> Question:
     atom = open_atom(predicate, place)
@@ -38,7 +60,7 @@ def everything_in(predicate: Predicate, place: Place) -> Question:
 class _QueryNormaliser(Normaliser):
     """Names auxiliaries by the query, so that those of two queries never clash, and no order of asking matters."""
 
-    def __init__(self, query: Query, parameters: Mapping[str, Number]) -> None:
+    def __init__(self, query: object, parameters: Mapping[str, Number]) -> None:
         super().__init__(parameters, {}, {})
         self._query = query
 
@@ -50,21 +72,22 @@ class _QueryNormaliser(Normaliser):
         return auxiliary_atom(super().auxiliary(owner, arguments, place).predicate, self._digest, arguments, place)
 
 
-def question(query: Query, parameters: Mapping[str, Number]) -> Question:
-    normaliser = _QueryNormaliser(query, parameters)
+def question(query: Query, parameters: Mapping[str, Number], bound: tuple[Variable, ...] = ()) -> Question:
+    """The variables `bound` stay arguments of its atoms, so that its rules serve whatever values they are given."""
+    normaliser = _QueryNormaliser((query, query.place.text, bound), parameters)
     goal = normaliser.resolve(query.goal)
     condition = normaliser.resolve(query.condition) if query.condition else None
     given = [variable for variable in variables(goal) if variable in variables(condition)]
     listed = variables(*[part for part in conjuncts(goal) if isinstance(part, Atom)])
-    shown = tuple(v for v in exposed(goal, given) if v.shown != "_" or v in listed)
+    shown = tuple(v for v in exposed(goal, given) if v not in bound and (v.shown != "_" or v in listed))
     asked = None
     if condition:
         asked = normaliser.auxiliary(_OWNER, given, query.place)
         normaliser.define(asked, condition, query.place)
     evidence = normaliser.observations(normaliser.resolve(query.given), True) if query.given else []
-    for variable in variables(*[atom for atom, _ in evidence]):
+    for variable in (v for v in variables(*[atom for atom, _ in evidence]) if v not in bound):
         hint = "write a constant, or `_` for `some value`"
         raise ProgramError(f"evidence cannot have the variable `{variable.shown}`", variable.place, hint)
-    atom = normaliser.as_atom(goal, shown, _OWNER)
-    text = [p.shown if isinstance(p, Variable) and p not in shown else p for p in pieces(goal)]
+    atom = normaliser.as_atom(goal, (*(v for v in bound if v in variables(goal)), *shown), _OWNER)
+    text = [p.shown if isinstance(p, Variable) and p not in shown + bound else p for p in pieces(goal)]
     return Question(atom, shown, asked, tuple(evidence), normaliser.rules, text)

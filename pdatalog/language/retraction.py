@@ -14,7 +14,7 @@ from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import Place, ProgramError, Source, raise_first
 from pdatalog.common.values import composed, from_literal
 from pdatalog.language.arithmetic import evaluate_constant
-from pdatalog.language.facts import Row, rows_among, rows_equal
+from pdatalog.language.facts import Finder, Row
 from pdatalog.language.parser import parse
 from pdatalog.language.printing import statement_text
 from pdatalog.language.syntax import (
@@ -113,14 +113,14 @@ class Unwanted:
             return is_row or any(_matches(pattern, fact) for pattern in self.patterns.get(atom.predicate, ()))
         return bool(self._signatures) and self._signature(statement) in self._signatures
 
-    def rows_in(self, facts: Facts) -> Array:
-        found = [_matching_rows(pattern, facts) for pattern in self.patterns.get(facts.predicate, ())]
-        found += [rows_equal(facts, self.rows[facts.predicate])] if facts.predicate in self.rows else []
+    def rows_in(self, facts: Facts, finder: Finder) -> Array:
+        found = [_matching_rows(pattern, facts, finder) for pattern in self.patterns.get(facts.predicate, ())]
+        found += [finder.equal(facts, self.rows[facts.predicate])] if facts.predicate in self.rows else []
         return np.unique(concatenate(found)) if len(found) > 1 else concatenate(found)
 
     def places_in(self, facts: Facts) -> list[Place]:
         assert facts.locate
-        rows = self.rows_in(facts).tolist()
+        rows = self.rows_in(facts, Finder()).tolist()
         return [place for row in rows if isinstance(place := facts.locate(row, None), Place)]
 
     def _add(self, pattern: Head) -> None:
@@ -216,12 +216,12 @@ def _matches(pattern: Head, fact: Head) -> bool:
     return pattern.inhibits == fact.inhibits and all(map(match, wanted, found))
 
 
-def _matching_rows(pattern: Head, facts: Facts) -> Array:
+def _matching_rows(pattern: Head, facts: Facts, finder: Finder) -> Array:
     """`_matches` for many plain facts."""
     terms, weight = pattern.atom.arguments, pattern.weight
     if pattern.inhibits or not all(isinstance(term, Constant | Variable | None) for term in (weight, *terms)):
         return np.arange(0)
-    rows = rows_among(facts, [{term.value} if isinstance(term, Constant) else None for term in terms])
+    rows = finder.among(facts, [{term.value} if isinstance(term, Constant) else None for term in terms])
     weights = np.ones(len(rows)) if facts.weights is None else facts.weights[rows]
     if isinstance(weight, Constant):
         rows = rows[weights == weight.value]

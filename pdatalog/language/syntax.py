@@ -195,6 +195,8 @@ class Query(NamedTuple):
     given: Goal | None
     condition: Goal | None
     place: Place
+    # If some of its constants are values that were given apart from the text: the query as written, and those.
+    template: tuple[Query, tuple[tuple[str, Value], ...]] | None = None
 
 
 class Evidence(NamedTuple):

@@ -2,11 +2,12 @@
 
 import pickle
 import random
+from datetime import date
 
 import pytest
 
 import pdatalog
-from pdatalog.ground import grounder, ledger
+from pdatalog.ground import grounder, ledger, seminaive
 
 RULES = [
     "path(X, Y) :- edge(X, Y).",
@@ -112,3 +113,148 @@ def test_any_changes_give_the_answers_of_a_fresh_program(seed, tmp_path, monkeyp
             found = answers(mirror.program, goal, bind={"U": value} if "U" in goal else None, evidence=evidence)
             expected = answers(fresh, goal.replace("U", str(value)), evidence=evidence and "not path(1, 2)")
             assert found == pytest.approx(expected), goal
+
+
+def chances(answers):
+    return {each.answer: each.probability for each in answers}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The heads of the rules that have been run."""
+    heads, run = [], seminaive.SemiNaiveRule.run
+    monkeypatch.setattr(
+        seminaive.SemiNaiveRule, "run", lambda self: heads.append(self.rule.head.predicate) or run(self)
+    )
+    return heads
+
+
+def test_a_change_regrounds_only_what_depends_on_it(runs):
+    program = pdatalog.Program("@exclusive c(X, Y) per X. p(X) :- a(X, Y) & c(Y, _). q(X) :- b(X, Y) & c(Y, _).")
+    for name in "abc":
+        program.add_facts(name, [(1, 1), (2, 1), (1, 2)], weight=[0.5, 0.5, 0.25])
+    program.run(["p(1)", "q(1)"])
+    runs.clear()
+    program.add_facts("a", [(1, 2)], weight=[0], replace=True)
+    program.add_facts("c", [(1, 1)], weight=[0.75], replace=True)
+    program.add("unrelated(X) :- a(X, X).")
+    assert program.probability("p(1)") == 0.5 and not runs
+    program.remove_facts("a", [(1, 1)])
+    assert program.probability("p(1)") == 0 and program.probability("q(1)") == 0.5625
+    assert {head.name for head in runs} == {"p"}
+    program.add_facts("c", [(1, 1)], weight=[0.8], replace=True)
+    with pytest.raises(pdatalog.ProgramError, match=r"sum to 1\.05"):
+        program.query("q(1)")
+
+
+def test_a_failed_change_changes_nothing():
+    program = pdatalog.Program("n(count<X>) :- a(X). b(X) :- a(X).")
+    program.add_facts("a", [1, 2])
+    for change in (
+        lambda: program.add_facts("a", [1], weight=[0.5], replace=True),
+        lambda: program.add_facts("a", [1, None], replace=True),
+        lambda: program.remove_facts("a", [(1, 2)]),
+        lambda: program.remove_facts("aa", [1]),
+        lambda: program.add("a(3). 0.5::a(4)."),
+        lambda: program.add("a(3). a(X) :- n(X)."),
+        lambda: program.add("a(3). c(X) :- b(1) & X > Y."),
+    ):
+        with pytest.raises(pdatalog.Error):
+            change()
+        assert chances(program.query("n(N)")) == {"n(2)": 1}
+
+
+def test_a_repeat_is_refused_until_it_is_removed():
+    program = pdatalog.Program("n(count<X>) :- a(X).")
+    program.add_facts("a", range(100))
+    program.add_facts("a", [100])
+    assert chances(program.query("n(N)")) == {"n(101)": 1}
+    program.add_facts("a", [7])
+    with pytest.raises(pdatalog.DataError, match="repeats"):
+        program.query("n(N)")
+    assert program.remove_facts("a", [7]) == 2
+    assert chances(program.query("n(N)")) == {"n(100)": 1}
+
+
+def test_rows_of_a_file_are_matched_as_the_rules_read_them(tmp_path):
+    (tmp_path / "price.csv").write_text("item,cost,p\n007,2.50,0.5\n12,3.10,0.5\nx,$4,1\ny,5.00,1\nz,6.00,1\n")
+    program = pdatalog.Program(
+        "@input price(item: text, cost) weight p. dear(I) :- price(I, C) & C > 2.", facts=tmp_path
+    )
+    with pytest.raises(pdatalog.DataError, match="line 4"):
+        program.query("dear(I)")
+    assert program.remove_facts("price", [("x", "$4")]) == 1
+    assert program.remove_facts("price", {"cost": [3.1], "item": [12]}) == 1
+    assert program.retract("price(_, 5)") == 1
+    assert program.remove_facts("price", [("z", "6.0", 0.3)]) == 1
+    assert chances(pickle.loads(pickle.dumps(program)).query("dear(I)")) == {"dear('007')": 0.5}
+    assert program.constants() == {"007", 2.5, 2}
+    with pytest.raises(pdatalog.UsageError, match="still in its file"):
+        program.save(tmp_path / "program.pdl")
+
+
+def test_rows_keep_their_places_and_tables_stay_few():
+    program = pdatalog.Program("b(X) :- a(X).")
+    for number in range(100):
+        program.add_facts("a", [2 * number, 2 * number + 1], weight=[0.5, 0.25])
+    program.remove_facts("a", range(150))
+    assert len(program._definition.given) < 8
+    assert "the table for a, row 2" in str(program.explain("b(X)", bind={"X": 151}))
+
+
+@pytest.mark.parametrize(
+    "value", ["123", 123, 123.0, "007", "2.50", 2.5, "it's", "a). b(", "X", "w", "e\u0301", True, date(2020, 1, 31)]
+)
+@pytest.mark.parametrize("declaration", ["", "@input a(x: text)."])
+def test_a_bound_value_is_what_a_table_makes_of_it(value, declaration):
+    program = pdatalog.Program(f"@param w = 0.5. w::b(X) :- a(X). {declaration}")
+    program.add_facts("a", [value], weight=[0.5])
+    program.add_facts("a", ["other"], weight=[0.1])
+    bind = {"X": value}
+    assert program.probability("b(X)", bind=bind) == 0.25
+    assert program.probability("a(X) & not b(X)", bind=bind) == 0.25
+    assert program.probability("b(X)", bind=bind, evidence=["a(X)"]) == 0.5
+    assert program.query("a(Y) & Y = X", bind=bind).probabilities.tolist() == [0.5]
+    assert program.gradient("b(X) & a(X)", bind=bind) == {"w": 0.5}
+
+
+def test_a_bound_value_follows_the_use_of_its_column():
+    program = pdatalog.Program("id('12'). cheap(I, C) :- price(I, C) & C < 3.")
+    program.add_facts("price", [("a", "2.50"), ("b", "1.10")])
+    assert chances(program.query("cheap(I, C)", bind={"C": "2.50"})) == {"cheap(a,2.5)": 1}
+    assert program.query("price(I, C) & C < Most", bind={"Most": "2.00"}).column("I").tolist() == ["b"]
+    assert program.probability("id(X)", bind={"X": "12"}) == 1
+    assert program.query("P = prob(price(I, 1))", bind={"I": "a"}).column("P").tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "a & not b",
+        ["a", "not b"],
+        {"a": True, "b": False, "c": None},
+        [("a", 1), ("b ; not a", 0)],
+        iter(["a", "\\+b"]),
+    ],
+)
+def test_the_forms_of_evidence(evidence):
+    program = pdatalog.Program("0.5::a. 0.5::b. 0.4::c :- a & not b.")
+    assert program.probability("c", evidence=evidence) == 0.4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"bind": {"Y": 1}}, "no variable `Y`"),
+        ({"bind": {"X": None}}, "one number or text"),
+        ({"bind": {"X": [1, 2]}}, "one number or text"),
+        ({"bind": [1]}, "is a dict"),
+        ({"evidence": {"a(1)": "false"}}, "True or False"),
+        ({"evidence": {"a(1)": 0.5}}, "True or False"),
+        ({"evidence": [1]}, "is text"),
+        ({"evidence": 1}, "a list or a dict"),
+    ],
+)
+def test_wrong_values_are_named(arguments, words):
+    with pytest.raises(pdatalog.UsageError, match=words):
+        pdatalog.Program("0.5::a(1).").query("a(X)", **arguments)
