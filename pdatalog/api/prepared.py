@@ -1,7 +1,6 @@
 """A query that is grounded and planned once, and then answered under many weights and observations."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,15 +47,13 @@ class CompiledQuery:
 
     def __call__(self, weights: Any = None, evidence: Any = None) -> Array:
         """The probability of each answer in each case. Evidence is 1, 0, or NaN for hidden."""
-        with _explaining():
-            return _possible(self._cases.marginals(*self._checked(weights, evidence)))
+        return _results(self._cases.marginals, self._checked(weights, evidence))
 
     def gradient(self, weights: Any, upstream: Any, evidence: Any = None) -> Array:
         """In each case, the derivative for each input of the answers' sum, weighted by `upstream`."""
         upstream = _columns("upstream", upstream, self.answers, "answers")
         _refuse(~np.isfinite(upstream), "upstream", upstream, self.answers, "give a finite number")
-        with _explaining():
-            return _possible(self._cases.gradient(*self._checked(weights, evidence, upstream)))
+        return _results(self._cases.gradient, self._checked(weights, evidence, upstream))
 
     def to_torch(self) -> Any:
         """A `torch.nn.Module` that takes the same arguments as tensors, and has a backward pass for the weights."""
@@ -69,14 +66,17 @@ class CompiledQuery:
 
     def _checked(self, weights: Any, evidence: Any, *upstream: Array) -> list[Array]:
         weights = _columns("weights", self.weights if weights is None else weights, self.inputs, "inputs")
-        hidden = np.full(len(self.observed), np.nan)
-        evidence = _columns("evidence", hidden if evidence is None else evidence, self.observed, "observed")
         _refuse(~((weights >= 0) & (weights <= 1)), "weight", weights, self.inputs, "a weight is between 0 and 1")
-        unclear = (evidence != 0) & (evidence != 1) & ~np.isnan(evidence)
-        _refuse(unclear, "evidence", evidence, self.observed, "write 1 for true, 0 for false and NaN for hidden")
+        if evidence is not None:
+            evidence = _columns("evidence", evidence, self.observed, "observed")
+            unclear = (evidence != 0) & (evidence != 1) & ~np.isnan(evidence)
+            _refuse(unclear, "evidence", evidence, self.observed, "write 1 for true, 0 for false and NaN for hidden")
+        else:
+            evidence = np.full((len(self.observed), weights.shape[1]), np.nan)
         if len(self._rivals):
-            excess = np.add.reduceat(weights[self._rivals], self._starts[:-1]) - self._room
-            for choice, case in np.argwhere(excess > _SINGLE_ROUNDING)[:1]:
+            excess = np.add.reduceat(weights.T.take(self._rivals, axis=1), self._starts[:-1], axis=1).T - self._room
+            if excess.max(initial=0) > _SINGLE_ROUNDING:
+                case, choice = np.argwhere(excess.T > _SINGLE_ROUNDING)[0]
                 name, total = self.inputs[self._rivals[self._starts[choice]]], 1 + excess[choice, case]
                 message = f"in case {case}, the weights of `{name}` and its alternatives sum to {total:.12g}"
                 raise DataError(message, hint="alternatives exclude each other, so they sum to at most 1")
@@ -85,7 +85,7 @@ class CompiledQuery:
             shown = " and ".join(f"{count:,}" for count in sorted(counts))
             raise UsageError(f"the arrays have {shown} rows", hint="give each a row for each case, or one row for all")
         cases = min(counts, default=1)
-        return [np.broadcast_to(array, (len(array), cases)) for array in arrays]
+        return [array if array.shape[1] == cases else np.broadcast_to(array, (len(array), cases)) for array in arrays]
 
 
 def patterns(given: str | Sequence[str] | None) -> list[Query]:
@@ -100,7 +100,7 @@ def _columns(what: str, given: Any, names: list[str], attribute: str) -> Array:
     """With a column for each case."""
     hint = f"give a row for each case, with a number for each of the query's `{attribute}`"
     try:
-        array = np.atleast_2d(np.asarray(given, float))
+        array = np.array(given, float, copy=None, ndmin=2)
     except TypeError, ValueError:
         raise UsageError(f"`{what}` is not an array of numbers", hint=hint) from None
     if array.shape[1:] != (len(names),):
@@ -114,20 +114,15 @@ def _refuse(wrong: Array, what: str, values: Array, names: list[str], hint: str)
         raise DataError(f"in case {case}, the {what} for `{names[column]}` is {values[column, case]:.12g}", hint=hint)
 
 
-def _possible(found: tuple[Array, Array]) -> Array:
-    results, impossible = found
+def _results(method: Callable[..., tuple[Array, Array]], arrays: list[Array]) -> Array:
+    try:
+        with within_limits():
+            results, impossible = method(*arrays)
+    except TooHard as fault:
+        hint = "compile it with a larger `budget`, or ask a narrower query"
+        raise BudgetError(f"one case would need {fault}", hint=hint) from None
     if impossible.any():
         others = f", and in {impossible.sum() - 1:,} more" * bool(impossible.sum() > 1)
         hint = "it has probability 0 under these weights; look for observations that contradict each other or the rules"
         raise DataError(f"the evidence is impossible in case {impossible.argmax()}{others}", hint=hint)
     return np.ascontiguousarray(results.T)
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        with within_limits():
-            yield
-    except TooHard as fault:
-        hint = "compile it with a larger `budget`, or ask a narrower query"
-        raise BudgetError(f"one case would need {fault}", hint=hint) from None

@@ -21,7 +21,7 @@ def gradient(engine: Engine, question: Question, settings: Settings, facts: bool
     provenance = Provenance(engine, [question], settings, as_written=False)
     families, values = followed(provenance, [question]), free_values(provenance.analysis)
     named = fact_names(provenance, families) if facts else {}
-    rules = np.union1d(rules_of(families), np.array(list(named), np.intp))
+    rules = np.append(rules_of(families), np.array(list(named), np.intp))
     problem = provenance.problem
     by_rule = np.zeros(problem.program.rule_count)
     with provenance.explaining():

@@ -35,9 +35,13 @@ class Cases:
         )
 
     def gradient(self, weights: Array, evidence: Array, upstream: Array) -> tuple[Array, Array]:
-        found, impossible, doubtful = np.zeros(weights.shape), *np.array([[False], [True]]).repeat(weights.shape[1], 1)
         if self._plan:
             found, impossible, doubtful = self._plan.gradient(weights, evidence, upstream)
+            if not doubtful.any():
+                return found, impossible
+        else:
+            found, doubtful = np.zeros(weights.shape), np.ones(weights.shape[1], bool)
+            impossible = ~doubtful
         order = self._free.argsort()
 
         def solved(problem: Problem, case: int) -> Array:

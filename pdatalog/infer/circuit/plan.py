@@ -1,9 +1,12 @@
 """A problem as a function of some rules' weights and of what is observed."""
 
+import math
+
 import numpy as np
 
-from pdatalog.common.arrays import Array, mask_of, owners
-from pdatalog.common.precision import complement
+from pdatalog.common.arrays import Array, mask_of, owners, run_starts
+from pdatalog.common.kernels import Kernel
+from pdatalog.common.precision import NEAR_ONE, complement
 from pdatalog.ground.program import GroundProgram
 from pdatalog.infer.choices import Choices
 from pdatalog.infer.circuit.compiler import record
@@ -16,6 +19,8 @@ from pdatalog.infer.reduce.separation import by_label
 _ABSOLUTE, _RELATIVE = 1e-11, 1e-7
 # The error of a sum of products, relative to their sizes; and a probability whose inverse is too small to matter.
 _ROUNDING, _HARMLESS = 1e-15, 1e-4
+# What a choice leaves over is rounding up to the first for each alternative, and has seven digits from the second.
+_ROUNDING_OF_A_WEIGHT, _PLAIN_REMAINDER = 2e-16, 1e-8
 
 
 class CircuitPlan:
@@ -27,7 +32,6 @@ class CircuitPlan:
     def __init__(self, problem: Problem, free: Array, watched: Array, seconds: float) -> None:
         """Raises TooHard if the circuit would take more than about these seconds to make."""
         program, recorder = problem.program, Recorder(seconds)
-        self._declared = program.fires[free, None], program.fails[free, None]
         # The weight of an alternative comes from the chance that none is chosen, which stands for its failing.
         choices = Choices(program, program.fires[:, None], program.fails[:, None])
         alternatives, groups = program.rule_starts[choices.atoms], owners(choices.starts)
@@ -36,12 +40,15 @@ class CircuitPlan:
         is_free = mask_of(free, program.rule_count)
         is_free[alternatives] = np.isin(groups, groups[is_free[alternatives]])
         self._rivals = alternatives[is_free[alternatives]]
-        self._changing = np.append(free, np.setdiff1d(self._rivals, free))
+        self._changing = np.append(free, self._rivals[~mask_of(free, program.rule_count)[self._rivals]])
         self._program = _alternatives_of(program, self._rivals)
         position = np.zeros(program.rule_count, np.intp)
         position[self._changing] = np.arange(len(self._changing))
-        self._rival_rows, self._fixed = position[self._rivals], weights[:1, self._changing[len(free) :]].T
-        self._fixed_fails = program.fails[self._changing[len(free) :], None]
+        self._rival_rows, self._starts = (
+            position[self._rivals],
+            run_starts([groups[is_free[alternatives]]], len(self._rivals)),
+        )
+        self._declared = program.fires[self._changing, None], program.fails[self._changing, None]
 
         nodes = np.where(weights == 0, ZERO, np.where(weights[::-1] == 0, ONE, -1))
         nodes[:, alternatives] = np.where(weights[:, alternatives] == 0, ZERO, -1)
@@ -49,7 +56,8 @@ class CircuitPlan:
         nodes[constant] = constants = recorder.new(int(constant.sum()))
         nodes[:, self._changing] = changing = recorder.new(2, len(self._changing))
         # All alternatives of a choice share the node of its first.
-        self._firsts = position[alternatives[choices.starts[groups]][is_free[alternatives]]]
+        self._against = len(self._changing) + np.arange(len(self._changing))
+        self._against[self._rival_rows] = len(self._changing) + self._rival_rows[self._starts[owners(self._starts)]]
         nodes[1, alternatives] = nodes[1, alternatives[choices.starts[groups]]]
 
         observations = recorder.new(2, len(watched))
@@ -84,14 +92,16 @@ class CircuitPlan:
 
         def worth(span: slice, shares: Array) -> Array:
             true, false = self._chances(shares)
-            return np.vstack([0 * shares[: self._parts], upstream[:, span] * false, -upstream[:, span] * true])
+            return np.concatenate([0 * shares[: self._parts], upstream[:, span] * false, -upstream[:, span] * true])
 
         _, logs, by_input = self._circuit.run(inputs, worth)
         slopes = self._slopes(by_input, len(weights))
         # The terms of a slope are at most 1 over the evidence's probability, and large ones may cancel.
-        doubtful = (logs < np.log(_HARMLESS)).any(axis=0)
-        doubtful &= (inputs[: 2 * len(self._changing)] < _HARMLESS).any(axis=0)
-        if doubtful.any():
+        doubtful = (logs < math.log(_HARMLESS)).any(axis=0)
+        if (
+            doubtful.any()
+            and (doubtful := doubtful & (inputs[: 2 * len(self._changing)] < _HARMLESS).any(axis=0)).any()
+        ):
             sizes = self._circuit.run(inputs, lambda span, shares: abs(worth(span, shares)))[2]
             noise = _ROUNDING * self._slopes(sizes, len(weights), sign=1)
             doubtful &= (noise > np.maximum(_ABSOLUTE * abs(upstream).sum(axis=0), _RELATIVE * abs(slopes))).any(axis=0)
@@ -107,23 +117,40 @@ class CircuitPlan:
 
     def _inputs(self, weights: Array, evidence: Array) -> Array:
         """`weights` may have one column for all cases."""
-        fires, fails = weights, failing(weights, *self._declared)
-        if len(self._rivals):
-            fires = np.vstack([fires, self._fixed.repeat(weights.shape[1], axis=1)])
-            fails = np.vstack([fails, self._fixed_fails.repeat(weights.shape[1], axis=1)])
-            choices = Choices(self._program, fires[self._rival_rows], fails[self._rival_rows])
-            fires[self._rival_rows], fails[self._rival_rows] = choices.weights, choices.none[owners(choices.starts)]
-        inputs = np.empty((2 * len(fires) + 2 * len(evidence), evidence.shape[1]))
-        chances, allowed = inputs[: 2 * len(fires)], inputs[2 * len(fires) :]
-        chances[: len(fires)], chances[len(fires) :] = fires, fails
-        allowed[: len(evidence)], allowed[len(evidence) :] = evidence != 0, evidence != 1
+        size, seen = len(self._changing), len(evidence)
+        inputs = np.empty((2 * size + 2 * seen, evidence.shape[1]))
+        fires, fails = inputs[:size], inputs[size : 2 * size]
+        fires[: len(weights)], fires[len(weights) :] = weights, self._declared[0][len(weights) :]
+        fails[:] = failing(fires, *self._declared)
+        if size and _share_out(fires, fails, self._rival_rows, self._starts, fires.shape[1]):
+            rows = self._rival_rows
+            fires[: len(weights)], fires[len(weights) :] = weights, self._declared[0][len(weights) :]
+            choices = Choices(self._program, fires[rows], failing(fires, *self._declared)[rows])
+            fires[rows], fails[rows] = choices.weights, choices.none[owners(choices.starts)]
+        if seen:
+            inputs[2 * size :] = np.concatenate([evidence != 0, evidence != 1])
         return inputs
 
     def _slopes(self, by_input: Array, count: int, sign: int = -1) -> Array:
-        size = len(self._changing)
-        against = np.arange(size)
-        against[self._rival_rows] = self._firsts
-        return by_input[:count] + sign * by_input[size + against[:count]]
+        return by_input[:count] + sign * by_input.take(self._against[:count], axis=0)
+
+
+@Kernel
+def _share_out(fires: Array, fails: Array, rows: Array, starts: Array, cases: int) -> bool:
+    """Each choice's chance of none, as `Choices` finds it. Returns whether plain doubles leave one in doubt."""
+    is_delicate = False
+    for choice in range(len(starts) - 1):
+        first, end = starts[choice], starts[choice + 1]
+        for case in range(cases):
+            total = largest = 0.0
+            for at in range(first, end):
+                total, largest = total + fires[rows[at], case], max(largest, fires[rows[at], case])
+            none = 1 - total if 1 - total > _ROUNDING_OF_A_WEIGHT * (end - first) else 0.0
+            is_delicate |= none < _PLAIN_REMAINDER and (none > 0 or largest > NEAR_ONE)
+            fails[rows[first], case] = none
+            for at in range(first, end if total > 1 else first):
+                fires[rows[at], case] /= total
+    return is_delicate
 
 
 def failing(weights: Array, fires: Array, fails: Array) -> Array:
