@@ -110,7 +110,7 @@ class Stratum:
             self.steps = min(4 * self.steps, limit)
             variance = self._choose_path(paths, 2)
         if all(pilot.log_evidence == -math.inf for pilot in self.pilots):
-            raise TooHard("a way to the evidence, as annealing finds no world that fits it")
+            raise TooHard("a world that fits the evidence, which may be impossible, as annealing finds none")
         self.steps = max(self.steps, min(2 * self.steps, _PILOT_STEPS[1], limit))
         while True:
             self._lengthen(variance, limit)
