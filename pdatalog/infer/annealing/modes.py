@@ -14,8 +14,9 @@ import numpy as np
 
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.infer.annealing.circuit import Circuit
+from pdatalog.infer.annealing.fleet import Fleet
 from pdatalog.infer.annealing.island import Island
-from pdatalog.infer.annealing.stratum import FEW_COUNTS, Fleet, Stratum
+from pdatalog.infer.annealing.stratum import FEW_COUNTS, Stratum
 from pdatalog.infer.problem import ImpossibleEvidence
 
 # A slot is stuck if it changes in no more worlds than this share of those that hold its rarer value, and two besides.
@@ -46,8 +47,6 @@ class Verdict(NamedTuple):
 def examine(stratum: Stratum, whole: Circuit, fleet: Fleet, log_others: float, negligible: float) -> Verdict:
     """`log_others` is the weight of the other strata, and `negligible` the share of the whole that may be missed."""
     living = [scout for scout in stratum.scouts if scout.log_evidence > -math.inf]
-    if not living:
-        return Verdict(None, 0)
     log_own = float(np.median([scout.log_evidence for scout in living]))
     log_total = np.logaddexp(log_own, log_others)
     shares = _by_literal(np.mean([scout.shares for scout in living], axis=0))
@@ -65,23 +64,26 @@ def examine(stratum: Stratum, whole: Circuit, fleet: Fleet, log_others: float, n
     witnessed = _witnessed(stratum.pilots, log_total)
     islands, missed = np.clip(_SHARE_FOR_PROBES * fleet.work / stratum.steps, *_PROBE_ISLANDS), 0.0
     for literals in _suspects(stratum.circuit, is_stuck, shares, readers, witnessed * (witnessed > negligible)):
-        try:
-            probe = Stratum(whole, np.append(stratum.given, literals), fleet)
-        except ImpossibleEvidence:
-            continue
-        paths = list(dict.fromkeys([stratum.path] * (stratum.path in probe.paths) + probe.special_paths)) or [
-            *probe.paths
-        ]
-        best = max(island.log_evidence for island in probe.sail(paths, stratum.steps, FEW_COUNTS))
-        found = math.exp(min(best - log_total, 0))
+        logs = _probe(stratum, whole, literals, fleet)
+        found = math.exp(min(max(logs, default=-math.inf) - log_total, 0))
         if negligible < missed + found and found < _FEW_WORLDS:
             stratum.scout_more()
         seen = np.mean([_witnessed([scout], log_total)[literals].min() for scout in stratum.scouts])
         if found > _CLEARLY_MORE * seen and (missed := missed + found) > negligible:
             return Verdict(int(literals[0]), 0)
-        if (islands := islands - len(paths)) <= 0:
+        if (islands := islands - len(logs)) <= 0:
             break
     return Verdict(None, missed)
+
+
+def _probe(stratum: Stratum, whole: Circuit, literals: Array, fleet: Fleet) -> list[float]:
+    """The logarithms of the weight where these literals hold too, by a few paths; none if that is plainly 0."""
+    try:
+        probe = Stratum(whole, np.append(stratum.given, literals), fleet)
+    except ImpossibleEvidence:
+        return []
+    paths = [path for path in probe.paths if path == stratum.path or path in probe.special_paths] or list(probe.paths)
+    return [island.log_evidence for island in probe.sail(paths, stratum.steps, FEW_COUNTS)]
 
 
 def _by_literal(shares: Array) -> Array:

@@ -10,9 +10,10 @@ from pdatalog.common.log import report_progress
 from pdatalog.common.tasks import PROCESSORS
 from pdatalog.infer.annealing.circuit import Circuit, circuit_of
 from pdatalog.infer.annealing.estimate import Estimate, pooled
+from pdatalog.infer.annealing.fleet import Fleet
 from pdatalog.infer.annealing.island import island_bytes, step_seconds
 from pdatalog.infer.annealing.modes import examine
-from pdatalog.infer.annealing.stratum import COUNTING, Fleet, Stratum
+from pdatalog.infer.annealing.stratum import COUNTING, Stratum
 from pdatalog.infer.annealing.vectors import IS_AVAILABLE
 from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime, Problem, TooHard
 from pdatalog.infer.settings import Budget

@@ -3,24 +3,22 @@
 import math
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from pdatalog.common.arrays import Array
-from pdatalog.common.tasks import parallel_map
 from pdatalog.infer.annealing.circuit import Circuit
-from pdatalog.infer.annealing.island import Course, Island, hits, run_island
+from pdatalog.infer.annealing.fleet import FEWEST_ISLANDS, FEWEST_STEPS, Fleet
+from pdatalog.infer.annealing.island import Island, hits
 from pdatalog.infer.annealing.paths import helpful_outcomes, lifts, proof_lifts
 from pdatalog.infer.problem import OutOfTime, TooHard
-from pdatalog.infer.settings import Budget
 
 # The paths that are always tried, by the floors to which they lift; earlier ones are preferred.
 _FLOORS = (0.02, 0.0, 0.5, 4.0)
 # For an observation that no forward sample meets, the lowest of these floors at which so many worlds do.
 _LADDER, _ENOUGH_HITS = np.geomspace(1e-3, 1e3, 64), 4
 # The pilots get this share of the work, within limits on their steps and on their number for each path.
-_SHARE_FOR_PILOTS, _PILOT_STEPS, _MOST_PILOTS = 0.06, (8, 128), 3
+_SHARE_FOR_PILOTS, _PILOT_STEPS, _MOST_PILOTS = 0.06, (FEWEST_STEPS, 128), 3
 # The least and the most counts for each step. The least still show what is stuck.
 COUNTING = 0.125, 4.0
 # Enough to show which mode an island is in.
@@ -36,45 +34,8 @@ _HIGH_VARIANCE, _USELESS_VARIANCE = 0.5, 2.0
 _MOST_SCOUTING_STEPS = 1024
 # Long islands are better value than short ones, once there are so many to tell the scatter.
 _MANY_ISLANDS = 20
-# No island is so long that fewer would fit in the budget.
-_FEWEST_ISLANDS = 24
-# Beyond any logarithm or variance of islands that survive.
-_DEAD = 1e12
-
-
-@dataclass
-class Fleet:
-    """Runs islands, each with a seed of its own. No result depends on the processors or the clock."""
-
-    seed: int
-    budget: Budget
-    # The steps and counts that fit in the budget, and the counts for each step along the path.
-    work: float
-    counting: float
-    launched: int = 0
-    cancelled: bool = False
-
-    @property
-    def most_steps(self) -> int:
-        return max(int(self.work / _FEWEST_ISLANDS / (1 + self.counting)), _PILOT_STEPS[0])
-
-    def next_seed(self) -> tuple[int, int]:
-        self.launched += 1
-        return self.seed, self.launched
-
-    def run(self, circuit: Circuit, paths: list[Array], steps: int, counts: int) -> Iterator[Island]:
-        """An island for each path. At the deadline it yields those that finished, and then raises."""
-        courses = [Course(path, steps, counts, self.next_seed()) for path in paths]
-        finished = 0
-        for island in parallel_map(Fleet._run_one, courses, self, circuit):
-            if island:
-                finished += 1
-                yield island
-        if finished < len(courses):
-            raise OutOfTime("more annealing than the budget allows")
-
-    def _run_one(self, circuit: Circuit, course: Course) -> Island | None:
-        return run_island(circuit, course, lambda: self.cancelled or self.budget.left < 0)
+# Stands for the logarithm of an island that died, so that paths are ranked by their survivors first.
+_DEAD = -1e12
 
 
 class Stratum:
@@ -96,6 +57,7 @@ class Stratum:
         self._noise, self._noisy = np.zeros(len(whole.queries)), 0
 
     def sail(self, paths: list[str], steps: int, counts: int) -> Iterator[Island]:
+        """An island along each of these paths. They do not count towards the answers."""
         for island in self._fleet.run(self.circuit, [self.paths[path] for path in paths], steps, counts):
             yield island._replace(log_evidence=island.log_evidence + self._log_given)
 
@@ -106,7 +68,7 @@ class Stratum:
         self.steps, limit = int(np.clip(work / 2, *_PILOT_STEPS)), min(_MOST_SCOUTING_STEPS, self._fleet.most_steps)
         variance = self._choose_path(paths, int(np.clip(work / self.steps, 2, _MOST_PILOTS)))
         # Where all depends on the lifts, the best path may show itself only at a greater length.
-        while variance > (2 * _USELESS_VARIANCE if self.special_paths else _DEAD) and self.steps < limit:
+        while variance >= (2 * _USELESS_VARIANCE if self.special_paths else math.inf) and self.steps < limit:
             self.steps = min(4 * self.steps, limit)
             variance = self._choose_path(paths, 2)
         if all(pilot.log_evidence == -math.inf for pilot in self.pilots):
@@ -116,7 +78,9 @@ class Stratum:
             self._lengthen(variance, limit)
             self.scouts = self._extend(_SCOUTS)
             if (variance := self._variance()) <= 2 * _HIGH_VARIANCE or self.steps >= limit:
-                return
+                break
+        if max(self.logs[-_SCOUTS:]) == -math.inf:
+            raise OutOfTime("longer runs of annealing, as few of them find a world that fits the evidence")
 
     def scout_more(self) -> None:
         if len(self.scouts) == _SCOUTS and 2 * self.steps < self._fleet.most_steps:
@@ -136,14 +100,14 @@ class Stratum:
             widest = scatter.argmax()
             noise = self._noise[widest] / self._noisy
             rest = max(scatter[widest] - noise / (self.counting * self.steps), scatter[widest] / 4)
-            most = self._fleet.work / _FEWEST_ISLANDS / self.steps - 1
+            most = self._fleet.work / FEWEST_ISLANDS / self.steps - 1
             self.counting = float(np.clip(min(math.sqrt(noise / (rest * self.steps)), most), *COUNTING))
 
     def _choose_path(self, paths: list[str], pilots: int) -> float:
         """The worse a path, the lower its usual estimate and the wider their scatter. Returns the best's variance."""
         self.pilots = list(self.sail(np.repeat(paths, pilots).tolist(), self.steps, FEW_COUNTS))
         logs = np.reshape([pilot.log_evidence for pilot in self.pilots], (len(paths), pilots))
-        finite = logs.clip(min=-_DEAD)
+        finite = logs.clip(min=_DEAD)
         scores = finite.mean(axis=1) - finite.std(axis=1) * np.isfinite(logs).all(axis=1)
         best = (scores >= scores.max() - _CLEARLY_BETTER).argmax()
         self.path = paths[best]
