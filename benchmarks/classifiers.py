@@ -5,7 +5,9 @@ import json
 import logging
 import sys
 import tempfile
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +93,20 @@ def beside_svc(data: Path, names: list[str]) -> None:
         print("|", " | ".join(cells), "|", flush=True)
 
 
+def one_prediction(folder: Path) -> None:
+    """The median time for one new document from a saved model, without links and with ten."""
+    with tempfile.TemporaryDirectory() as scratch:
+        pdatalog.Classifier().fit(folder).save(path := Path(scratch, "model"))
+        classifier, megabytes = pdatalog.Classifier.load(path), path.stat().st_size / 1e6
+    new = len(classifier.documents_)
+    old = np.random.default_rng(0).integers(new, size=10).tolist()
+    cells = []
+    for links in (None, [*((new, each) for each in old[:5]), *((each, new) for each in old[5:])]):
+        predict = partial(classifier.predict, ["library for reading and writing XML files"], links=links)
+        cells.append(1000 * np.median(timeit.repeat(predict, number=1, repeat=25)))
+    print(f"{folder.name}: {cells[0]:.0f} ms, and {cells[1]:.0f} ms with links, from a file of {megabytes:.0f} MB")
+
+
 def paper(folder: Path) -> None:
     """The findings of Chakrabarti, Dom and Indyk that need a taxonomy, or the links' positions."""
     programs = ["taper", "cdi_link", "cdi_prefix", "cdi_text_prefix", "cdi_bridges", "cdi_bridges_local"]
@@ -102,7 +118,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda path: Path(path).absolute())
     parser.add_argument("--embed", metavar="MODEL")
-    parser.add_argument("--only", choices=["linked", "catalogues", "times", "paper", "svc"])
+    parser.add_argument("--only", choices=["linked", "catalogues", "times", "paper", "svc", "saved"])
     parser.add_argument("--corpora", nargs="+", default=WITH_TEXTS, metavar="NAME[:text]", help="those for `svc`")
     options = parser.parse_args()
     logging.disable()
@@ -116,5 +132,8 @@ if __name__ == "__main__":
         catalogue_time(options.data / CATALOGUES[0])
     if options.only in (None, "paper"):
         paper(options.data / "java-api")
+    if options.only in (None, "saved"):
+        for name in ("debian", "java-api"):
+            one_prediction(options.data / name)
     if options.only in (None, "svc"):
         beside_svc(options.data, options.corpora)
