@@ -10,13 +10,13 @@ from contextlib import suppress
 import numpy as np
 
 from pdatalog.infer.method import Attempt, Batch, Plan, Solver
-from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, Marginals, Problem, TooHard
+from pdatalog.infer.problem import UNOBSERVED, ImpossibleEvidence, Marginals, OutOfTime, Problem, TooHard
 from pdatalog.infer.reduce.cores import Cores
 from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.reduce.direct import find_direct
 from pdatalog.infer.reduce.reduction import Reduction
 from pdatalog.infer.reduce.rewrites import simplified
-from pdatalog.infer.settings import Budget, poll
+from pdatalog.infer.settings import poll
 lazy from pdatalog.infer.elimination.network import NetworkBuilder
 lazy from pdatalog.infer.elimination.order_search import CELLS_PER_SECOND, rough_cells
 
@@ -32,6 +32,8 @@ _NARROW_CELLS, _NARROW_RULES = 1e6, 15
 _SHARE_WORTH_MEASURING = 0.8
 # For the search, and again for the cores that are still wide at its end.
 _SHARE_OF_THE_BUDGET = 0.1
+# The search counts its work, so that runs repeat: rough seconds for a split, for each of its rules, and to measure one.
+_SPLIT_SECONDS, _RULE_SECONDS, _MEASURING_SECONDS = 3e-3, 1e-6, 3e-5
 # The errors of the cases' weights add to those of their answers.
 _MARGIN_ON_THE_ERROR = 10
 
@@ -66,9 +68,10 @@ class _Search:
         self._cases: dict[bytes, list[Reduction]] = {}
         self._answers: dict[bytes, Marginals] = {}
         self._cells: dict[bytes, float] = {}
+        self._spent = 0.0
 
     def run(self, problem: Problem) -> Marginals:
-        with Budget(self._seconds).enforced():
+        with self._nested.budget.enforced():
             self._split_all(problem)
         return self._answer(b"", Batch.of(problem))
 
@@ -80,6 +83,7 @@ class _Search:
                 break
             parents, wide = wide, {}
             for key, (batch, measured) in parents.items():
+                self._spend(_SPLIT_SECONDS + _RULE_SECONDS * batch.problem.program.rule_count)
                 self._cases[key] = cases = list(_cases_of(batch.first()))
                 for cores in (cores for case in cases for cores in case.cores):
                     size = cores.problem.program.rule_count
@@ -92,10 +96,16 @@ class _Search:
             if (cells := cells + _cells_of(batch)) > self._seconds * CELLS_PER_SECOND:
                 raise TooHard("too many cases")
 
+    def _spend(self, seconds: float) -> None:
+        self._spent += seconds
+        if self._spent > self._seconds:
+            raise OutOfTime("more time for its cases")
+
     def _is_narrow(self, cores: Cores) -> bool:
         if cores.problem.program.rule_count <= _NARROW_RULES:
             return True
         if cores.shape not in self._cells:
+            self._spend(_MEASURING_SECONDS * cores.problem.program.rule_count)
             self._cells[cores.shape] = _cells_of(Batch.of(cores.problem))
         return self._cells[cores.shape] <= _NARROW_CELLS
 

@@ -30,6 +30,8 @@ _SEARCH_SHARE = 0.4
 _LONGEST_SEARCH_SECONDS = 0.7
 # The attempts are random, so one or two say little.
 _FEWEST_ATTEMPTS = 8
+# If those leave the cost this many times too high, more will not do.
+_BEYOND_A_SEARCH = 500
 # FlowCutter searches a small graph exhaustively, for up to seconds, whatever its steps.
 _SOLVED_OPTIMALLY = 32
 # What an attempt costs for each vertex of the graph, roughly.
@@ -56,6 +58,7 @@ def find_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], last: int 
                 best, cost = candidate, candidate_cost
             allowed = min(_SEARCH_SHARE * min(cost, cells) / CELLS_PER_SECOND, _LONGEST_SEARCH_SECONDS)
             spent = attempt * _ATTEMPT_SECONDS * (len(best) + 20)
+            allowed *= cost < _BEYOND_A_SEARCH * cells
             if spent > 2 * _LONGEST_SEARCH_SECONDS or (attempt >= _FEWEST_ATTEMPTS and spent > allowed):
                 break
     elimination = greedy[:peeled] + best

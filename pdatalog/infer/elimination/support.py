@@ -13,6 +13,8 @@ from pdatalog.infer.settings import poll
 
 # Fewer cells are summed sooner than the network is built again.
 _CELLS_WORTH_NARROWING = 1e7
+# With fewer, the network is so nearly a tree that its width need not be measured.
+_FEWEST_LOOPS = 4
 
 
 def narrowest_network(problem: Problem, fires: Array, fails: Array) -> Network:
@@ -22,7 +24,9 @@ def narrowest_network(problem: Problem, fires: Array, fails: Array) -> Network:
     # Unit propagation has seen to Boolean variables.
     if not len(problem.observed) or not builder.constraints or max(sizes) <= 2:
         return network
-    if rough_cells(sizes, [factor.variables for factor in factors]) < _CELLS_WORTH_NARROWING:
+    scopes = [factor.variables for factor in factors if factor.variables]
+    loops = sum(map(len, scopes)) - len(scopes) - sum(size != 1 for size in sizes) + 1
+    if loops < _FEWEST_LOOPS or rough_cells(sizes, scopes) < _CELLS_WORTH_NARROWING:
         return network
     possible, evidence = _supported(sizes, builder.constraints), problem.evidence.copy()
     for atom in (evidence == UNOBSERVED).nonzero()[0].tolist():

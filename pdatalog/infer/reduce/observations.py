@@ -32,6 +32,10 @@ def _propagated(problem: Problem) -> Problem:
         if sweep and not forced:
             break
     read = truths.take(program.reads)
+    if (is_alternative := program.choice >= 0).any():
+        # What follows from choices may be the values of one variable, which elimination tells by their like rules.
+        is_chosen = structure.strata(program.read_starts, 2 * program.reads + is_alternative.take(program.reads)) > 0
+        read[is_chosen.take(program.reads) | is_alternative.take(program.reads)] = UNOBSERVED
     if (read == UNOBSERVED).all():
         return problem._replace(evidence=truths)
     negated = program.literals & 1
@@ -65,6 +69,7 @@ def _split(problem: Problem) -> Problem:
     """An atom is false if each of its rules fails, so rules that share nothing else can have an atom each."""
     program = problem.program
     refuted = (problem.evidence == 0) & (np.diff(program.rule_starts) > 1) & (np.diff(program.read_starts) > 0)
+    refuted[program.reads] = False
     if not len(rules := refuted.take(program.heads).nonzero()[0]):
         return problem
     labels = independent_parts(_with_new_heads(problem, rules, np.arange(len(rules))).program)[program.atom_count :]
