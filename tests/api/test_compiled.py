@@ -202,3 +202,13 @@ def test_the_example_learns_digits_from_their_sums(capsys):
     pytest.importorskip("torch")
     runpy.run_path(str(ROOT / "examples/digit_sums.py"))
     assert float(capsys.readouterr().out.partition("%")[0]) > 90
+
+
+def test_many_entities_with_a_common_cause():
+    text = """0.3::flu. 0.4::cold :- flu. 0.2::cold. 0.1::weak(X) :- between(1,300,X). any :- ill(_).
+    0.02::ill(X) :- weak(X), flu. 0.01::ill(X) :- weak(X), not cold. asked(1) :- flu. asked(2) :- ill(7)."""
+    for goal, observe, truths in [("asked(_)", "ill(_)", [1, np.nan, 0] * 100), ("any", "cold", [0])]:
+        circuit, solved = (pdatalog.Program(text).compile(goal, inputs="weak(_)", observe=observe) for _ in range(2))
+        solved._cases._plan, upstream = None, np.ones(len(circuit.answers))
+        assert circuit(None, truths) == pytest.approx(solved(None, truths), rel=1e-9)
+        assert circuit.gradient(None, upstream, truths) == pytest.approx(solved.gradient(None, upstream, truths))

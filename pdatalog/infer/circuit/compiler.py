@@ -1,9 +1,10 @@
 """Variable elimination that records its arithmetic. Independent parts of one shape are eliminated together."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,15 @@ from pdatalog.infer.elimination.order_search import find_order, sweeps
 from pdatalog.infer.elimination.tables import LEVEL
 from pdatalog.infer.elimination.variables import Variables
 from pdatalog.infer.problem import UNOBSERVED, Problem, TooHard
+from pdatalog.infer.reduce.cycles import structure_of
 from pdatalog.infer.reduce.separation import by_label, copy_cones, independent_parts
 
 # Beyond these, a body or a head is split up, so that it does not tie all its parents together.
 _MOST_PARENTS, _MOST_CELLS_OF_A_RULE = 3, 10_000
 # What making the table of an atom takes, roughly.
 _SECONDS_PER_ATOM = 2e-4
+# A part this large is tried case by case, if at most so many atoms are each read by this share of it.
+_ATOMS_WORTH_CASES, _MOST_HUBS, _SHARE_READING_A_HUB = 200, 4, 0.05
 # The room in the first round of a race of orders, its growth, and the sweeps that take part.
 _TERMS_PER_TABLE, _GROWTH, _SWEEPS = 150, 4, 3
 
@@ -38,36 +42,89 @@ class Outputs(NamedTuple):
     joint: Array
 
 
+class _Query(NamedTuple):
+    """The asked atoms of one variable, with a column for each of some parts of one shape."""
+
+    parts: Array
+    atoms: Array
+    values: Array
+    # A row for each value of the variable.
+    indicators: Array
+
+
 def record(program: GroundProgram, asked: Array, allowed: Array, recorder: Recorder) -> Outputs:
     """`asked` is a mask. `allowed` has each atom's nodes that say whether it may be true (row 0), and false.
 
     No rule may read its own head.
     """
+    atoms, totals, queries = _parts(program, asked, allowed, recorder)
+    part_of, joint = np.zeros(len(asked), np.intp), np.zeros((2, len(asked)), np.int32)
+    if not queries:
+        return Outputs(atoms, totals, part_of, joint)
+    # The derivative for a value's indicator is the probability of that value with the evidence.
+    shift = recorder.derivatives(totals, np.concatenate([query.indicators.ravel() for query in queries]))
+    joint[:, asked], start = recorder.new(2, int(asked.sum())), np.zeros(1, np.intp)
+    for parts, members, values, nodes in queries:
+        # A last row, of nothing, is that of an atom that is impossible.
+        chances = np.vstack([recorder.products(nodes, nodes + shift), np.full_like(nodes[:1], ZERO)])
+        below, above = (recorder.running(each, start, multiply=False)[0] for each in (chances, chances[::-1]))
+        recorder.add(joint[:, members][[0, 1, 1]], np.array([chances, below, above[::-1]])[:, values], ONE)
+        part_of[members] = parts
+    return Outputs(atoms, totals, part_of, joint)
+
+
+def _parts(
+    program: GroundProgram, asked: Array, allowed: Array, recorder: Recorder, largest: float = math.inf
+) -> tuple[Array, Array, list[_Query]]:
+    """An atom of each independent part, and its total. Raises Crowded if one has more than `largest` atoms."""
     marked = asked | (allowed != ONE).any(axis=0)
     program = folded(program, marked, recorder)
     seeds = (marked | (program.choice >= 0)).nonzero()[0]
     order, groups = by_label(independent_parts(program)[seeds])
     whole, _, originals, starts, _ = copy_cones(program, seeds[order], groups)
-    totals, shapes = np.zeros(len(starts) - 1, np.int32), []
+    if np.diff(starts).max(initial=0) > largest:
+        raise Crowded("too large a circuit")
+    totals, queries = np.zeros(len(starts) - 1, np.int32), list[_Query]()
     for parts, shape, atoms, rules in _shapes(whole, starts, (asked + 2 * marked)[originals]):
-        atoms, weights = originals[atoms], np.array([whole.fires[rules], whole.fails[rules]], np.int32)
-        network = _Network(shape, *weights, marked[atoms[:, 0]].nonzero()[0], recorder)
-        queries = network.observe(asked[atoms[:, 0]], allowed[:, atoms])
-        totals[parts] = network.total(next(iter(queries)) if len(queries) == 1 else None)
-        shapes += [(parts, atoms[members], values, nodes) for members, values, nodes in queries.values()]
+        atoms, first = originals[atoms], originals[atoms[:, 0]]
+        if len(parts) == 1 and (hubs := _hubs(shape)):
+            with suppress(Crowded), recorder.within(math.inf):
+                totals[parts], found = _by_cases(shape, hubs, asked[first], allowed[:, first], recorder)
+                queries += [each._replace(parts=parts, atoms=first[each.atoms]) for each in found]
+                continue
+        fires, fails = whole.fires[rules].astype(np.int32), whole.fails[rules].astype(np.int32)
+        network = _Network(shape, fires, fails, marked[first].nonzero()[0], recorder)
+        indicated = network.observe(asked[first], allowed[:, atoms])
+        totals[parts] = network.total(next(iter(indicated)) if len(indicated) == 1 else None)
+        queries += [_Query(parts, atoms[members], values, nodes) for members, values, nodes in indicated.values()]
+    return originals[starts[:-1]], totals, queries
 
-    # The derivative for a value's indicator is the probability of that value with the evidence.
-    shift = recorder.derivatives(totals, np.concatenate([n.ravel() for *_, n in shapes])) if shapes else 0
-    part_of, joint = np.zeros(len(asked), np.intp), np.zeros((2, len(asked)), np.int32)
-    for parts, atoms, values, nodes in shapes:
-        # A last row, of nothing, is that of an atom that is impossible.
-        chances = np.vstack([recorder.products(nodes, nodes + shift), np.full_like(nodes[:1], ZERO)])
-        start = np.zeros(1, np.intp)
-        below, above = (recorder.running(each, start, multiply=False)[0] for each in (chances, chances[::-1]))
-        others = np.vstack([below[values], above[::-1][values]])
-        others = recorder.sums(np.tile(np.arange(len(values)), 2), len(values), others, np.full_like(others, ONE))
-        part_of[atoms], joint[:, atoms] = parts, (chances[values], others)
-    return Outputs(originals[starts[:-1]], totals, part_of, joint)
+
+def _hubs(program: GroundProgram) -> list[int]:
+    """The few atoms that much of a large part reads, if there are such. One in a cycle could support itself."""
+    if program.atom_count < _ATOMS_WORTH_CASES:
+        return []
+    component = structure_of(program).component
+    is_hub = np.bincount(program.reads, minlength=program.atom_count) > _SHARE_READING_A_HUB * program.atom_count
+    hubs = (is_hub & (np.bincount(component)[component] == 1)).nonzero()[0].tolist()
+    return hubs if len(hubs) <= _MOST_HUBS else []
+
+
+def _by_cases(
+    program: GroundProgram, hubs: list[int], asked: Array, allowed: Array, recorder: Recorder
+) -> tuple[Array, list[_Query]]:
+    """The sum over the truths of the hubs. In each case they are observed, and their readers read constants."""
+    size, totals, queries = program.atom_count, [], []
+    larger = program.extended(np.array([1, 0]), [], np.ones(1), np.full(2, -1))
+    asked, allowed = np.append(asked, [False, False]), np.pad(allowed, [(0, 0), (0, 2)], constant_values=ONE)
+    for values in np.array(list(itertools.product([TRUE, FALSE], repeat=len(hubs)))):
+        read, given = np.arange(size, dtype=np.int32), allowed.copy()
+        read[hubs], given[1 - values, hubs] = size + values, ZERO
+        case = larger.changed(literals=2 * read[program.reads] + (program.literals & 1))
+        _, parts, found = _parts(case, asked, given, recorder, size / 2)
+        totals.append(recorder.running(parts, np.zeros(1, np.intp), multiply=True)[1][-1])
+        queries += found
+    return recorder.sums(np.zeros(len(totals), np.intp), 1, np.array(totals), np.full(len(totals), ONE)), queries
 
 
 def _shapes(whole: GroundProgram, starts: Array, marks: Array) -> Iterator[tuple[Array, GroundProgram, Array, Array]]:
@@ -77,7 +134,9 @@ def _shapes(whole: GroundProgram, starts: Array, marks: Array) -> Iterator[tuple
     counts, choice = np.diff(whole.rule_starts), np.where(whole.choice < 0, -1, whole.choice - first)
     literals = whole.literals - 2 * first[whole.heads[whole.readers]]
     traits = np.column_stack([counts, choice, whole.kind, marks])
-    spans = [[slice(*pair) for pair in pairwise(each.tolist())] for each in (starts, rule_starts, read_starts)]
+    spans = [
+        [slice(*pair) for pair in itertools.pairwise(each.tolist())] for each in (starts, rule_starts, read_starts)
+    ]
     alike = defaultdict(list)
     for part, (atoms, rules, reads) in enumerate(zip(*spans)):
         alike[traits[atoms].tobytes(), whole.lengths[rules].tobytes(), literals[reads].tobytes()].append(part)
@@ -143,7 +202,7 @@ class _Network:
         room, recorder = _TERMS_PER_TABLE * len(scopes) * self._sure.size, self._recorder
         with suppress(Crowded), recorder.within(room):
             return self._eliminated(tree)
-        orders = [*islice(sweeps(scopes, last), _SWEEPS), tree]
+        orders = [*itertools.islice(sweeps(scopes, last), _SWEEPS), tree]
         while True:
             room *= _GROWTH
             for order in orders:
@@ -208,7 +267,10 @@ class _Network:
 
     def _add_exclusive(self, units: list[Unit], parents: tuple[int, ...]) -> bool:
         """As one variable, if at most one row applies whatever the parents are."""
-        atoms, rules = [*chain(*(each.atoms for each in units))], np.concatenate([each.rules for each in units])
+        atoms, rules = (
+            [*itertools.chain(*(each.atoms for each in units))],
+            np.concatenate([each.rules for each in units]),
+        )
         # One atom with few rules over many parents is an `and` or an `or`, which is better taken apart.
         if len(atoms) == 1 and len(parents) > max(_MOST_PARENTS, len(rules).bit_length()):
             return False
