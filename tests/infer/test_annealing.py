@@ -136,18 +136,18 @@ def test_a_seed_repeats_a_run_on_any_number_of_processors(monkeypatch):
 def test_rejection_hands_over_only_if_the_evidence_is_unlikely(as_if_wide):
     def text(alarms):
         return (
-            f"0.001::fault(I) :- between(1,30,I). 0.5::alarm(J) :- fault(_), between(1,{alarms},J)."
+            f"0.001::fault(I) :- between(1,12,I). 0.5::alarm(J) :- fault(_), between(1,{alarms},J)."
             f"quiet :- between(1,{alarms},J), not alarm(J). evidence(quiet,false). query(fault(1))."
         )
 
-    for alarms, method in (1, "sample"), (30, "anneal"):
-        weights = np.array([math.comb(30, k) * (1 / 999) ** k * (1 - 0.5**k) ** alarms for k in range(31)])
+    for alarms, method in (1, "sample"), (14, "anneal"):
+        weights = np.array([math.comb(12, k) * (1 / 999) ** k * (1 - 0.5**k) ** alarms for k in range(13)])
         [answers] = pdatalog.Program(text(alarms)).run(tolerance=0.01)
         [answer] = answers
         assert answer.method == method
-        assert_within(answer, weights @ np.arange(31) / 30 / weights.sum(), 0.01)
+        assert_within(answer, weights @ np.arange(13) / 12 / weights.sum(), 0.01)
         lower, upper = answers.log_evidence_interval
-        assert lower <= math.log(weights.sum() * 0.999**30) <= upper < lower + 1
+        assert lower <= math.log(weights.sum() * 0.999**12) <= upper < lower + 1
 
 
 @pytest.mark.parametrize(
