@@ -46,9 +46,11 @@ class Definition:
         added = [statement for statement in reader.statements if keep_queries or not isinstance(statement, Query)]
         if not added:
             return self
+        new = replace(self, statements=(*self.statements, *added), files=frozenset(reader.files))
+        if len(added) > len(self.statements):
+            return new._checked()
         admission = self.admission or Admission(self.analysis)
-        new = replace(self, statements=(*self.statements, *added), files=frozenset(reader.files), admission=admission)
-        return new if self.statements and all(map(admission.admits, added)) else new._checked()
+        return replace(new, admission=admission) if all(map(admission.admits, added)) else new._checked()
 
     def with_tables(self, given: Sequence[Facts], edited: Mapping[Input, Facts]) -> Definition:
         new = replace(self, given=tuple(given), edited=edited)

@@ -35,8 +35,11 @@ class Shared:
 class Session:
     def __init__(self, definition: Definition, shared: Shared) -> None:
         self.definition, self.shared = definition, shared
-        # One for each way in which recent queries have read the tables' cells, and the first such queries.
-        self._engines: list[tuple[Changes, Engine, Sequence[Query]]] = []
+        # One for each way in which recent queries have read the tables' cells.
+        self._engines: list[tuple[Changes, Engine]] = []
+        self._latest_queries: Sequence[Query] = ()
+        # None until they are asked for, as they take a search.
+        self._data_warnings: list[Error] | None = []
         self._questions = lru_cache(_REMEMBERED_QUESTIONS)(lambda *key: definition.analysis.question(*key[:2]))
         self._answers: dict[object, Answers] = {}
         self._remembered_rows = 0
@@ -52,7 +55,9 @@ class Session:
     @property
     def data_warnings(self) -> list[Error]:
         """Those of the data as the latest new kind of query has read it."""
-        return self.contents.checked(self._engines[0][2])[1] if self._engines else []
+        if self._data_warnings is None:
+            self._data_warnings = self.contents.checked(self._latest_queries)[1]
+        return self._data_warnings
 
     def question(self, query: Query) -> Question:
         if not query.template:
@@ -72,10 +77,11 @@ class Session:
         """One over the data as these queries read it."""
         contents = self.contents
         changes = contents.reading.changes(queries)
-        if not (engine := next((engine for known, engine, _ in self._engines if known == changes), None)):
+        if not (engine := next((engine for known, engine in self._engines if known == changes), None)):
             data, _ = contents.checked(queries, warn=False)
             engine = open_engine(contents.analysis, data, kept=self.shared.evaluators)
-            self._engines = [(changes, engine, queries), *self._engines][:_REMEMBERED_ENGINES]
+            self._engines = [(changes, engine), *self._engines][:_REMEMBERED_ENGINES]
+            self._latest_queries, self._data_warnings = queries, None
         try:
             yield engine
         except NotANumber as error:

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 from datetime import date
 
 import pytest
@@ -258,3 +259,24 @@ def test_the_forms_of_evidence(evidence):
 def test_wrong_values_are_named(arguments, words):
     with pytest.raises(pdatalog.UsageError, match=words):
         pdatalog.Program("0.5::a(1).").query("a(X)", **arguments)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_statement_is_refused_when_the_whole_program_would_be(seed):
+    statements = [
+        *RULES,
+        *("0.5::wall(1, 2).", "wall(1, 3).", "0.5::wall(X, X) :- open(X).", "wall(X, Y) :- edge(X, Y).", "mark(1)."),
+        *("0.5::edge(1, 2).", "edge(X, Y) :- likely(X, Y).", "mark(X) :- X > 1.", "open(X) :- mark(Y) & Y > X."),
+        *("evidence(hot(X)) :- mark(X).", "0.5::mark(2).", "mark(w).", "0.5::not wall(1, 3).", "2::mark(3)."),
+    ]
+    program, text = pdatalog.Program(FIXED), FIXED
+    for statement in random.Random(seed).sample(statements, len(statements)):
+        try:
+            pdatalog.Program(text + statement)
+        except pdatalog.ProgramError as error:
+            with pytest.raises(pdatalog.ProgramError, match=re.escape(error.message)):
+                program.add(statement)
+        else:
+            program.add(statement)
+            text += statement + "\n"
+    assert "\n".join(program.statements) == "\n".join(pdatalog.Program(text).statements)
