@@ -75,6 +75,9 @@ def delimited_sheet(path: Path, names: Sequence[str], warnings: list[ProgramWarn
 
 
 def _locate(path: Path, layout: Header, row: int, column: str | None) -> Cell:
+    # A program may outlive its files, or be unpickled where they never were.
+    if not path.is_file():
+        return Cell(str(path), row + 1, column, "row")
     with _rows(path, layout.way, layout.skipped) as reader:
         lines = (reader.line_num for cells in reader if not _is_blank(cells))
         return Cell(str(path), layout.skipped + next(islice(lines, row, None), 0), column)

@@ -27,7 +27,7 @@ from pdatalog.language.questions import Question
 from pdatalog.language.rule_set import RuleSet
 from pdatalog.language.rules import Rule
 from pdatalog.language.syntax import Atom, Facts, Not, Parameter, Predicate, walk
-lazy from pdatalog.ground.ledger import Cone
+lazy from pdatalog.ground.rule_index import Cone
 
 # Each is a few megabytes: a query's predicate keeps its plans, and any question its constants and its demand.
 _MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 50_000

@@ -14,7 +14,7 @@ from pdatalog.infer.problem import UNOBSERVED
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.syntax import Atom, Predicate, open_atom
 lazy from pdatalog.engine.contradictions import place_of_evidence, smallest_contradiction
-lazy from pdatalog.ground.ledger import Cone
+lazy from pdatalog.ground.rule_index import Cone
 
 # More would make the message too long to read.
 _MOST_OBSERVATIONS_SHOWN = 8

@@ -19,7 +19,7 @@ from pdatalog.language.arithmetic import check_total, evaluate_weight, no_rescue
 from pdatalog.language.rules import Rule, atom_of
 from pdatalog.language.syntax import Auxiliary, Constant, Expression, Facts, Not, Predicate, Variable, variables
 from pdatalog.language.weights import is_delicate, may_cancel
-lazy from pdatalog.ground.ledger import Cone, Ledger
+lazy from pdatalog.ground.rule_index import Cone, RuleIndex
 
 # A computed weight may miss the range by this much through rounding.
 _SLACK = 1e-12
@@ -37,7 +37,7 @@ class DerivationLog:
         self._families: dict[Predicate, Relation] = {}
         self._totals: dict[Predicate, Array] = {}
         self._assembly: Assembly | None = None
-        self._ledger: Ledger | None = None
+        self._index: RuleIndex | None = None
 
     def record(self, instances: Instances) -> None:
         self._instances[instances.rule.head.predicate].append(instances)
@@ -58,15 +58,15 @@ class DerivationLog:
         self._kept.pop(id(block), None)
         self._kept |= {} if kept is None else {id(block): kept}
         self.forget_assembly()
-        if self._ledger:
-            self._ledger.keep(block, True if kept is None else kept)
+        if self._index:
+            self._index.keep(block, True if kept is None else kept)
 
     def remove(self, predicate: Predicate, blocks: Sequence[Block]) -> None:
         gone = set(map(id, blocks))
         for block in blocks:
             self._kept.pop(id(block), None)
-            if self._ledger:
-                self._ledger.remove(block)
+            if self._index:
+                self._index.remove(block)
         self._blocks[predicate] = [block for block in self._blocks[predicate] if id(block) not in gone]
         self.forget_assembly()
 
@@ -83,8 +83,8 @@ class DerivationLog:
         for each in (predicate, *self._keys_of(predicate)):
             for held in (self._blocks, self._instances, self._events, self._families, self._totals):
                 held.pop(each, None)
-            if self._ledger:
-                self._ledger.forget(each)
+            if self._index:
+                self._index.forget(each)
 
     def assembly(self, roots: Iterable[Predicate]) -> Assembly:
         """The ground rules of these predicates and of all that they read. Their evaluation must be at rest."""
@@ -99,13 +99,13 @@ class DerivationLog:
         """The ground rules of these rows and of all that they read. Only the first costs as much as an assembly."""
         self.forget_assembly()
         self._flush_below(predicate for predicate, _ in wanted)
-        if self._ledger is None or self._ledger.is_wasteful:
-            self._ledger = Ledger(self._size_of)
+        if self._index is None or self._index.is_wasteful:
+            self._index = RuleIndex(self._size_of)
             for predicate, blocks in self._blocks.items():
                 for block in blocks:
-                    self._ledger.enter(predicate, block)
-                    self._ledger.keep(block, self._kept.get(id(block), True))
-        return self._ledger.cone(wanted)
+                    self._index.enter(predicate, block)
+                    self._index.keep(block, self._kept.get(id(block), True))
+        return self._index.cone(wanted)
 
     def forget_assembly(self) -> None:
         self._assembly = None
@@ -122,8 +122,8 @@ class DerivationLog:
     def _add(self, predicate: Predicate, block: Block) -> None:
         self._blocks[predicate].append(block)
         self.forget_assembly()
-        if self._ledger:
-            self._ledger.enter(predicate, block)
+        if self._index:
+            self._index.enter(predicate, block)
 
     def _flush_below(self, roots: Iterable[Predicate]) -> set[Predicate]:
         """Returns these predicates and all that they read."""

@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 
 import pdatalog
-from pdatalog.ground import grounder, ledger, seminaive
+from pdatalog.ground import grounder, rule_index, seminaive
 
 RULES = [
     "path(X, Y) :- edge(X, Y).",
@@ -96,7 +96,7 @@ def answers(program, goal, **arguments):
 def test_any_changes_give_the_answers_of_a_fresh_program(seed, tmp_path, monkeypatch):
     chance = random.Random(seed)
     if seed % 2:
-        monkeypatch.setattr(ledger, "_WASTE_TOLERATED", 0)
+        monkeypatch.setattr(rule_index, "_WASTE_TOLERATED", 0)
         monkeypatch.setattr(grounder, "_ROWS_CHEAP_TO_DERIVE_AGAIN", 0)
     facts = [("edge", tuple(chance.choices(range(4), k=2)), 0.5) for _ in range(8)]
     (tmp_path / "edge.csv").write_text("source,target,p\n" + "".join(f"{a},{b},{p}\n" for _, (a, b), p in facts))
@@ -280,3 +280,13 @@ def test_a_statement_is_refused_when_the_whole_program_would_be(seed):
             program.add(statement)
             text += statement + "\n"
     assert "\n".join(program.statements) == "\n".join(pdatalog.Program(text).statements)
+
+
+def test_a_pickle_needs_no_file_that_has_been_read(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,p\nu,0.5\nv,0.25\n")
+    program = pdatalog.Program("@input a(x) weight p.", facts=tmp_path)
+    assert program.retract("a(u)") == 1
+    saved = pickle.dumps(program)
+    path.unlink()
+    assert chances((program := pickle.loads(saved)).query("a(X)")) == {"a(v)": 0.25}
+    assert "a.csv, row 2" in str(program.explain("a(v)"))

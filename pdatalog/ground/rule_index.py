@@ -12,30 +12,30 @@ from pdatalog.ground.derivations import UNDERIVED, Block
 from pdatalog.ground.program import GroundProgram
 from pdatalog.language.syntax import Predicate
 
-# Less waste is not worth building a ledger anew.
+# Less waste is not worth building an index anew.
 _WASTE_TOLERATED = 50_000
 
 
 class Cone(NamedTuple):
-    """A ground program of all that some atoms depend on. It stands in for an `Assembly` until the ledger changes."""
+    """A ground program of all that some atoms depend on. It stands in for an `Assembly` until the index changes."""
 
     program: GroundProgram
-    ledger: Ledger
-    # The number of each atom in the ledger.
+    index: RuleIndex
+    # The number of each atom in the index.
     originals: Array
 
     def atoms(self, predicate: Predicate, rows: Array) -> Array:
         order = self.originals.argsort().astype(np.int32)
-        return order.take(self.originals.searchsorted(self.ledger.atoms(predicate, rows), sorter=order))
+        return order.take(self.originals.searchsorted(self.index.atoms(predicate, rows), sorter=order))
 
     def locate(self, atom: int) -> tuple[Predicate, int]:
-        return self.ledger.locate(self.originals[atom])
+        return self.index.locate(self.originals[atom])
 
     def has(self, predicate: Predicate) -> bool:
         return True
 
 
-class Ledger:
+class RuleIndex:
     def __init__(self, size_of: Callable[[Predicate], int]) -> None:
         """`size_of` gives the rows of a predicate, or of a family of choices."""
         self._size_of = size_of
