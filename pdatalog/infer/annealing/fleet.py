@@ -12,6 +12,7 @@ from pdatalog.infer.settings import Budget
 
 # No island is so long that fewer would fit in the budget, unless it has the fewest steps that make a path.
 FEWEST_ISLANDS, FEWEST_STEPS = 24, 8
+TOO_LATE = "more annealing than the budget allows"
 
 
 @dataclass
@@ -43,7 +44,10 @@ class Fleet:
                 finished += 1
                 yield island
         if finished < len(courses):
-            raise OutOfTime("more annealing than the budget allows")
+            raise OutOfTime(TOO_LATE)
 
     def _run_one(self, circuit: Circuit, course: Course) -> Island | None:
-        return run_island(circuit, course, lambda: self.cancelled or self.budget.left < 0)
+        return None if self._is_over() else run_island(circuit, course, self._is_over)
+
+    def _is_over(self) -> bool:
+        return self.cancelled or self.budget.left < 0

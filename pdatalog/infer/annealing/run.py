@@ -10,7 +10,7 @@ from pdatalog.common.log import report_progress
 from pdatalog.common.tasks import PROCESSORS
 from pdatalog.infer.annealing.circuit import Circuit, circuit_of
 from pdatalog.infer.annealing.estimate import Estimate, pooled
-from pdatalog.infer.annealing.fleet import Fleet
+from pdatalog.infer.annealing.fleet import TOO_LATE, Fleet
 from pdatalog.infer.annealing.island import island_bytes, step_seconds
 from pdatalog.infer.annealing.modes import examine
 from pdatalog.infer.annealing.stratum import COUNTING, Stratum
@@ -41,6 +41,8 @@ def anneal(problem: Problem, goal: Goal, seed: int, seconds: float, budget: Budg
     """At the deadline the estimate may fall short of the goal. Raises TooHard if it cannot be trusted."""
     if not IS_AVAILABLE:
         raise TooHard("compiled kernels for annealing, which NUMBA_DISABLE_JIT forbids")
+    if budget.left < 0:
+        raise OutOfTime(TOO_LATE)
     circuit, log_observed = circuit_of(problem)
     budget.require(0, PROCESSORS * island_bytes(circuit))
     work = _USUAL_PROCESSORS * seconds / step_seconds(circuit)
