@@ -163,6 +163,7 @@ class NetworkBuilder:
     def _rules_of(self, atom: int) -> list[_Rule]:
         program, rules = self._program, []
         for rule in range(program.rule_starts[atom], program.rule_starts[atom + 1]):
+            poll()
             body = program.body(rule)
             alternative = int(self._alternatives[rule])
             rules.append(_Rule(rule, body if alternative < 0 else [*body, 2 * alternative]))
@@ -193,6 +194,7 @@ class NetworkBuilder:
         variables, add = self.variables, self.network.factors.append
         by_parents: defaultdict[tuple[int, ...], list[_Rule]] = defaultdict(list)
         for number, body in rules:
+            poll()
             body, parents = self._shortened(body)
             by_parents[parents].append(_Rule(number, body))
         parts = [
