@@ -12,7 +12,7 @@ from pdatalog.common.arrays import Numbering, concatenate
 from pdatalog.common.errors import DataError, UsageError
 from pdatalog.common.values import Value
 from pdatalog.data.database import detached, distinct, table_of
-from pdatalog.data.reading import is_plain
+from pdatalog.data.reading import is_simple
 from pdatalog.language.checks import undefined
 from pdatalog.language.facts import Renumbered, cells_in, numbers_of, whole_of, without
 from pdatalog.language.syntax import Facts, Input, Query
@@ -122,7 +122,7 @@ def _are_alike(first: Facts, second: Facts) -> bool:
 
 def _may_merge(older: Facts, newer: Facts) -> bool:
     """Only tables of like size are merged, so that a row is copied a few times in all."""
-    return older.size <= 2 * newer.size < 2 * _ROWS_WORTH_A_TABLE and is_plain(older) and is_plain(newer)
+    return older.size <= 2 * newer.size < 2 * _ROWS_WORTH_A_TABLE and is_simple(older) and is_simple(newer)
 
 
 def _merged(*tables: Facts) -> Facts:

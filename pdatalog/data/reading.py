@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from pdatalog.common.arrays import mask_of
 from pdatalog.common.errors import DataError, NotANumber
 from pdatalog.common.values import Value, plain
 from pdatalog.data.database import detached
@@ -14,7 +15,7 @@ from pdatalog.data.usage import Group, Slot, Usage, Use
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.facts import Finder, whole_of
 from pdatalog.language.syntax import Column, Facts, Predicate, Query, subject_of
-lazy from pdatalog.data.numerals import FIRST_CHARACTERS, numbers_among, unsortable_moment
+lazy from pdatalog.data.numerals import FIRST_CHARACTERS, is_padded, numbers_among, unsortable_moment
 lazy from pdatalog.data.spellings import Changes, TableColumn, decide
 
 _REMEMBERED_DECISIONS = 64
@@ -32,8 +33,12 @@ class _Part:
         ]
 
     @cached_property
-    def is_plain(self) -> bool:
-        return not any(each.spelled or each.dressed or unsortable_moment(each.texts) for each in self.columns)
+    def are_simple(self) -> list[bool]:
+        """For each column, whether it lacks the cells that are read by their company, such as `007`, `1,5` or `$5`."""
+        return [
+            not (each.dressed or unsortable_moment(each.texts) or any(is_padded(c) or "," in c for c in each.spelled))
+            for each in self.columns
+        ]
 
 
 class _Rewritten(NamedTuple):
@@ -41,9 +46,9 @@ class _Rewritten(NamedTuple):
     values: list[Value]
 
 
-def is_plain(table: Facts) -> bool:
-    """Whether it has no text that might be read as a number or a time, so that its cells do not affect each other."""
-    return _Part(table, None).is_plain
+def is_simple(table: Facts) -> bool:
+    """Whether its cells would be read the same in one table with those of another that is simple."""
+    return all(_Part(table, None).are_simple)
 
 
 def as_number(cell: Value) -> Value:
@@ -70,9 +75,8 @@ class Reading:
         self._tables: list[Facts] = []
         self._columns = defaultdict[Group, list[TableColumn]](list)
         for table in tables:
-            # Where no cell can be read in two ways, it does not matter that some of them have been removed.
             part = self._part(whole := whole_of(table))
-            if whole is not table and not (table.size and part.is_plain):
+            if whole is not table and not (table.size and self._reads_as_whole(table, part)):
                 table = (part := self._part(table)).table
             self._tables.append(table)
             for position, column in enumerate(part.columns):
@@ -110,6 +114,15 @@ class Reading:
     def _part(self, table: Facts) -> _Part:
         part = self._known.get(id(table)) or _Part(table, self._declared.get(table.predicate))
         return self._parts.setdefault(id(table), part)
+
+    def _reads_as_whole(self, cut: Facts, whole: _Part) -> bool:
+        """Whether the cells that have been removed have no say in how the others are read."""
+        for position, (column, is_simple) in enumerate(zip(whole.columns, whole.are_simple)):
+            if is_simple and (not column.spelled or Use.COMPUTED in self._usage.group((cut.predicate, position)).use):
+                continue
+            if not mask_of(cut.columns[position], len(cut.values))[column.span].all():
+                return False
+        return True
 
     def value_at(self, slot: Slot, cell: Value) -> Value:
         """The constant that the rules would see, had a table this cell there."""

@@ -8,7 +8,8 @@ from datetime import date
 import pytest
 
 import pdatalog
-from pdatalog.ground import grounder, rule_index, seminaive
+from pdatalog.api import changes
+from pdatalog.ground import grounder, relation, rule_index, seminaive
 
 RULES = [
     "path(X, Y) :- edge(X, Y).",
@@ -96,6 +97,10 @@ def answers(program, goal, **arguments):
 def test_any_changes_give_the_answers_of_a_fresh_program(seed, tmp_path, monkeypatch):
     chance = random.Random(seed)
     if seed % 2:
+        # What only large programs would otherwise meet.
+        monkeypatch.setattr(relation, "_FEW_ROWS", -1)
+        monkeypatch.setattr(relation, "_FIRST_DICT_WORK", -1)
+        monkeypatch.setattr(changes, "_ROWS_WORTH_A_TABLE", 2)
         monkeypatch.setattr(rule_index, "_WASTE_TOLERATED", 0)
         monkeypatch.setattr(grounder, "_ROWS_CHEAP_TO_DERIVE_AGAIN", 0)
     facts = [("edge", tuple(chance.choices(range(4), k=2)), 0.5) for _ in range(8)]
@@ -288,5 +293,6 @@ def test_a_pickle_needs_no_file_that_has_been_read(tmp_path):
     assert program.retract("a(u)") == 1
     saved = pickle.dumps(program)
     path.unlink()
-    assert chances((program := pickle.loads(saved)).query("a(X)")) == {"a(v)": 0.25}
+    program = pickle.loads(saved)
+    assert chances(program.query("a(X)")) == {"a(v)": 0.25}
     assert "a.csv, row 2" in str(program.explain("a(v)"))
