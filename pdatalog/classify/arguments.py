@@ -1,14 +1,16 @@
 """The arguments of a classifier's methods as a corpus."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pdatalog.api.definition import Definition
 from pdatalog.classify.experiment import corpus_in
-from pdatalog.classify.labels import hierarchy_table, labels_in
+from pdatalog.classify.indicators import indicators_in
+from pdatalog.classify.labels import constant_of, hierarchy_table, labels_in
 from pdatalog.classify.snapshots import SavedModel
 from pdatalog.common.errors import UsageError
 from pdatalog.common.values import Value, in_standard_order
@@ -33,15 +35,22 @@ def training(
         return _read(X, definition, embed, y, links, hierarchy, scores), layout, {}
     contents = _contents(X, definition)
     ids: list[Value] = list(range(contents.size))
-    labels = labels_in(y, contents.size)
+    if isinstance(y, Iterator):
+        y = list(y)
+    indicators, layout = indicators_in(y), contents.layout
+    labels = labels_in(indicators or y, contents.size)
+    if indicators:
+        layout = layout._replace(indicators=list(map(constant_of, indicators.names)), is_sparse=sparse.issparse(y))
     # A program of the user's own may state its labels.
     if definition is None and not labels.written:
         no_y = "`fit` requires y to be passed, but the target y is None"
         raise BadArgument(no_y if y is None else "no document has a label")
     tables = contents.tables(ids) | {"label": labels.table(ids)}
-    tables |= _context(links, scores, [], ids, in_standard_order(labels.written), labels.written)
+    tables |= _context(
+        links, scores, [], ids, list(layout.indicators) or in_standard_order(labels.written), labels.written
+    )
     tables |= {} if hierarchy is None else {"subcategory": hierarchy_table(hierarchy)}
-    return Corpus(tables, embed), contents.layout, labels.written
+    return Corpus(tables, embed), layout, labels.written
 
 
 def new_documents(
@@ -56,7 +65,8 @@ def new_documents(
     contents = _contents(X, saved.definition, saved.layout).laid_out_as(saved.layout)
     ids: list[Value] = list(range(first, first + contents.size))
     tables = contents.tables(ids) | {"label": labels_in(None, len(ids)).table(ids)}
-    return Corpus(tables | _context(links, scores, earlier, ids, list(saved.snapshot.labelled_classes), written), embed)
+    classes = list(saved.layout.indicators or saved.snapshot.labelled_classes)
+    return Corpus(tables | _context(links, scores, earlier, ids, classes, written), embed)
 
 
 def _read(source: Any, definition: Definition | None, embed: Embedder | None, *others: Any) -> Corpus:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Loader
@@ -16,11 +17,19 @@ from pdatalog.api.options import checked, settings_of
 from pdatalog.classify import arguments, saving, snapshots
 from pdatalog.classify.conventions import Estimator
 from pdatalog.classify.evaluation import Evaluation, evaluate_saved
-from pdatalog.classify.experiment import Experiment, default_program, definition_of, seeded
+from pdatalog.classify.experiment import (
+    TAGS_BY_DEFAULT,
+    Experiment,
+    ScoreMatrix,
+    default_program,
+    definition_of,
+    gives_sets,
+    seeded,
+)
 from pdatalog.classify.filling import write_filled
 from pdatalog.classify.labels import constant_of, labels_in, narrowed
 from pdatalog.classify.misfiled import doubted
-from pdatalog.classify.predictions import check_choice, predictions, probability_table
+from pdatalog.classify.predictions import check_choice, places_among, predictions, probability_table, set_table
 from pdatalog.classify.snapshots import SavedModel, saved_from
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array
@@ -28,6 +37,8 @@ from pdatalog.common.cluster import using
 from pdatalog.common.errors import Cell, Error, UsageError, within_limits
 from pdatalog.common.files import replacing
 from pdatalog.common.log import notices
+from pdatalog.common.matrices import with_columns
+from pdatalog.common.matrix_relation import Matrix
 from pdatalog.common.values import Number, Value
 from pdatalog.corpus import arrays
 from pdatalog.corpus.arrays import Layout
@@ -37,7 +48,7 @@ from pdatalog.corpus.single_table import TableCorpus, read_table
 from pdatalog.explain.classes import explain_document
 from pdatalog.explain.explanation import Explanation
 from pdatalog.language import lint
-from pdatalog.language.sources import ProgramFile
+from pdatalog.language.sources import ProgramFile, shipped_programs
 from pdatalog.results.answers import Binding
 from pdatalog.results.reports import Report
 from pdatalog.results.writers import Destination
@@ -100,6 +111,8 @@ class Classifier(Estimator):
         if known is not None:
             experiment = experiment_hiding([*hidden, *seeded(experiment.labelled, known, experiment.seed).hidden])
         experiment = tuned(experiment, self.learn) if self.learn else experiment
+        if self.program is None and not layout.indicators and gives_sets(experiment.definition):
+            notices.warning(TAGS_BY_DEFAULT)
         experiment.fit()
         experiment.check_read(link=links, subcategory=hierarchy, score=probabilities, vector=self.embed)
         self._experiment, self._saved_model = experiment, cache(partial(saved_from, experiment, layout, written))
@@ -110,9 +123,9 @@ class Classifier(Estimator):
 
     @_working
     def classify(
-        self, X: Any = None, *, top: int = 1, sure: float | None = None, reasons: bool = False, **context: Any
+        self, X: Any = None, *, top: int | None = None, sure: float | None = None, reasons: bool = False, **context: Any
     ) -> Report:
-        """The `top` classes of each document without a label, or the deepest category that it is `sure` of."""
+        """For each document without a label its best class or its tags, its `top` classes, or what it is `sure` of."""
         check_choice(top, sure)
         X = self._tabled(X)
         experiment, rows = self._asked(X, **context)
@@ -131,7 +144,9 @@ class Classifier(Estimator):
         table = self._table if X is None else (X := self._tabled(X))
         if not isinstance(table, TableCorpus):
             raise UsageError("only a table can be filled in", hint="pass one from `read_table`, or call `classify`")
-        write_filled(table, self.classify(X, **choice), destination, format)
+        has_sets = gives_sets((self._experiment or self._saved_model()).definition)
+        separator = (table.layout.separator or self._layout.separator or "; ") if has_sets else ""
+        write_filled(table, self.classify(X, **choice), destination, format, separator)
 
     @_working
     def misfiled(self, X: Any, y: Any = None, *, reasons: bool = False, **context: Any) -> Report:
@@ -147,14 +162,21 @@ class Classifier(Estimator):
     def read_table(self, path: str | os.PathLike[str], **columns: Any) -> TableCorpus:
         """New documents, by default in the columns that it was fitted on. The column of labels may be missing."""
         self._check_fitted()
-        width, names, label = self._layout
+        width, names, label, *_ = self._layout
         fitted: dict[str, Any] = {"text": names if width is None and names else (), "label": label or "class"}
-        return read_table(path, **fitted | {key: value for key, value in columns.items() if value}, needs_labels=False)
+        given = {key: value for key, value in columns.items() if value not in (None, (), [])}
+        fitted["separator"] = self._layout.separator or None
+        return read_table(path, **fitted | given, needs_labels=False)
 
     @_working
-    def predict(self, X: Any = None, **context: Any) -> Array:
-        """A document that has a label keeps it."""
+    def predict(self, X: Any = None, **context: Any) -> Any:
+        """A document that has a label keeps it. Tags come as an indicator matrix if `y` was one, or else as lists."""
         experiment, rows = self._asked(X, **context)
+        if experiment.scores.cuts is not None:
+            table = self._sets(experiment.scores, rows, with_labels=X is None)
+            if self._layout.indicators:
+                return table if self._layout.is_sparse else table.toarray()
+            return np.fromiter(self._listed(table), object, len(rows))
         found = Report(predictions(experiment, rows)).column("class")
         if X is None:
             labels = {row[0]: row[1] for row in reversed(experiment.labels)}
@@ -168,8 +190,9 @@ class Classifier(Estimator):
         return probability_table(experiment.scores, rows, self._classes, with_labels=X is None)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **context: Any) -> float:
-        """The accuracy on the documents that have a label. Any of a document's several labels is right."""
-        guesses = arrays.listed(self.predict(X, **context))
+        """The accuracy on the documents that have a label. Any of several labels is right, but a set must have all."""
+        guesses = self.predict(X, **context)
+        guesses = self._listed(guesses) if arrays.is_two_dimensional(guesses) else arrays.listed(guesses)
         return labels_in(y, len(guesses)).accuracy(guesses, sample_weight)
 
     @_working
@@ -236,12 +259,23 @@ class Classifier(Estimator):
         definition = None if self.program is None else definition_of(self.program, self.params)
         corpus, layout, written = arguments.training(X, y, links, hierarchy, probabilities, definition, self.embed)
 
+        if layout.indicators:
+            definition = definition or definition_of(shipped_programs()["tags"], self.params)
+
         def experiment_hiding(documents: list[Value]) -> Experiment:
             # Labels that are paths call for the catalogue, so even the choice of program must not see hidden ones.
             chosen = definition or definition_of(default_program(corpus.hiding(documents)), self.params)
             return Experiment(chosen, Loader(corpus), corpus, documents, seed)
 
         return corpus, layout, written, experiment_hiding
+
+    def _sets(self, scores: ScoreMatrix, rows: Array, with_labels: bool) -> Matrix:
+        places = places_among(scores.taxonomy.classes, self._classes)
+        return with_columns(set_table(scores, rows, with_labels), places, len(self._classes))
+
+    def _listed(self, table: Matrix) -> list[list[Any]]:
+        names = [self._written.get(name, name) for name in self._classes]
+        return [[names[column] for column in row] for row in sparse.csr_array(table).sorted_indices().tolil().rows]
 
     def _tabled(self, X: Any) -> Any:
         return self.read_table(X) if isinstance(X, (str, os.PathLike)) and os.path.isfile(X) else X
@@ -257,6 +291,7 @@ class Classifier(Estimator):
     def _describe(
         self, definition: Definition, documents: Sequence[Value], classes: Sequence[Value], written: dict[Value, Any]
     ) -> None:
+        classes = self._layout.indicators or classes
         self._classes, self._written = classes, {name: written[name] for name in classes if name in written}
         self.params_ = dict(definition.analysis.parameters)
         self.documents_, self.classes_ = list(documents), narrowed([written.get(name, name) for name in classes])

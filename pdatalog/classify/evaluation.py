@@ -10,14 +10,23 @@ import numpy as np
 
 from pdatalog.api.loader import Loader
 from pdatalog.api.options import checked, parameters_of, settings_of
-from pdatalog.classify.experiment import Experiment, Split, corpus_in, default_program, definition_of, seeded
+from pdatalog.classify.experiment import (
+    TAGS_BY_DEFAULT,
+    Experiment,
+    Split,
+    corpus_in,
+    default_program,
+    definition_of,
+    seeded,
+)
 from pdatalog.classify.measures import measure
+from pdatalog.classify.sets import measure_sets
 from pdatalog.classify.snapshots import SavedModel
 from pdatalog.classify.tuning import tuned
 from pdatalog.common.arrays import Array, mask_of
 from pdatalog.common.cluster import using
 from pdatalog.common.errors import DataError, UsageError, within_limits
-from pdatalog.common.log import report_progress
+from pdatalog.common.log import notices, report_progress
 from pdatalog.common.matrices import summed
 from pdatalog.common.values import Number, Value, in_standard_order
 from pdatalog.corpus.corpus import Corpus
@@ -132,7 +141,9 @@ def experiments_for(
         listed = [programs] if isinstance(programs, (str, os.PathLike)) and programs else programs
         programs = {_name(entry): entry for entry in listed} if listed else {}
     if corpus:
-        programs = {default_program(corpus).stem: default_program(corpus)}
+        if (program := default_program(corpus)).stem == "tags":
+            notices.warning(TAGS_BY_DEFAULT)
+        programs = {program.stem: program}
     definitions = {
         name: definition_of(*(entry if isinstance(entry, tuple) else (entry, None))) for name, entry in programs.items()
     }
@@ -195,6 +206,9 @@ def score(
     owners, columns = rows.searchsorted(cells[:, 0]), cells[:, 1]
     truths = summed(owners, columns, None, (len(rows), taxonomy.size), np.float32)
     places = np.array([classes[name] for name in scores.taxonomy.classes], int)
+    if scores.cuts is not None:
+        found, tallies = measure_sets(scores, rows, truths, places)
+        return Scored(found, {name: tally for name, tally in zip(taxonomy.classes, tallies) if tally.any()})
     found, guesses = measure(scores, rows, taxonomy, truths, places, not taxonomy.is_flat if ranks is None else ranks)
     covered, right = guesses >= 0, mask_of(owners[columns == guesses[owners]], len(rows))
     if trained.outputs_model:
@@ -218,7 +232,7 @@ def _averaged(results: list[Scored]) -> dict[str, float]:
         values = np.array([result.measures.get(name, np.nan) for result in results], float)
         values = values[~np.isnan(values)] * (1 if name == "calibration_error" else 100)
         found[name] = round(float(values.mean()), 4 if name == "calibration_error" else 2) if len(values) else np.nan
-        if name == "accuracy" and len(results) > 1:
+        if name in ("accuracy", "precision_at_1") and len(results) > 1:
             found["deviation"] = round(float(values.std()), 2)
     return found
 

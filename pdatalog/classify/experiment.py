@@ -34,6 +34,7 @@ from pdatalog.models.taxonomy import Taxonomy
 
 # Blocks of rows: a single one is too little work to send to a cluster.
 _BLOCKS_PER_TASK = 8
+TAGS_BY_DEFAULT = "most labelled documents have several labels, so the program is `tags`; `hypertext` gives one class"
 
 
 class ScoreMatrix(NamedTuple):
@@ -48,6 +49,8 @@ class ScoreMatrix(NamedTuple):
     columns: Array
     # Whether the values are all worked out, so that sending them to a cluster would only cost time.
     are_ready: bool = False
+    # If a document has a set of classes, the probability from which each belongs to it.
+    cuts: Array | None = None
 
     @property
     def absent(self) -> float:
@@ -86,7 +89,22 @@ def definition_of(program: ProgramFile, params: Mapping[str, Number] | None) -> 
 
 
 def default_program(corpus: Corpus) -> Path:
+    if corpus.has_tags:
+        return shipped_programs()["tags"]
     return shipped_programs()["catalogue" if corpus.subcategories.size else "hypertext"]
+
+
+def gives_sets(definition: Definition) -> bool:
+    """Whether the output is the probabilities of a model of tags, or is derived from them."""
+    model = model_of(definition)
+    return model is not None and model.variant.method == "tags" and output_of(definition)[0].arity == 2
+
+
+def model_of(definition: Definition) -> Declaration | None:
+    """The one that the output is, or else the last that it is derived from."""
+    analysis, output = definition.analysis, output_of(definition)[0]
+    models, below = analysis.models.by_predicate, analysis.models.below([output], analysis.rule_set)
+    return models.get(output) or next((models[each] for each in reversed(models) if each in below), None)
 
 
 def corpus_in(source: str | os.PathLike[str] | Corpus, embed: Embedder | None, whole: bool = True) -> Corpus:
@@ -116,7 +134,7 @@ class Experiment:
         self.loader, self._whole = loader.over(self.corpus), corpus
         analysis = definition.analysis
         data, self.warnings = self.loader.checked(definition)
-        self.output, self._place = output_of(definition)
+        (self.output, self._place), self.model = output_of(definition), model_of(definition)
         # Whether the output is a model itself, and not derived by rules.
         self.outputs_model = self.output in analysis.models.by_predicate
         # The predicates that the output is derived from.
@@ -134,12 +152,6 @@ class Experiment:
     def with_parameters(self, values: Mapping[str, Number]) -> Experiment:
         definition = self.definition.with_parameters(parameters_of(values))
         return Experiment(definition, self.loader, self._whole, self.hidden, self.seed, self._given)
-
-    @cached_property
-    def model(self) -> Declaration | None:
-        """The one that the output is, or else the last that it is derived from."""
-        models = self.definition.analysis.models.by_predicate
-        return models.get(self.output) or next((models[each] for each in reversed(models) if each in self._below), None)
 
     @cached_property
     def labels(self) -> list[tuple[Value, ...]]:
@@ -171,7 +183,10 @@ class Experiment:
             posterior = self.models.posterior(self.output)
             dataset, relation = posterior.dataset, posterior.relation(chances := self.output.arity == 2)
             axes = np.arange(dataset.size), np.arange(dataset.taxonomy.size)
-            return ScoreMatrix(list(dataset.documents), dataset.taxonomy, relation, chances, *axes, posterior.is_whole)
+            matrix = ScoreMatrix(
+                list(dataset.documents), dataset.taxonomy, relation, chances, *axes, posterior.is_whole
+            )
+            return matrix._replace(cuts=self._cuts(dataset.taxonomy))
         compiler, relation = self._compiler, self._output_relation(0)
         if compiler.estimates:
             notices.warning("these scores are estimates, as they rest on %d sampled probabilities", compiler.estimates)
@@ -209,7 +224,17 @@ class Experiment:
         compiler = self._compiler
         rows = compiler.positions(compiler.codes(documents), relation.rows)
         columns = compiler.positions(compiler.codes(relation.columns), taxonomy.classes)
-        return ScoreMatrix(documents, taxonomy, relation, self.output.arity == 2, rows, columns)
+        return ScoreMatrix(
+            documents, taxonomy, relation, self.output.arity == 2, rows, columns, cuts=self._cuts(taxonomy)
+        )
+
+    def _cuts(self, taxonomy: Taxonomy) -> Array | None:
+        """Those of a model of tags. A class that only rules give has to be likelier than not."""
+        if not (self.model and gives_sets(self.definition)):
+            return None
+        posterior = self.models.posterior(self.model.predicate)
+        cuts = dict(zip(posterior.dataset.taxonomy.classes, cast(Array, posterior.stage.cuts)))
+        return np.array([cuts.get(name, 0.5) for name in taxonomy.classes])
 
 
 def output_of(definition: Definition) -> tuple[Predicate, Place]:

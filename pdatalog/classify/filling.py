@@ -1,5 +1,6 @@
 """A table again, with predictions in the place of its blank labels."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -7,27 +8,34 @@ from typing import Any
 
 from pdatalog.common.errors import Cell
 from pdatalog.common.log import notices
-from pdatalog.common.values import Value, plain
+from pdatalog.common.values import Value, canonical, plain
 from pdatalog.corpus.folder import and_more
+from pdatalog.corpus.lists import lists_in, parts_of
 from pdatalog.corpus.paths import path_key
 from pdatalog.corpus.single_table import TableCorpus
 from pdatalog.data.columns import find_column
 from pdatalog.data.numerals import numbers_among
 from pdatalog.data.sheets import Sheet
 from pdatalog.results.reports import Report
-from pdatalog.results.sheets import write_sheet
+from pdatalog.results.sheets import format_of_copy, write_sheet
 from pdatalog.results.writers import Destination
 
 
-def write_filled(table: TableCorpus, found: Report, destination: Destination, format: str | None) -> None:
-    """`found` has the best classes of the rows, by their numbers. A second best goes into columns of its own."""
+def write_filled(
+    table: TableCorpus, found: Report, destination: Destination, format: str | None, separator: str
+) -> None:
+    """`found` has the best classes of the rows, by their numbers.
+
+    A second best goes into columns of its own, or into the same cells if there is a `separator`.
+    """
     sheet, label = table.sheet, str(table.layout.label)
     position = find_column(label, sheet.header.names, Cell(str(sheet.path)), sheet.header.names)
-    blank = {row: index for index, (row, name) in enumerate(zip(sheet.rows, table.classes)) if name == ""}
+    blank = {row: index for index, (row, names) in enumerate(zip(sheet.rows, table.classes)) if not names}
     if silent := [row for row, index in blank.items() if not table.texts[index]]:
         notices.warning("row %s has no text, so it gets no label%s", silent[0], and_more(len(silent)))
         blank = {row: index for row, index in blank.items() if table.texts[index]}
-    spellings = {} if position is None else _spellings(table, position)
+    holds_lists = position is not None and lists_in(sheet.columns[position]) is not None
+    spellings = {} if position is None or holds_lists else _spellings(table, position)
     # There is a column for the probabilities even if no label is missing.
     columns, ranks = defaultdict[str, dict[int, Any]](dict), Counter[Any]()
     columns |= {name: {} for name in found.names[1:]}
@@ -37,7 +45,18 @@ def write_filled(table: TableCorpus, found: Report, destination: Destination, fo
             row["class"] = spellings.get(path_key(row["class"]), row["class"])
             for name, value in row.items():
                 shown = float(f"{value:.4g}") if isinstance(value, float) and name != "class" else value
-                columns[name if ranks[document] == 1 else f"{name} {ranks[document]}"][index] = shown
+                if separator:
+                    columns[name].setdefault(index, []).append(shown)
+                else:
+                    columns[name if ranks[document] == 1 else f"{name} {ranks[document]}"][index] = shown
+    path = destination if isinstance(destination, (str, os.PathLike)) else None
+    keeps_lists = holds_lists and format_of_copy(sheet, path, format) == "parquet"
+    for name, cells in columns.items():
+        if name == "class" and keeps_lists:
+            cells |= {index: cell if separator else [cell] for index, cell in cells.items()}
+        elif separator:
+            mark = separator if name == "class" else " | " if name == "reasons" else "; "
+            cells |= {index: mark.join(map(plain, cell)) for index, cell in cells.items()}
     labels, added = columns.pop("class"), [label] * (position is None)
     changes = {len(sheet.columns) if position is None else position: labels}
     wanted = {label + name[5:] if name.startswith("class ") else name: cells for name, cells in columns.items()}
@@ -51,8 +70,10 @@ def write_filled(table: TableCorpus, found: Report, destination: Destination, fo
 def _spellings(table: TableCorpus, position: int) -> dict[str, Any]:
     """Each class's cell as the user has it, with its type."""
     column, cells = table.sheet.columns[position], table.sheet.cells(position)
-    examples = {name: index for index, name in enumerate(table.classes) if name != ""}
-    examples |= {name: index for index, name in enumerate(table.classes) if name != "" and plain(name) == cells[index]}
+    alone = [(index, names[0]) for index, names in enumerate(table.classes) if len(names) == 1]
+    alone = [(index, name) for index, name in alone if path_key(name) == path_key(canonical(cells[index]))]
+    examples = {name: index for index, name in alone}
+    examples |= {name: index for index, name in alone if plain(name) == cells[index]}
     typed = {name: column[i] if isinstance(column, list) else column[i].as_py() for name, i in examples.items()}
     return {path_key(name): cell.strip() if isinstance(cell, str) else cell for name, cell in typed.items()}
 
@@ -64,7 +85,7 @@ def _with_free_names[Cells](columns: Mapping[str, Cells], sheet: Sheet, blank: S
         cells: list[Value] = [] if (position := _position(name, sheet)) is None else sheet.cells(position)
         if cells and any(cells[index] != "" for index in blank):
             return False
-        texts = {plain(cell) for cell in cells if cell != ""} if holds_probabilities else ()
+        texts = {plain(part) for cell in cells for part in parts_of(cell, ";")} if holds_probabilities else ()
         numbers = numbers_among(texts, are_probabilities=True)
         return all(0 <= numbers.get(text, -1) <= 1 for text in texts)
 

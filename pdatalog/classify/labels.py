@@ -1,7 +1,8 @@
 """Labels as a user writes them in Python, and the constants that stand for them in a program."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain
 from numbers import Complex, Integral, Real
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pdatalog.classify.indicators import Indicators, indicators_in
 from pdatalog.common.arrays import Array, Numbering
 from pdatalog.common.values import Value, canonical, composed
 from pdatalog.corpus.arrays import BadArgument, is_missing, is_ordered, is_two_dimensional, listed, rows_in
 from pdatalog.data.database import table_of, table_of_rows
 from pdatalog.language.syntax import Facts
+from pdatalog.models.default.tags import NO_TAG
 
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 # Beyond so many fractions, most of which occur once, they are measurements.
@@ -34,15 +37,25 @@ class Labels(NamedTuple):
         return table_of("label", (self.rows, ids), (self.codes, self.constants))
 
     def accuracy(self, guesses: list[Any], sample_weight: Any) -> float:
+        """A single guess must be among the labels, and a list must be all of them."""
         rows, codes, constants, written = self
         weights = np.ones(len(guesses)) if sample_weight is None else np.asarray(sample_weight, float)
         if weights.shape != (len(guesses),) or not (np.isfinite(weights) & (weights >= 0)).all():
             raise BadArgument(f"`sample_weight` must be {len(guesses):,} numbers from 0")
         pairs = [(row, constants[code]) for row, code in zip(rows, codes) if constants[code] != ""]
-        right = {row for row, name in pairs if written[name] == guesses[row] or name == constant_of(guesses[row])}
-        if not (total := weights[sorted({row for row, _ in pairs})].sum()):
+        truths = defaultdict[int, set[Value]](set)
+        for row, name in pairs:
+            truths[row].add(name)
+
+        def is_right(names: set[Value], guess: Any) -> bool:
+            if isinstance(guess, list):
+                return names - {NO_TAG} == set(map(constant_of, guess))
+            return any(written[name] == guess or name == constant_of(guess) for name in names)
+
+        right = [row for row, names in truths.items() if is_right(names, guesses[row])]
+        if not (total := weights[list(truths)].sum()):
             raise BadArgument("there is no labelled document to score")
-        return float(weights[sorted(right)].sum() / total)
+        return float(weights[right].sum() / total)
 
 
 def labels_in(y: Any, size: int) -> Labels:
@@ -52,8 +65,6 @@ def labels_in(y: Any, size: int) -> Labels:
         raise BadArgument(f"there are {size:,} documents and {len(labels):,} labels", hint="write None for no label")
     rows = np.arange(size)
     if any(issubclass(kind, _SEVERAL) for kind in set(map(type, labels))):
-        if _are_indicators(labels):
-            raise _several_columns()
         several = [list(entry) or [None] if isinstance(entry, _SEVERAL) else [entry] for entry in labels]
         rows, labels = rows.repeat(list(map(len, several))), list(chain.from_iterable(several))
     # Python has True equal to 1, so the type is part of the key.
@@ -113,22 +124,11 @@ def _unwrapped(label: Any) -> Any:
 
 
 def _by_document(y: Any) -> list[Any]:
+    y = list(y) if isinstance(y, Iterator) else y
+    if indicators := y if isinstance(y, Indicators) else indicators_in(y):
+        return indicators.sets()
     if is_two_dimensional(y):
-        if y.shape[1] != 1:
-            raise _several_columns()
         return listed((y.toarray() if sparse.issparse(y) else np.asarray(y)).ravel())
     if not is_ordered(y):
         raise BadArgument(f"`y` must have a label for each document, in their order, and not be a {type(y).__name__}")
     return listed(y)
-
-
-def _are_indicators(labels: list[Any]) -> bool:
-    rows = [row for row in labels if not is_missing(row)]
-    if not all(isinstance(row, (list, tuple, np.ndarray)) and len(row) == len(rows[0]) > 1 for row in rows):
-        return False
-    return all(isinstance(cell, (Real, np.bool)) and cell in (0, 1) for row in rows for cell in row)
-
-
-def _several_columns() -> BadArgument:
-    hint = "give each document its label, or a set of its labels, as `MultiLabelBinarizer.inverse_transform` does"
-    return BadArgument("`y` has several columns, as an indicator matrix does", hint=hint)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
+from scipy import sparse
 
 from pdatalog.api.options import checked
 from pdatalog.classify.experiment import Experiment, ScoreMatrix
@@ -11,25 +12,27 @@ from pdatalog.classify.reasons import main_reasons
 from pdatalog.common.arrays import Array, concatenate
 from pdatalog.common.errors import UsageError
 from pdatalog.common.log import report_progress
-from pdatalog.common.matrices import with_columns
-from pdatalog.common.matrix_relation import in_blocks
+from pdatalog.common.matrices import rows_scaled, with_columns, without_zeros
+from pdatalog.common.matrix_relation import Matrix, in_blocks
 from pdatalog.common.probabilities import THRESHOLD_SLACK
 from pdatalog.common.values import Value
 from pdatalog.language.syntax import Predicate
+from pdatalog.models.default.tags import sets_of
 from pdatalog.results.answers import Binding
 from pdatalog.results.reports import Columns
 
 
-def check_choice(top: int, sure: float | None) -> None:
-    checked("top_classes", top, "`top`")
-    if sure is not None and checked("sure", sure) and top != 1:
-        raise UsageError("`sure` gives one category for each document", hint="leave out `top`")
+def check_choice(top: int | None, sure: float | None) -> None:
+    if top is not None:
+        checked("top_classes", top, "`top`")
+    if sure is not None and checked("sure", sure) and top not in (None, 1):
+        raise UsageError("`sure` gives one category for each document, or its sure tags", hint="leave out `top`")
 
 
 def predictions(
-    experiment: Experiment, rows: Array, top: int = 1, sure: float | None = None, reasons: bool = False
+    experiment: Experiment, rows: Array, top: int | None = None, sure: float | None = None, reasons: bool = False
 ) -> Columns:
-    """A document that has no class to offer gets an empty one."""
+    """By default a document gets its best class, or its set of tags. One that has none to offer gets an empty one."""
     scores, bounds = experiment.scores, experiment.bounds()
     if sure is not None and not scores.are_probabilities:
         raise UsageError("`sure` needs probabilities, and this program gives scores")
@@ -56,25 +59,39 @@ def reasons_for(experiment: Experiment, rows: Array, classes: Array) -> list[str
     if model is None:
         raise UsageError("this program has no model to give reasons", hint="use `explain` on one of its goals")
     posterior = experiment.models.posterior(model.predicate)
-    numbers = dict(zip(posterior.dataset.taxonomy.classes, count()))
-    columns = np.array([*(numbers.get(name, -1) for name in scores.taxonomy.classes), -1])[classes]
+    columns = np.append(places_among(scores.taxonomy.classes, posterior.dataset.taxonomy.classes), -1)[classes]
     terms = experiment.models.data.matrices.get(Predicate("term", 3))
     texts = main_reasons(posterior, terms() if terms else None, rows, columns.clip(0)) if len(rows) else []
     return [text if column >= 0 else "" for text, column in zip(texts, columns.tolist())]
+
+
+def places_among(names: Sequence[Value], classes: Sequence[Value]) -> Array:
+    """Where each name is, or -1."""
+    numbers = dict(zip(classes, count()))
+    return np.array([numbers.get(name, -1) for name in names], int)
 
 
 def probability_table(scores: ScoreMatrix, rows: Array, classes: Sequence[Value], with_labels: bool) -> Array:
     """A column for each of these classes. `with_labels`, the rows are all documents, and a known label is certain."""
     if not scores.are_probabilities:
         raise UsageError("this program gives scores, not probabilities", hint="call `classify`")
-    numbers = {name: number for number, name in enumerate(classes)}
-    places = np.array([numbers.get(name, -1) for name in scores.taxonomy.classes], int)
+    places = places_among(scores.taxonomy.classes, classes)
     table = np.zeros((len(rows), len(classes)))
     for block in in_blocks(np.arange(len(rows)), len(classes)):
         table[block] = with_columns(scores.values(rows[block]), places, len(classes))
     if with_labels and (known := scores.relation.known) is not None:
         labelled = np.flatnonzero(np.diff(known.indptr))
-        table[labelled] = known[labelled].toarray()
+        table[labelled] = with_columns(known[labelled], places, len(classes)).toarray()
+    return table
+
+
+def set_table(scores: ScoreMatrix, rows: Array, with_labels: bool) -> Matrix:
+    """A 1 for each tag in a document's set. `with_labels`, the rows are all documents, and known labels stay."""
+    assert scores.cuts is not None
+    blocks = in_blocks(rows, scores.taxonomy.size) or [rows]
+    table = sparse.vstack([sparse.csr_array(sets_of(scores.values(each), scores.cuts)) for each in blocks], "csr", int)
+    if with_labels and (known := scores.relation.known) is not None:
+        return without_zeros(rows_scaled(table, np.diff(known.indptr) == 0)) + known.astype(int)
     return table
 
 
@@ -92,12 +109,16 @@ def best_classes(values: Array, count: int) -> Array:
     return np.take_along_axis(columns, np.argsort(-np.take_along_axis(values, columns, 1), 1, kind="stable"), 1)
 
 
-def _chosen(versions: Sequence[ScoreMatrix], top: int, sure: float | None, rows: Array) -> list[Array]:
+def _chosen(versions: Sequence[ScoreMatrix], top: int | None, sure: float | None, rows: Array) -> list[Array]:
     taxonomy, tables = versions[0].taxonomy, [version.values(rows) for version in versions]
     if not taxonomy.size:
         return [rows, np.zeros(len(rows), int), *[np.zeros(len(rows))] * len(tables)]
-    if sure is None:
-        columns = best_classes(tables[0], top)
+    if (cuts := versions[0].cuts) is not None and (top is None or sure is not None):
+        is_put = sets_of(tables[0], cuts) if sure is None else tables[0] >= sure * THRESHOLD_SLACK
+        columns = best_classes(np.where(is_put, tables[0], -1), top or max(1, int(is_put.sum(axis=1).max())))
+        offered = np.take_along_axis(is_put, columns, 1)
+    elif sure is None:
+        columns = best_classes(tables[0], top or 1)
         offered = np.take_along_axis(tables[0], columns, 1) > versions[0].absent
     else:
         tables = [np.minimum(table @ taxonomy.ancestors, 1) for table in tables]

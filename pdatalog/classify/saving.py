@@ -51,6 +51,10 @@ class Snapshot(NamedTuple):
     label_column: str | None = None
     # Whether it was fitted when words were split as in version 1, and has only been saved again since.
     has_words_of_format_1: bool = False
+    # How several labels were written, as in `Layout`.
+    separator: str = ""
+    indicators: Sequence[Value] = ()
+    is_sparse: bool = False
 
 
 # These names and the fields of these records are the format.

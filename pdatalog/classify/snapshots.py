@@ -38,7 +38,8 @@ class SavedModel:
 
     def __init__(self, snapshot: Snapshot, embed: Embedder | None) -> None:
         self.snapshot, self.definition, self.corpus = snapshot, definition_in(snapshot), corpus_of(snapshot, embed)
-        self.layout = Layout(snapshot.width, snapshot.columns, snapshot.label_column)
+        several = snapshot.separator, snapshot.indicators, snapshot.is_sparse
+        self.layout = Layout(snapshot.width, snapshot.columns, snapshot.label_column, *several)
         self._fitted = {name: _indexed(fitted) for name, fitted in snapshot.fitted.items()}
         self._numbers = dict(zip(snapshot.documents, count()))
         # The id of the first new document that comes without one.
@@ -99,6 +100,7 @@ def saved_from(experiment: Experiment, layout: Layout, written: Mapping[Value, A
     learned = program, fitted, inputs, tables, documents, hidden
     typed = [(name, written[name]) for name in classes[0] if type(written.get(name)) in (bool, float)]
     snapshot = Snapshot(*learned, *classes, layout.width, embed, texts, vectors, layout.names, typed, layout.label)
+    snapshot = snapshot._replace(separator=layout.separator, indicators=layout.indicators, is_sparse=layout.is_sparse)
     return SavedModel(snapshot, corpus.embed)
 
 

@@ -80,10 +80,11 @@ def _add_classifying(add: Any, classifies: bool) -> None:
     )
     add("--text", action="append", metavar="COLUMN", help="a table's column of text; repeat it for each")
     add("--label", metavar="COLUMN", help="a table's column of labels")
+    add("--separator", metavar="MARK", help="what stands between several labels in a cell; by default it is guessed")
     add("--sheet", metavar="NAME", help="a workbook's sheet; by default the first that has these columns")
     add("--model", metavar="FILE", help="use this saved model, and fit none")
     several = {} if classifies else {"action": "append"}
-    add("--program", metavar="NAME|FILE", help="the default is hypertext, or catalogue for a hierarchy", **several)
+    add("--program", metavar="NAME|FILE", help="the default is hypertext, catalogue or tags, by the labels", **several)
     add("--embed", metavar="MODEL", help="add the embeddings of this sentence-transformers model")
     add("--set", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set a @param")
     add("--learn", action="append", default=[], metavar="NAME", help="learn this @param on held-out labels")
@@ -92,8 +93,8 @@ def _add_classifying(add: Any, classifies: bool) -> None:
     add("--output", metavar="FILE", help="write to this file, whole or not at all")
     add("--format", choices=FORMATS, help="the default is what the output file's name implies")
     if classifies:
-        add("--top", type=int, default=1, metavar="K", help="give the K best classes of each document")
-        add("--sure", type=float, metavar="P", help="give the deepest category whose subtree has the probability P")
+        add("--top", type=int, metavar="K", help="give the K best classes of each document, not its best or its tags")
+        add("--sure", type=float, metavar="P", help="give the deepest category, or the tags, with the probability P")
         add("--reasons", action="store_true", help="add a column with the words and links that speak for each class")
         add("--misfiled", action="store_true", help="rank the labelled documents by doubt instead, with a better class")
         add("--explain", metavar="DOC", help="show the words and neighbours that decided this document instead")

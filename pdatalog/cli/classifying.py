@@ -13,7 +13,7 @@ lazy from pdatalog.classify.predictions import check_choice
 lazy from pdatalog.results.sheets import format_of_copy
 
 # The values of the options that are not left empty when they are not given.
-_DEFAULTS = {"top": 1, "seed": 0}
+_DEFAULTS = {"seed": 0}
 _FITTING = ("program", "set", "learn", "known", "seed")
 
 
@@ -46,7 +46,7 @@ def classify(options: argparse.Namespace, console: Console) -> int:
         return 0
     new |= {"top": options.top, "sure": options.sure, "reasons": options.reasons}
     if fills:
-        if "" not in corpus.classes:
+        if all(corpus.classes):
             console.say(
                 "note: every row has a label; `--misfiled` finds doubtful ones, and `pdatalog evaluate` measures"
             )
@@ -88,7 +88,12 @@ def _saved(options: argparse.Namespace, *needless: str) -> pdatalog.Classifier |
 
 def _corpus(options: argparse.Namespace, saved: pdatalog.Classifier | None) -> Any:
     """A table, or the name of a folder."""
-    columns = {"text": options.text or (), "label": options.label, "sheet": options.sheet}
+    columns = {
+        "text": options.text or (),
+        "label": options.label,
+        "sheet": options.sheet,
+        "separator": options.separator,
+    }
     if os.path.isdir(options.corpus) and not (options.corpus.rstrip("/").lower().endswith(".parquet")):
         _refuse(options, tuple(columns), f"{options.corpus} is a folder", "name the file of a table")
         return options.corpus

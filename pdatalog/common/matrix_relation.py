@@ -1,6 +1,7 @@
 """Relations that are held, or computed, as matrices."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ _CELLS_PER_BLOCK = 1 << 20
 class MatrixRelation(NamedTuple):
     """The facts `p(row, column, value)`. `block` gives the values in some rows, which are in increasing order.
 
-    With `known` the values are probabilities: a row has its known columns for certain, or else one of all columns.
+    With `known` the values are probabilities: a row has its known columns for certain, or else one of all columns;
+    or any number of them, each independently, unless it `is_exclusive`.
     """
 
     rows: Sequence[Value]
@@ -26,6 +28,7 @@ class MatrixRelation(NamedTuple):
     block: Callable[[Array], Matrix]
     omits_zeros: bool = False
     known: Matrix | None = None
+    is_exclusive: bool = True
 
     def cells(self, rows: Array) -> tuple[Array, Array, Array]:
         """The row, column and value of each fact in these rows."""
@@ -34,7 +37,11 @@ class MatrixRelation(NamedTuple):
 
 
 def held(rows: Sequence[Value], columns: Sequence[Any], matrix: Matrix) -> MatrixRelation:
-    return MatrixRelation(rows, columns, lambda wanted: matrix if len(wanted) == matrix.shape[0] else matrix[wanted])
+    return MatrixRelation(rows, columns, partial(_rows_of, matrix))
+
+
+def _rows_of(matrix: Matrix, wanted: Array) -> Matrix:
+    return matrix if len(wanted) == matrix.shape[0] else matrix[wanted]
 
 
 def cells_of(matrix: Matrix, omit_zeros: bool = False) -> tuple[Array, Array, Array]:

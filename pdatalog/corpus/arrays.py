@@ -25,6 +25,11 @@ class Layout(NamedTuple):
     names: Sequence[str] | None = None
     # A table's column of labels.
     label: str | None = None
+    # What stands between the labels of one of its cells.
+    separator: str = ""
+    # The class of each column, if the labels were an indicator matrix, and whether that was sparse.
+    indicators: Sequence[Value] = ()
+    is_sparse: bool = False
 
 
 class Contents(NamedTuple):
@@ -46,7 +51,7 @@ class Contents(NamedTuple):
 
     def laid_out_as(self, fitted: Layout) -> Contents:
         """A frame's columns are matched by name, if the classifier was fitted on a frame."""
-        width, names, _ = self.layout
+        width, names, *_ = self.layout
         if self.size and (width is None) != (fitted.width is None):
             kinds = [f"{each:,} columns" if each is not None else "texts" for each in (fitted.width, width)]
             raise BadArgument("this classifier was fitted on {}, and these documents are {}".format(*kinds))
@@ -59,7 +64,7 @@ class Contents(NamedTuple):
 
 def contents_of(documents: Any, fitted: Layout | None = None) -> Contents:
     """The columns of a frame of texts are joined, in the order that was `fitted`. A missing text is empty."""
-    names = _column_names(documents)
+    names = column_names(documents)
     if not (sparse.issparse(documents) or is_ordered(documents)):
         raise BadArgument("the documents must be a folder, a corpus, a list of texts or a matrix of counts")
     if not is_two_dimensional(documents):
@@ -157,7 +162,7 @@ def _joined(columns: list[list[Any]], names: Sequence[str]) -> list[str]:
     return [" ".join([str(cell) for cell in row if not is_missing(cell) and cell != ""]) for row in zip(*columns)]
 
 
-def _column_names(frame: Any) -> list[str] | None:
+def column_names(frame: Any) -> list[str] | None:
     names = getattr(frame, "column_names", getattr(frame, "columns", None)) if is_two_dimensional(frame) else None
     return None if names is None else list(map(str, names))
 
@@ -175,7 +180,7 @@ def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def _in_order(table: Any, wanted: Sequence[str], dtype: type | None = None) -> Any:
     """A frame that has just these columns is read by their names, and any other table by position."""
-    names = _column_names(table)
+    names = column_names(table)
     if names and len(names) == len(wanted) == len(set(wanted)) and set(names) == set(wanted):
         return np.asarray(table, dtype)[:, _places(wanted, names)]
     return table if hasattr(table, "shape") or not isinstance(table, Iterable) else list(table)

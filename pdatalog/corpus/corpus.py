@@ -1,6 +1,7 @@
 """A corpus, and the relations that `@corpus` supplies from it."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, partial
 from itertools import chain, filterfalse
@@ -58,6 +59,15 @@ class Corpus:
     @property
     def labels(self) -> list[tuple[Value, ...]]:
         return rows_of(self._labels)
+
+    @property
+    def has_tags(self) -> bool:
+        """Whether most labelled documents have several labels."""
+        labelled = len(set(distinct(self._labels, 0)))
+        if 2 * self._labels.size <= 3 * labelled:
+            return False
+        sizes = Counter(row[0] for row in set(self.labels))
+        return 2 * sum(size > 1 for size in sizes.values()) > labelled
 
     @cached_property
     def split(self) -> dict[Value, list[Value]]:

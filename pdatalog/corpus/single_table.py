@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pdatalog.common.values import Value, canonical, from_cell, plain
 from pdatalog.corpus.arrays import Layout
 from pdatalog.corpus.corpus import Corpus
 from pdatalog.corpus.folder import and_more, slips
+from pdatalog.corpus.lists import lists_in, parts_of, separator_of
 from pdatalog.corpus.paths import path_key
 from pdatalog.data.columns import find_column
 from pdatalog.data.database import table_of_rows
@@ -24,12 +26,15 @@ from pdatalog.data.typed import NO_CONSTANT
 class TableCorpus(Corpus):
     """A document's id is the number of its row, unless it is given another. `read_table` makes one."""
 
-    def __init__(self, sheet: Sheet, layout: Layout, texts: list[str], classes: list[Value], first: int = 0) -> None:
-        """A row without a label has the empty text for its class. The ids count on from `first`."""
+    def __init__(
+        self, sheet: Sheet, layout: Layout, texts: list[str], classes: list[list[Value]], first: int = 0
+    ) -> None:
+        """`classes` has the labels of each row. The ids count on from `first`."""
         self.sheet, self.layout, self.texts, self.classes = sheet, layout, texts, classes
         ids = [first + row for row in sheet.rows]
-        columns: dict[str, Sequence[Value]] = {"document": texts, "label": classes}
-        tables = {name: table_of_rows(name, 2, list(zip(ids, cells))) for name, cells in columns.items()}
+        labels: list[tuple[Value, ...]] = [(row, name) for row, names in zip(ids, classes) for name in names or [""]]
+        documents = table_of_rows("document", 2, list(zip(ids, texts)))
+        tables = {"document": documents, "label": table_of_rows("label", 2, labels)}
         super().__init__(tables, None, sheet.path.parent)
 
     def numbered_from(self, first: int) -> TableCorpus:
@@ -42,6 +47,7 @@ def read_table(
     text: str | Sequence[str] = (),
     label: str | None = None,
     sheet: str | None = None,
+    separator: str | None = None,
     needs_labels: bool = True,
 ) -> TableCorpus:
     """The corpus in a workbook, or in a CSV, TSV or Parquet file. Unless it `needs_labels`, it may lack that column."""
@@ -54,8 +60,8 @@ def read_table(
         raise UsageError(f"`{label}` is both a text and the label", hint="leave it out of the texts")
     columns = [_cells(table, position) for position in positions]
     texts = [" ".join([plain(cell) for cell in row if cell != ""]) for row in zip(*columns)]
-    classes = _classes(_cells(table, labels)) if labels is not None else list[Value]([""] * len(texts))
-    if needs_labels and classes.count("") == len(classes):
+    classes, separator = _labels(table, labels, separator)
+    if needs_labels and not any(classes):
         raise DataError(f"no row has a label in `{label}`", place, "fill in a few for each class")
     if not any(texts):
         raise DataError("no row has any text", place, "if these are formulas, save the workbook in a spreadsheet")
@@ -63,7 +69,7 @@ def read_table(
         notices.warning("the column `%s` is empty", names[position])
     if unread := table.unread_texts([*positions, labels]):
         notices.warning("there is text in %s too, which is not read; `--text` adds a column", unread)
-    layout = Layout(None, [names[each] for each in positions], label if labels is None else names[labels])
+    layout = Layout(None, [names[each] for each in positions], label if labels is None else names[labels], separator)
     corpus = TableCorpus(table, layout, texts, classes)
     for slip in slips(corpus.tables):
         notices.warning("%s", slip)
@@ -118,12 +124,25 @@ def _cells(table: Sheet, position: int) -> list[Any]:
     return list(map(canonical, cells))
 
 
-def _classes(cells: list[Value]) -> list[Value]:
+def _labels(table: Sheet, position: int | None, separator: str | None) -> tuple[list[list[Value]], str]:
+    """Those of each row, and what stands between them in a cell."""
+    if position is None:
+        return [[] for _ in table.rows], separator or ""
+    if (lists := lists_in(table.columns[position])) is not None:
+        return _classes(lists), separator or ""
+    cells = _cells(table, position)
+    if separator is None and (separator := separator_of(cells)):
+        notices.warning("a cell lists several labels, with %r between them; `--separator ''` keeps it whole", separator)
+    separator = separator or ""
+    return _classes([parts_of(cell, separator) for cell in cells]), separator
+
+
+def _classes(rows: list[list[Value]]) -> list[list[Value]]:
     """Labels that a spreadsheet's filter would show as one are one class, which has their commonest spelling."""
     spellings = defaultdict[str, list[Value]](list)
-    for cell, _ in Counter(cells).most_common():
+    for cell, _ in Counter(chain(*rows)).most_common():
         spellings[path_key(cell)].append(cell)
     if alike := [each for each in spellings.values() if len(set(map(plain, each))) > 1]:
         notices.warning("`%s` counts as `%s`%s", alike[0][-1], alike[0][0], and_more(len(alike)))
     names = {cell: from_cell(plain(each[0])) for each in spellings.values() for cell in each}
-    return list(map(names.__getitem__, cells))
+    return [list(dict.fromkeys(map(names.__getitem__, cells))) for cells in rows]

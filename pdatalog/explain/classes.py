@@ -64,14 +64,17 @@ def explain_class(
         explanation.decision = "Its label is known", [Step(0, spell(classes[each])) for each in known]
         return explanation
     posterior, _ = next(posterior.split(rows))
-    margin = Margin(posterior, rows[0], classes.index(name))
-    value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, margin.rival]
+    margin = Margin(posterior, rows[0], classes.index(name), probabilistic)
     steps = []
     for reason in margin.reasons(_PARTS_SHOWN):
         steps.append(Step(0, f"{reason.lead:+.3f}  {reason.text}"))
         steps += [Step(1, f"{part.lead:+.3f}  {part.text}") for part in reason.parts]
-    title = f"Its lead over {spell(classes[margin.rival])} ({value:.3g}), in {'log-odds' if probabilistic else 'score'}"
-    explanation.decision = title, steps
+    unit = "log-odds" if probabilistic else "score"
+    if margin.rival is None:
+        explanation.decision = f"Its {unit}", steps
+    else:
+        value = (posterior.probabilities if probabilistic else posterior.scores)(rows)[0, margin.rival]
+        explanation.decision = f"Its lead over {spell(classes[margin.rival])} ({value:.3g}), in {unit}", steps
     return explanation
 
 
@@ -89,28 +92,35 @@ class Reason(NamedTuple):
 
 
 class Margin:
-    """One class of one document against the best of the others."""
+    """One class of one document against the best of the others. A tag has no rival."""
 
-    def __init__(self, posterior: Posterior, document: int, chosen: int) -> None:
+    def __init__(self, posterior: Posterior, document: int, chosen: int, probabilistic: bool) -> None:
         self._posterior, self._scorer, self._dataset = posterior, posterior.scorer, posterior.dataset
         self._rows = np.array([document])
-        scores = posterior.scores(self._rows)
-        self._sharpness = float(posterior.stage.sharpness_of(scores)[0])
-        order = np.argsort(-scores[0], kind="stable")
-        self.chosen, self.rival = chosen, int(order[int(order[0] == chosen and len(order) > 1)])
+        stage, scores = posterior.stage, posterior.scores(self._rows)
+        self._sharpness = float(stage.sharpness_of(scores)[0])
+        order, is_tag = np.argsort(-scores[0], kind="stable"), stage.curve is not None
+        self.chosen, self.rival = chosen, None if is_tag else int(order[int(order[0] == chosen and len(order) > 1)])
+        self._start = float(self._lead(stage.offset[None])[0])
+        if is_tag and probabilistic:
+            # The curve's slope between no evidence and this document's turns each part of the score into log-odds.
+            ends = np.array([stage.offset[chosen], scores[0, chosen]])
+            self._start, end = stage.log_odds(ends).tolist()
+            self._sharpness = (end - self._start) / (float(ends[1] - ends[0]) or 1)
 
     def reasons(self, most: int) -> list[Reason]:
         """Strongest first. Their leads add up to the difference of the two scores."""
         stage = self._posterior.stage
         used = [(view, float(weight)) for view, weight in zip(stage.views, stage.weights) if weight]
-        totals = defaultdict[str, float](float, {BIAS: float(self._lead(stage.offset[None])[0])})
+        totals = defaultdict[str, float](float, {BIAS: self._start})
         details = defaultdict[str, defaultdict[str, float]](lambda: defaultdict(float))
         for (view, weight), scores in zip(used, self._scorer.separately([view for view, _ in used], self._rows)):
             group = NEARNESS if view.spreads else view.feature
             totals[group] += weight * float(self._lead(scores)[0])
             for text, lead in self._details(view, 4 * most):
                 details[group][text] += weight * lead
-        titles = {BIAS: "the sizes of the classes", NEARNESS: "linked documents, by @spread"}
+        start = "without any evidence" if self.rival is None else "the sizes of the classes"
+        titles = {BIAS: start, NEARNESS: "linked documents, by @spread"}
         return _strongest(
             Reason(
                 titles.get(group, group), total, _strongest(Reason(*pair, []) for pair in details[group].items())[:most]
@@ -158,7 +168,8 @@ class Margin:
             return "the document itself"
         dataset, belief = self._dataset, dense(self._scorer.beliefs[[row]])[0]
         standing = "labelled" if dataset.labels[[row]].nnz else "probably"
-        name = f"{standing} {spell(dataset.taxonomy.classes[belief.argmax()])}" if belief.any() else "unlabelled"
+        best = self.chosen if belief[self.chosen] == belief.max() else belief.argmax()
+        name = f"{standing} {spell(dataset.taxonomy.classes[best])}" if belief.any() else "unlabelled"
         return f"{spell(dataset.documents[row])}, {name}"
 
     def _leads(self, view: View, tokens: Matrix) -> Array:
@@ -170,6 +181,8 @@ class Margin:
         return np.concatenate(found) - lead(tokens[:1] * 0) if found else np.zeros(0)
 
     def _lead(self, scores: Matrix) -> Array:
+        if self.rival is None:
+            return self._sharpness * dense(scores[:, [self.chosen]])[:, 0]
         pair = dense(scores[:, [self.chosen, self.rival]])
         with np.errstate(invalid="ignore"):
             return np.where(pair[:, 0] == pair[:, 1], 0, self._sharpness * (pair[:, 0] - pair[:, 1]))

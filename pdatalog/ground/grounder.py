@@ -278,14 +278,15 @@ class Grounder:
         return self._loaders[predicate]
 
     def _load_matrix(self, predicate: Predicate, pattern: Adornment, codes: Array | None) -> None:
-        relation = self.relation(predicate)
-        for columns, weights in self._loader(predicate).rows(*[codes if i in pattern else None for i in (0, 1)]):
+        relation, loader = self.relation(predicate), self._loader(predicate)
+        for columns, weights in loader.rows(*[codes if i in pattern else None for i in (0, 1)]):
             before = relation.size
             rows = relation.insert(columns, len(columns[0]))
             new = rows >= before
             if self._is_logged(predicate):
                 facts = Facts(predicate, int(new.sum()), [], (), None if weights is None else weights[new])
-                self.derivation_log.add_facts(facts, rows[new], None if weights is None else [columns[0][new]])
+                key = [columns[0][new]] if weights is not None and loader.is_exclusive else None
+                self.derivation_log.add_facts(facts, rows[new], key)
         if not pattern:
             self._complete.add(predicate)
 

@@ -12,12 +12,12 @@ from pdatalog.ground.constants import Constants
 
 
 class MatrixLoader:
-    """Rows with weights exclude the others of their first column."""
+    """If it `is_exclusive`, rows with weights exclude the others of their first column."""
 
     def __init__(self, matrix: MatrixRelation, arity: int, constants: Constants) -> None:
         self._matrix, self._arity, self._constants = matrix, arity, constants
         self._rows, self._columns = constants.encode_once(matrix.rows), constants.encode_once(matrix.columns)
-        self._loaded = 0
+        self._loaded, self.is_exclusive = 0, matrix.is_exclusive
 
     def column(self, position: int) -> Array:
         """The codes that this argument may have; none for the values."""

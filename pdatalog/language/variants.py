@@ -34,7 +34,7 @@ class _Option(NamedTuple):
 
 
 _BAYES = ("bayes", "taper")
-_ALL = ("fitted", *_BAYES, "megadocument")
+_ALL = ("fitted", *_BAYES, "megadocument", "tags")
 _MODEL_OPTIONS = {
     "method": _Option(_ALL, _ALL),
     "relax": _Option(("mean_field", "hard", "best", "none"), _BAYES),
@@ -42,14 +42,15 @@ _MODEL_OPTIONS = {
     "rounds": _Option((), ("fitted", *_BAYES), int, 1000),
 }
 _FEATURE_OPTIONS = {
-    "of": _Option(("document", "class"), _ALL),
+    "of": _Option(("document", "class"), ("fitted", *_BAYES, "megadocument")),
     "use": _Option(("always", "seed"), _BAYES),
     "select": _Option(("all", "fisher"), (*_BAYES, "megadocument"), int),
     "smoothing": _Option((), _BAYES, float),
-    "weight": _Option((), ("fitted",), float, 1000),
+    "weight": _Option((), ("fitted", "tags"), float, 1000),
 }
 _VIEWS = {
     "fitted": ("auto", "counts", "centroid", "linear", "given"),
+    "tags": ("auto", "linear"),
     "bayes": ("bernoulli", "binary", "given"),
     "taper": ("bernoulli", "binary", "given"),
     "megadocument": ("given",),

@@ -102,7 +102,7 @@ def taxonomy_of(compiler: MatrixCompiler, classes: Array, edges: tuple[Array, Ar
 class Compilation:
     def __init__(self, model: Declaration, compiler: MatrixCompiler, schema: Schema | None) -> None:
         self._model, self._compiler, self._schema = model, compiler, schema
-        self._dtype = np.float32 if model.variant.method == "fitted" else np.float64
+        self._dtype = np.float32 if model.variant.method in ("fitted", "tags") else np.float64
         self._labels = pairs_of(compiler, model.labels, model.place)
         self._taxonomy = schema.taxonomy if schema else self._classes()
 
@@ -136,10 +136,15 @@ class Compilation:
             listed = concatenate([*edges, *(compiler.codes((*part.steps, part.relation)[0].rows) for part in counting)])
         documents = compiler.constants.in_order(np.concatenate([listed, labelled]))
         scale = schema.scale if schema else scale_for(len(documents), self._taxonomy.size)
+        # Tags learn from the neighbours' labels alone, and from no beliefs.
+        is_tags = model.variant.method == "tags"
+        scale = scale._replace(is_dense=False) if is_tags else scale
         labels = self._adjacency(self._labels, documents, self._taxonomy.classes)
         features = {name: self._feature(name, parts[name], documents) for name in names if name not in waiting}
         dataset = Dataset(documents, self._taxonomy, labels, features, self._spread(edges, documents, scale), scale)
-        for name in waiting if dataset.suits_linear_view and dataset.size <= _MOST_WITH_LINEAR_FEATURES else ():
+        for name in (
+            waiting if (is_tags or dataset.suits_linear_view) and dataset.size <= _MOST_WITH_LINEAR_FEATURES else ()
+        ):
             if _is_affordable(pieces := parts.get(name) or self._parts(name)):
                 features[name] = _without_lone_tokens(self._feature(name, pieces, documents))
         if schema is None:

@@ -36,7 +36,7 @@ from pdatalog.language.syntax import (
 )
 from pdatalog.models.compiling import Compilation, Schema, pairs_of, schema_of
 from pdatalog.models.dataset import Dataset
-from pdatalog.models.default import cross_fitting, linear
+from pdatalog.models.default import cross_fitting, linear, tags
 from pdatalog.models.matrix_compiler import MatrixCompiler
 from pdatalog.models.papers import published
 from pdatalog.models.relaxation import Posterior, relax
@@ -162,6 +162,9 @@ class ModelEngine(Engine):
             stages, posterior, self._local_stages[model.predicate] = cross_fitting.fit(
                 dataset, without, variant, self._seed
             )
+        elif variant.method == "tags":
+            stages = [tags.fit(dataset, self._seed)]
+            posterior, self._local_stages[model.predicate] = relax(dataset, stages, variant), lambda: stages[0]
         else:
             stages = published.fit(dataset, variant, self._seed)
             posterior = relax(dataset, stages, variant)

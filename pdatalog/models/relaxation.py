@@ -12,7 +12,7 @@ from pdatalog.common.matrix_relation import MatrixRelation
 from pdatalog.language.variants import ModelVariant
 from pdatalog.models.dataset import Dataset
 from pdatalog.models.papers.configurations import over_best_configurations
-from pdatalog.models.views import Scorer, Stage
+from pdatalog.models.views import Scorer, Stage, sigmoid
 
 # A change of probability that is only rounding.
 _SETTLED = 1e-9
@@ -41,6 +41,8 @@ class Posterior:
 
     def probabilities(self, rows: Array) -> Array:
         scores = self.scores(rows)
+        if self.stage.curve is not None:
+            return sigmoid(self.stage.log_odds(scores))
         chances = softmax(rows_scaled(scores, self.stage.sharpness_of(scores))).astype(float, copy=False)
         # Single precision sums to 1 too roughly for exclusive events.
         chances /= chances.sum(axis=1, keepdims=True)
@@ -49,7 +51,8 @@ class Posterior:
     def relation(self, probabilistic: bool) -> MatrixRelation:
         documents, classes = self.dataset.documents, self.dataset.taxonomy.classes
         if probabilistic:
-            return MatrixRelation(documents, classes, self.probabilities, omits_zeros=True, known=self.dataset.labels)
+            is_exclusive = self.stage.curve is None
+            return MatrixRelation(documents, classes, self.probabilities, True, self.dataset.labels, is_exclusive)
         return MatrixRelation(documents, classes, self.scores, omits_zeros=self._variant.method == "megadocument")
 
     @cached_property

@@ -68,7 +68,8 @@ class SettledPosterior(Posterior):
 
     @override
     def probabilities(self, rows: Array) -> Array:
-        chances, is_new = shares(dense(self._beliefs[rows]).astype(float)), self.is_new[rows]
+        chances, is_new = dense(self._beliefs[rows]).astype(float), self.is_new[rows]
+        chances = shares(chances) if self.stage.curve is None else chances
         if is_new.any():
             chances[is_new] = super().probabilities(rows[is_new])
         return chances

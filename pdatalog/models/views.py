@@ -111,10 +111,22 @@ class Stage(NamedTuple):
     offset: Array
     # What a document's scores are multiplied by, from wholly unsure of its best class to wholly sure.
     sharpness: Sequence[float] = (1, 1)
+    # Only where classes are independent: a row of scores over a row of their log-odds, with straight lines between,
+    # and the probability from which each class is in a document's set.
+    curve: Array | None = None
+    cuts: Array | None = None
+
+    def log_odds(self, scores: Array) -> Array:
+        assert self.curve is not None
+        return np.interp(scores, self.curve[0], self.curve[1])
 
     def sharpness_of(self, scores: Array) -> Array:
         unsure, sure = self.sharpness
         return np.ones(len(scores)) if unsure == sure == 1 else unsure + (sure - unsure) * softmax(scores).max(axis=1)
+
+
+def sigmoid(log_odds: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -log_odds))
 
 
 def add_scores(total: Array, terms: Sequence[tuple[Matrix, View, float]]) -> Array:

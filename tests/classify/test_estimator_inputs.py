@@ -108,12 +108,10 @@ def test_several_labels_in_arrays():
 @pytest.mark.parametrize(
     "form", [np.array, list, sparse.csr_matrix, pd.DataFrame, pl.DataFrame, lambda y: y.tolist(), lambda y: y > 0]
 )
-def test_an_indicator_matrix_is_refused(form):
-    y = form(np.eye(3, dtype=int)[[0, 1, 2] * 4])
-    with pytest.raises(ValueError, match="indicator matrix"):
-        pdatalog.Classifier().fit(TEXTS, y)
-    with pytest.raises(ValueError, match="indicator matrix"):
-        pdatalog.Classifier().fit(TEXTS, [0, 1, 2] * 4).score(TEXTS, y)
+def test_an_indicator_matrix_gives_a_column_for_each_class(form):
+    truth = np.eye(3, dtype=int)[[0, 1, 2] * 4]
+    found = pdatalog.Classifier().fit(TEXTS, form(truth)).predict()
+    assert sparse.csr_array(found).toarray().tolist() == truth.tolist()
 
 
 @pytest.mark.parametrize("first", FRAMES)

@@ -205,7 +205,7 @@ def test_merged_labels_and_formulas_that_read_them(cli):
     book["Links"].merge_cells("D6:D7")
     book.calculation.fullCalcOnLoad = False
     book.save("t.xlsx")
-    assert pdatalog.read_table("t.xlsx", text="title", label="category").classes[3] == SOUP
+    assert pdatalog.read_table("t.xlsx", text="title", label="category").classes[3] == [SOUP]
     cli("classify", "t.xlsx", *COLUMNS, "--output", "out.xlsx")
     assert b'fullCalcOnLoad="1"' in zipfile.ZipFile("out.xlsx").read("xl/workbook.xml")
 

@@ -10,7 +10,7 @@ from pdatalog.common.arrays import Array, offsets
 from pdatalog.common.matrices import dense, holders, mapped, without_zeros
 from pdatalog.common.matrix_relation import Matrix
 from pdatalog.models.dataset import Dataset, Feature
-from pdatalog.models.default.few_classes import thinned
+from pdatalog.models.default.few_classes import coordinates, thinned
 from pdatalog.models.default.svm import Machines
 from pdatalog.models.views import LINEAR, LinearScorer, Scorer, Stage, View, Weighting
 
@@ -29,14 +29,17 @@ _OF_NEIGHBOURS = Weighting("tfidf")
 class Evidence:
     """Some documents' features side by side, each as tf-idf at the length of its `weight`."""
 
-    def __init__(self, scorer: Scorer, rows: Array) -> None:
-        self._features, self._labels = features_of(scorer.dataset), scorer.dataset.labels[rows]
+    def __init__(self, scorer: Scorer, rows: Array, features: list[Feature]) -> None:
+        self._features, self._labels = features, scorer.dataset.labels[rows]
         blocks = [
             _scaled(sparse.csr_array(scorer.tokens(each.name, _weighting(each), rows)), each.variant.weight)
             for each in self._features
         ]
         self.tokens = sparse.hstack(blocks, "csr")
         self._mean_square = float(self.tokens.data @ self.tokens.data) / len(rows) or 1
+
+    def machines(self, cost: float, classes: slice) -> Machines:
+        return Machines(self.tokens, dense(self._labels[:, classes]) > 0, cost / self._mean_square)
 
     def views(self, cost: float, train: Callable[[Machines, slice], None]) -> list[View]:
         """`train` is given the machines of each block of classes, and which classes those are."""
@@ -46,7 +49,7 @@ class Evidence:
         is_lone = holders(self._labels) == 1
         for first in range(0, classes, _BLOCK):
             block = slice(first, first + _BLOCK)
-            machines = Machines(self.tokens, dense(self._labels[:, block]) > 0, cost / self._mean_square)
+            machines = self.machines(cost, block)
             train(machines, block)
             tables = [
                 _table(machines.weights[start:end], feature, is_lone[block])
@@ -67,7 +70,8 @@ def features_of(dataset: Dataset) -> list[Feature]:
 
 def linear_views(scorer: Scorer, is_fold: bool) -> list[View]:
     rows, steps = thinned(scorer.dataset.labelled), _STEPS_OF_A_FOLD if is_fold else _STEPS
-    return Evidence(scorer, rows).views(_COST, lambda machines, _: machines.train(np.arange(len(rows)), steps))
+    evidence = Evidence(scorer, rows, features_of(scorer.dataset))
+    return evidence.views(_COST, lambda machines, _: machines.train(np.arange(len(rows)), steps))
 
 
 def compacted(stage: Stage) -> Stage:
@@ -95,7 +99,9 @@ def _weighting(feature: Feature) -> Weighting:
     if LINEAR not in feature.memo:
         counts: Matrix = feature.counts
         rarity = (1 + np.log((1 + counts.shape[0]) / (1 + holders(counts)))) ** _RARITY_POWER
-        feature.memo.setdefault(LINEAR, Weighting("tfidf", rarity.astype(np.float32)))
+        feature.memo.setdefault(
+            LINEAR, coordinates(counts) if feature.is_signed else Weighting("tfidf", rarity.astype(np.float32))
+        )
     return feature.memo[LINEAR]
 
 
