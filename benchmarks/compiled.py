@@ -49,6 +49,7 @@ def peer(package, job, limit):
 
 
 def layers(names, limit):
+    limit *= has_peer("klay")
     print(f"Forward and backward, {CASES} cases\nworkload     compile s    ours ms    KLay ms  ratio")
     ratios = []
     for name in names:
@@ -67,7 +68,7 @@ def layers(names, limit):
             assert np.allclose([found["answers"].get(answer, 0) for answer in query.answers], query()[0], atol=1e-5)
             ratios.append(found["seconds"] / ours)
             row += f" {1000 * found['seconds']:10.1f} {ratios[-1]:6.1f}"
-        print(row + (f"  no circuit in {limit:g} s" if limit and not found else ""), flush=True)
+        print(row + (f"  KLay: no result in {limit:g} s" if limit and not found else ""), flush=True)
     if len(ratios) == len(names):
         print(f"geometric mean of the ratios: {np.exp(np.log(ratios).mean()):.1f}")
 
