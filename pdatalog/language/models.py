@@ -200,8 +200,10 @@ class Models:
     def _add_edges(self, edges: Edges) -> None:
         if (model := self._model_named(edges.head.predicate.name, edges.head.place)) is None:
             return
-        if edges.directive == "@spread" and model.variant.method != "fitted":
+        if edges.directive == "@spread" and model.variant.method not in ("fitted", "tags"):
             raise ProgramError("the papers' methods have no `@spread`", edges.place, "remove it, or the `method`")
+        if model.variant.method == "tags":
+            raise ProgramError(f"the method `tags` has no use for `{edges.directive}`", edges.place, "remove it")
         normaliser = self._normaliser
         head = auxiliary_atom(model.predicate, edges.directive, normaliser.resolve(edges.head).arguments, edges.place)
         normaliser.define(head, normaliser.resolve(edges.body), edges.place)
