@@ -30,7 +30,7 @@ from pdatalog.language.syntax import Atom, Facts, Not, Parameter, Predicate, wal
 lazy from pdatalog.ground.rule_index import Cone
 
 # Each is a few megabytes: a query's predicate keeps its plans, and any question its constants and its demand.
-_MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 50_000
+_MOST_QUERY_PREDICATES, _MOST_QUESTIONS = 256, 20_000
 # Changes may leave this many rows and constants behind, or as many as there were rows at first.
 _CHANGED_ROWS_TOLERATED = 100_000
 # For more, sorting all ground rules by their heads is quicker than following their links.

@@ -9,6 +9,7 @@ import pytest
 
 import pdatalog
 from pdatalog.api import changes
+from pdatalog.engine import evaluator
 from pdatalog.ground import grounder, relation, rule_index, seminaive
 
 RULES = [
@@ -296,3 +297,22 @@ def test_a_pickle_needs_no_file_that_has_been_read(tmp_path):
     program = pickle.loads(saved)
     assert chances(program.query("a(X)")) == {"a(v)": 0.25}
     assert "a.csv, row 2" in str(program.explain("a(v)"))
+
+
+def test_a_program_over_a_corpus_changes_and_pickles(tmp_path):
+    (tmp_path / "document.csv").write_text("doc,text\n1,red fox\n2,blue fox\n3,red hen\n")
+    program = pdatalog.Program("@corpus. has(D) :- term(D, red, _) & listed(D). listed(1).", facts=tmp_path)
+    assert chances(program.query("has(D)")) == {"has(1)": 1}
+    program.add_facts("listed", [2, 3])
+    assert chances(pickle.loads(pickle.dumps(program)).query("has(D)")) == {"has(1)": 1, "has(3)": 1}
+
+
+def test_old_questions_and_changes_are_forgotten(monkeypatch):
+    monkeypatch.setattr(evaluator, "_MOST_QUESTIONS", 20)
+    program, counts = pdatalog.Program("b(X) :- a(X, Y) & a(Y, _). a(0, 0)."), []
+    for number in range(1, 100):
+        program.add_facts("a", [(number, 0)], weight=[0.5])
+        assert program.probability("b(X)", bind={"X": number}) == 0.5
+        program.remove_facts("a", [(number, 0)])
+        counts.append(len(program._shared.evaluators["plain"][1].grounder.constants))
+    assert max(counts) < 20 and len(program._definition.given) == 1
