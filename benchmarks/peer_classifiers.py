@@ -124,7 +124,8 @@ def svc(folder: Path) -> dict[str, float]:
     # To the peer's advantage, each F1 is that of the cut that suits the test documents best.
     expected, sets = sparse.csr_array(truth[test]), [sparse.csr_array(margins > cut) for cut in np.linspace(-0.6, 0, 7)]
     for kind in ("micro", "macro"):
-        measures[f"{kind}_f1"] = 100 * max(f1_score(expected, found, average=kind) for found in sets)
+        # As in `evaluate`, a tag that no document has or is given does not count.
+        measures[f"{kind}_f1"] = 100 * max(f1_score(expected, s, average=kind, zero_division=np.nan) for s in sets)
     return measures
 
 
