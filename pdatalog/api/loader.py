@@ -48,7 +48,7 @@ class Loader:
         return self.sound_contents(definition).checked()
 
     def sound_contents(self, definition: Definition) -> Contents:
-        raise_first([*definition.analysis.errors, *definition.analysis.gaps])
+        raise_first([*definition.analysis.errors, *definition.analysis.gaps, *definition.analysis.unlearned])
         contents = self.contents(definition)
         _refuse_errors([*contents.remarks, *contents.reading.errors])
         return contents

@@ -1,7 +1,7 @@
 """The public face of a program."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
@@ -23,13 +23,12 @@ from pdatalog.language.syntax import Query
 from pdatalog.results.answers import Answers, ranked
 lazy from pdatalog.api.changes import with_table, without_table, without_text
 lazy from pdatalog.api.inspection import PredicateInfo, constants_of, findings, predicates_of
+lazy from pdatalog.api.learning import Learned, fitted
 lazy from pdatalog.api.prepared import CompiledQuery, patterns
 lazy from pdatalog.common.cluster import using
 lazy from pdatalog.explain.explainer import explain
 lazy from pdatalog.explain.explanation import Explanation
 lazy from pdatalog.language.printing import statement_text
-lazy from pdatalog.learn.examples import Example, read_examples, tabulate
-lazy from pdatalog.learn.fit import learn
 lazy from pdatalog.learn.formula import formula
 lazy from pdatalog.learn.gradient import gradient
 lazy from pdatalog.results.parquet import Written, write_parts
@@ -198,20 +197,14 @@ class Program:
         with self._working([query, *varied, *watched], settings := _exactly(budget)) as engine:
             return CompiledQuery(engine, query, varied, watched, settings)
 
-    def fit(
-        self,
-        examples: Iterable[Example] | str | os.PathLike[str],
-        *,
-        params: Sequence[str] | None = None,
-        budget: float | None = None,
-    ) -> dict[str, float]:
-        """Set the parameters, or just these, to make the examples most likely. Returns the learned values."""
-        from_file = isinstance(examples, (str, os.PathLike))
-        goals, observations = tabulate(read_examples(Path(examples)) if from_file else examples)  # type: ignore[arg-type]
-        queries = list(map(query_of, goals))
-        with self._working(queries, settings := _exactly(budget)) as engine:
-            learned = learn(engine, list(map(self._session.ground_question, queries)), observations, params, settings)
-            self.set_params(learned)
+    def fit(self, examples: Any, *, params: Sequence[str] | None = None, budget: float | None = None) -> Learned:
+        """Set the parameters and `t(_)` weights, or just these `params`, to make the examples most likely.
+
+        The examples are dicts of goals, a table with a column for each goal, or a file. Returns the learned values.
+        """
+        with self._locked(settings := _exactly(budget)):
+            definition, learned = fitted(self._definition, self._shared, examples, params, settings)
+            self._adopt(definition)
             return learned
 
     def plan(

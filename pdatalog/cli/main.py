@@ -109,7 +109,11 @@ def _learn(options: argparse.Namespace, console: Console) -> int:
     program = _load(options, pdatalog.load)
     learned = program.fit(options.examples, params=options.param, budget=options.budget)
     console.clear()
-    print("\n".join(f"@param {name} = {value!r}." for name, value in learned.items()))
+    parameters = program.params
+    lines = [f"@param {name} = {value!r}." for name, value in learned.items() if name in parameters]
+    console.emit_result("\n".join([*lines, *learned.clauses.splitlines()]), None)
+    outcome = "converged" if learned.converged else "did not converge"
+    console.say(f"the search {outcome}; the log-likelihood is {learned.log_likelihood:.8g}")
     if options.output:
         program.save(options.output)
     return 0

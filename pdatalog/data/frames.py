@@ -23,7 +23,7 @@ def read_frame(name: str, table: Any, weight: Any, declared: Input | None, origi
     """`weight` is a column's name or position, or the weights themselves. None stands for no rows and no columns."""
     place = Cell(origin)
     try:
-        header, arrays, types = _columns(table, place, declared is not None and not declared.headerless)
+        header, arrays, types = columns_of(table, place, declared is not None and not declared.headerless)
         if not arrays:
             return None
         labels = header or [str(position) for position in range(len(arrays))]
@@ -80,14 +80,14 @@ def recorded_types(arrow: Any) -> dict[str, str]:
     return json.loads((arrow.schema.metadata or {}).get(TYPES_KEY, "{}"))
 
 
-def _columns(table: Any, place: Cell, by_name: bool) -> tuple[list[str] | None, list[Any], dict[str, str]]:
+def columns_of(table: Any, place: Cell, by_name: bool) -> tuple[list[str] | None, list[Any], dict[str, str]]:
     """The names if there are any, the columns, and the types that the table records."""
     # Asking the class, since a frame's columns are attributes too, and some lazy frames compute to answer.
     has = partial(hasattr, type(table))
     if has("collect_schema") and has("collect"):
-        return _columns(table.collect(), place, by_name)
+        return columns_of(table.collect(), place, by_name)
     if has("__dask_graph__"):
-        return _columns(table.compute(), place, by_name)
+        return columns_of(table.compute(), place, by_name)
     if isinstance(table, np.ndarray) and table.dtype.names:
         table = {name: table[name] for name in table.dtype.names}
     if isinstance(table, np.ndarray):

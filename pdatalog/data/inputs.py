@@ -52,6 +52,10 @@ def misnamed_files(table: Input, folder: Path | None, tables: Sequence[Input]) -
             yield DataError(f"{path} is not read, so the optional `{name}` would be empty", table.place, hint)
 
 
+def is_table(path: Path) -> bool:
+    return path.name.lower().endswith(_SUFFIXES + _WORKBOOKS)
+
+
 def _stem(name: str) -> str:
     return re.sub(r"[-_ ]|s?(\..*)?$", "", name.lower())
 

@@ -25,13 +25,7 @@ class Sheet(NamedTuple):
     original: Any
 
     def cells(self, position: int) -> list[Any]:
-        """Numbers, and texts without the space around them. What is missing is the empty text."""
-        distinct, codes = encoded(self.columns[position])
-        cells = distinct.tolist() if hasattr(distinct, "tolist") else distinct
-        cells = [
-            each.strip() if isinstance(each, str) else "" if each is None or each != each else each for each in cells
-        ]
-        return list(map(cells.__getitem__, codes.tolist()))
+        return cells_of(self.columns[position])
 
     def holds_text(self, position: int) -> bool:
         """Whether most of its cells that are not blank have a word."""
@@ -50,3 +44,11 @@ class Sheet(NamedTuple):
     def locate(self, index: int, column: str | None) -> Cell:
         table = f"{self.path}, sheet `{self.header.way}`" if isinstance(self.original, bytes) else str(self.path)
         return Cell(table, self.rows[index], column, "row")
+
+
+def cells_of(column: Any) -> list[Any]:
+    """Numbers, and texts without the space around them. What is missing is the empty text."""
+    distinct, codes = encoded(column)
+    cells = distinct.tolist() if hasattr(distinct, "tolist") else distinct
+    cells = [each.strip() if isinstance(each, str) else "" if each is None or each != each else each for each in cells]
+    return list(map(cells.__getitem__, codes.tolist()))

@@ -37,6 +37,7 @@ from pdatalog.language.syntax import (
     variables,
     walk,
 )
+from pdatalog.language.tunables import unlearned
 
 
 class Observations(NamedTuple):
@@ -70,6 +71,8 @@ class CheckedProgram:
         self.exclusive = self._exclusive_keys()
         self.inputs = list(dict.fromkeys(self.all(Input)))
         clauses = self.all(Clause)
+        # What keeps a sound program from running until it has been fitted.
+        self.unlearned = list(unlearned(clauses))
         heads = [head for clause in clauses for head in clause.heads]
         inhibited = {head.atom.predicate: head.atom.place for head in heads if head.inhibits}
         self.normaliser = Normaliser(self.parameters, self.exclusive, inhibited)

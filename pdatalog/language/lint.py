@@ -21,6 +21,7 @@ def _single_variables(analysis: CheckedProgram) -> Iterator[ProgramWarning]:
         if isinstance(statement, Clause):
             heads = statement.heads
             found = occurrences(*[h.weight for h in heads], *[h.atom for h in heads], statement.body)
+            found += [key for tunable in statement.tunables for key in tunable.keys]
         elif isinstance(statement, (Feature, Edges)):
             found = occurrences(statement.head, *getattr(statement, "factors", ()), statement.body)
         elif isinstance(statement, (Query, Evidence)) and statement.condition:

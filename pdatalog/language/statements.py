@@ -9,7 +9,6 @@ from pdatalog.common.values import from_literal
 from pdatalog.language.builtins import NAMED_TESTS
 from pdatalog.language.syntax import (
     Atom,
-    Clause,
     Column,
     Constant,
     Edges,
@@ -18,7 +17,6 @@ from pdatalog.language.syntax import (
     Expression,
     Feature,
     Goal,
-    Head,
     Input,
     Model,
     Operation,
@@ -30,7 +28,8 @@ from pdatalog.language.syntax import (
     UnknownFails,
     Variable,
 )
-from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal, as_weight
+from pdatalog.language.terms import ParseTree, as_atom, as_expression, as_goal
+from pdatalog.language.tunables import weighted_clause
 
 _BUILT_IN = {("true", 0), ("fail", 0), ("false", 0), *NAMED_TESTS}
 
@@ -58,11 +57,8 @@ def clause(alternatives: tuple[Alternative, ...], body: Goal | None, place: Plac
         if weight is None and len(alternatives) > 1:
             hint = "write `0.3::a; 0.7::b.`"
             raise ProgramError("each head of a disjunction needs a weight", term.place, hint)
-    heads = [
-        Head(as_atom(term, aggregates=True), as_weight(weight) if weight else None, negated)
-        for weight, negated, term in alternatives
-    ]
-    return Clause(tuple(heads), body, place)
+    heads = [(as_atom(term, aggregates=True), weight, negated) for weight, negated, term in alternatives]
+    return weighted_clause(heads, body, place)
 
 
 def _truth(evidence: ParseTree) -> bool:

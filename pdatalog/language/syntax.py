@@ -159,12 +159,22 @@ class Head(NamedTuple):
     inhibits: bool = False
 
 
+class Tunable(NamedTuple):
+    """`t(start, keys)` on the head with this index. Each value of the keys has a weight of its own to learn."""
+
+    head: int
+    has_start: bool
+    keys: tuple[Variable, ...]
+    place: Place
+
+
 class Clause(NamedTuple):
     """A fact or rule; with several heads, a disjunction."""
 
     heads: tuple[Head, ...]
     body: Goal | None
     place: Place
+    tunables: tuple[Tunable, ...] = ()
 
 
 class Facts(NamedTuple):

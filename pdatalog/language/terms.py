@@ -97,7 +97,7 @@ def as_expression(term: ParseTree) -> Expression:
     if kind == "call" and text == "prob":
         raise ProgramError("`prob` cannot stand here", place, "bind it first: `P = prob(goal) & P > 0.5`")
     if kind == "call" and text == "t" and len(arguments) == 1:
-        hint = "to learn a weight, declare it with `@param p = 0.5.` and write `p::`"
+        hint = "`t(_)::a.` is a whole weight to learn; for a part of one, declare `@param p = 0.5.`"
         raise ProgramError("this is Datalog: `t(...)` is neither a number nor a constant", place, hint)
     if kind == "call" and text in _ARITIES:
         raise ProgramError(f"`{text}` takes {_ARITIES[text]} argument(s)", place, "add or remove arguments")

@@ -17,9 +17,9 @@ _SHARE_LEFT = 1e-3
 # As probabilities: the nearest that a climb comes to a limit, and how far rounding may carry a weight past one.
 _LEAST_SLACK, _ROUNDING = 1e-12, 3e-16
 # Distances: far enough to leave a plateau or a saddle, and too short to leap to a limit.
-_FIRST_STEP, _SHAKE = 0.15, 0.15
+_FIRST_STEP, SHAKE = 0.15, 0.15
 # Gains and slopes too small to tell from rounding, in the logarithm of the likelihood of one example.
-_SETTLED, _SAME_PEAK, _NO_SLOPE = 1e-13, 1e-9, 1e-10
+SETTLED, SAME_PEAK, NO_SLOPE = 1e-13, 1e-9, 1e-10
 # What shorter decimals may cost in the logarithm of the whole likelihood.
 _NEGLIGIBLE = 1e-9
 # A likelihood may have no maximum, so each loop has an end.
@@ -45,7 +45,6 @@ class Search:
     ) -> None:
         self._objective, self._slack, self._size = _remembering(objective), _remembering(slack), size
         self._random = np.random.default_rng(0)
-        self.highest = -np.inf
 
     def maximum(self, declared: Array) -> tuple[Array, Array]:
         """The point, and the mask of the parameters that matter. The others stay as declared where there is room."""
@@ -64,7 +63,7 @@ class Search:
             informed |= self._sloping(start)
             before, found = self._value(best), self._climb(start)
             best = found if self._value(found) > before else best
-            if self._value(best) - before <= _SAME_PEAK * self._size:
+            if self._value(best) - before <= SAME_PEAK * self._size:
                 break
         else:
             raise Unsettled("each new start finds a higher peak")
@@ -75,12 +74,10 @@ class Search:
         return self._shortest(best, best == declared), informed
 
     def _value(self, point: Array) -> float:
-        value = self._objective(point)[0] if (self._slack(point)[0] >= -_ROUNDING).all() else -np.inf
-        self.highest = max(self.highest, value)
-        return value
+        return self._objective(point)[0] if (self._slack(point)[0] >= -_ROUNDING).all() else -np.inf
 
     def _is_as_good(self, point: Array, best: Array) -> bool:
-        return self._value(point) >= self._value(best) * (1 + _SETTLED) - _NEGLIGIBLE
+        return self._value(point) >= self._value(best) * (1 + SETTLED) - _NEGLIGIBLE
 
     def _scales(self, point: Array) -> Array:
         """For each parameter, the change that moves some weight by a distance of about 1. 0 if none moves."""
@@ -91,13 +88,13 @@ class Search:
         return np.divide(1, steepest, out=np.zeros(len(point)), where=steepest > 1e-300)
 
     def _sloping(self, point: Array) -> Array:
-        return abs(self._objective(point)[1] * self._scales(point)) > _NO_SLOPE * np.sqrt(self._size)
+        return abs(self._objective(point)[1] * self._scales(point)) > NO_SLOPE * np.sqrt(self._size)
 
     def _climb(self, point: Array) -> Array:
         for _ in range(_MOST_ROUNDS):
             before = self._value(point)
             point, status, message = self._round(point)
-            if self._value(point) - before <= 100 * _SETTLED * self._size:
+            if self._value(point) - before <= 100 * SETTLED * self._size:
                 if status not in _AT_REST:
                     raise Unsettled(message.lower())
                 return point
@@ -117,7 +114,7 @@ class Search:
             if (value := self._value(point := start + scales * step)) == -np.inf:
                 return 1 + float(step @ step), 2 * step
             if value > highest:
-                idle *= value - highest < _SETTLED * self._size
+                idle *= value - highest < SETTLED * self._size
                 best, highest = point, value
             return (first - value) / unit, -scales * self._objective(point)[1] / unit
 
@@ -135,7 +132,7 @@ class Search:
             ),
             "jac": lambda step: (self._slack(start + scales * step)[1] * scales)[moving] / lengths[moving, None],
         }
-        options = {"ftol": _SETTLED * self._size / unit, "maxiter": _MOST_STEPS}
+        options = {"ftol": SETTLED * self._size / unit, "maxiter": _MOST_STEPS}
         result = minimize(
             loss,
             np.zeros(len(start)),
@@ -150,7 +147,7 @@ class Search:
     def _shaken(self, point: Array, at_limits: bool = False) -> Array:
         """Each parameter moved some way, and away from any limit that it is at; or only those that are at one."""
         for index in range(len(point)):
-            distance, slack = _SHAKE * self._random.uniform(0.5, 1), self._slack(point)[0]
+            distance, slack = SHAKE * self._random.uniform(0.5, 1), self._slack(point)[0]
             tight = slack < _SHARE_LEFT**3
             steps = [self._reach(point, index, sign, distance) for sign in self._random.permutation([1, -1])]
             moves = [self._towards(point, index, step, 0.25) for step in steps if step]

@@ -4,7 +4,7 @@ Where there is a derivative, one rate is the negative of the other. At a corner 
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,12 @@ class Dual(NamedTuple):
 _RISING_AND_FALLING = np.array([[1.0], [-1.0]])
 
 
-def differentiate(expression: Expression, columns: Mapping[Expression, Array], values: Mapping[str, float]) -> Dual:
+def differentiate(expression: Expression, columns: Mapping[Expression, Array], values: Mapping[str, Any]) -> Dual:
     """What is undefined or infinite comes out so. The expression must name only the parameters in `values`."""
     if isinstance(expression, Operation):
         return _apply(expression, [differentiate(part, columns, values) for part in expression.arguments])
     if isinstance(expression, Parameter):
-        return Dual(np.array([values[expression.name]]), {expression.name: _RISING_AND_FALLING}, np.zeros(1, bool))
+        return Dual(np.atleast_1d(values[expression.name]), {expression.name: _RISING_AND_FALLING}, np.zeros(1, bool))
     value = np.array([expression.value], float) if isinstance(expression, Constant) else columns[expression]
     return Dual(value, {}, np.ones(1, bool))
 

@@ -32,15 +32,18 @@ class ImpossibleExample(Exception):
 class Likelihood:
     """Each example is conditioned on the program's own evidence."""
 
-    def __init__(self, problem: Problem, rules: Array, observations: Observations, seconds: float) -> None:
+    def __init__(
+        self, problem: Problem, rules: Array, observations: Observations, seconds: float, counts: Array
+    ) -> None:
+        """Each example is taken `counts` times, which may be a fraction or negative."""
         self._problem, self._rules, self._seconds = problem, rules, seconds
         cells = (2 * observations.indices + (observations.data > 0)).astype(np.int64).tobytes()
         bounds = (8 * observations.indptr.astype(np.int64)).tolist()
         kinds = Numbering[bytes]()(cells[start:end] for start, end in pairwise(bounds))
-        _, self._examples, counts = np.unique(kinds, return_index=True, return_counts=True)
-        self._seen, self._counts = observations[self._examples], counts.astype(float)
+        self._examples, self._counts = np.unique(kinds, return_index=True)[1], np.bincount(kinds, counts)
+        self._seen = observations[self._examples]
         self._plan: CircuitPlan | None = None
-        probes = self._seen[:: -(-len(counts) // _EXAMPLES_PROBED)]
+        probes = self._seen[:: -(-len(self._counts) // _EXAMPLES_PROBED)]
         read = copy_cones(problem.program, problem.queries[probes.indices], probes.indptr).program.rule_count
         with suppress(TooHard):
             if read < _SHARE_WORTH_A_COPY * probes.shape[0] * problem.program.rule_count:

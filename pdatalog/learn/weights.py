@@ -1,20 +1,46 @@
 """The weights of a ground program as functions of the parameters."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdatalog.common.arrays import Array, concatenate
-from pdatalog.common.errors import ProgramError
+from pdatalog.common.arrays import Array, Numbering, concatenate, mask_of
+from pdatalog.common.errors import Place, ProgramError
+from pdatalog.common.values import Value
 from pdatalog.engine.provenance import Provenance
 from pdatalog.language.analysis import CheckedProgram
 from pdatalog.language.questions import Question
 from pdatalog.language.rules import Rule
-from pdatalog.language.syntax import Expression, Parameter, Predicate, Prob, substitute, variables, walk
+from pdatalog.language.syntax import (
+    Atom,
+    Expression,
+    Operation,
+    Parameter,
+    Predicate,
+    Prob,
+    Variable,
+    substitute,
+    variables,
+    walk,
+)
 from pdatalog.learn.derivatives import Dual, differentiate
+
+type Key = tuple[Value, ...]
+# A number to learn: a parameter, with the values of its keys if it has any.
+type Unknown = tuple[str, Key]
+
+
+class Tuned(NamedTuple):
+    """A `t(start, keys)` in the statement with this number."""
+
+    statement: int
+    head: Atom
+    keys: tuple[Variable, ...]
+    start: Expression | None
+    place: Place
 
 
 class Family(NamedTuple):
@@ -24,12 +50,14 @@ class Family(NamedTuple):
     weight: Expression
     columns: dict[Expression, Array]
     rules: Array
+    # For each instance, if the weight has a `t(_, X)`.
+    keys: Sequence[Key] = ()
 
     @property
     def parameters(self) -> set[str]:
         return {node.name for node in walk(self.weight) if isinstance(node, Parameter)}
 
-    def at(self, values: Mapping[str, float]) -> Dual:
+    def at(self, values: Mapping[str, Any]) -> Dual:
         value, rates, constant = differentiate(self.weight, self.columns, values)
         size = len(self.rules)
         rates = {name: np.broadcast_to(rate, (2, size)) for name, rate in rates.items()}
@@ -48,7 +76,9 @@ def expanded(weight: Expression, analysis: CheckedProgram) -> Expression:
 
 
 def families_in(
-    provenance: Provenance, weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight
+    provenance: Provenance,
+    tuned: Mapping[str, Tuned] = {},
+    weight_of: Callable[[Rule], Expression | None] = lambda rule: rule.weight,
 ) -> list[Family]:
     """The ground rules whose weights name a parameter."""
     found = []
@@ -58,16 +88,23 @@ def families_in(
             columns: dict[Expression, Array] = {
                 key: provenance.calculator.numbers(key, taken, source.place).astype(float) for key in variables(weight)
             }
-            found.append(Family(source, expanded(weight, provenance.analysis), columns, rules))
+            value_of = provenance.calculator.constants.values.__getitem__
+            keys = zip(*[map(value_of, taken.columns[key.name].tolist()) for key in keys_of(weight, tuned)])
+            found.append(Family(source, expanded(weight, provenance.analysis), columns, rules, list(keys)))
     return found
 
 
-def followed(provenance: Provenance, questions: Sequence[Question]) -> list[Family]:
+def keys_of(weight: Expression | None, tuned: Mapping[str, Tuned]) -> tuple[Variable, ...]:
+    names = (node.name for node in walk(weight) if isinstance(node, Parameter))
+    return next((tuned[name].keys for name in names if name in tuned), ())
+
+
+def followed(provenance: Provenance, questions: Sequence[Question], tuned: Mapping[str, Tuned] = {}) -> list[Family]:
     """Prunes the provenance. Raises if the questions depend on a parameter other than through weights."""
     given = [atom.predicate for question in questions for atom, _ in question.evidence]
     _refuse_other_uses(provenance.analysis, [question.atom.predicate for question in questions], given)
     provenance.prune(rules_of(families_in(provenance)))
-    return families_in(provenance)
+    return families_in(provenance, tuned)
 
 
 def fact_names(provenance: Provenance, families: list[Family]) -> dict[int, str]:
@@ -84,17 +121,74 @@ def rules_of(families: Sequence[Family]) -> Array:
     return concatenate([family.rules for family in families])
 
 
-def weights_at(families: Sequence[Family], values: Mapping[str, float], names: Sequence[str]) -> tuple[Array, Array]:
-    """The weight of each of `rules_of(families)`, and its slopes with a row for each name; at a corner, their mean."""
-    size, rows = sum(len(family.rules) for family in families), dict(zip(names, count()))
-    weights, slopes, done = np.zeros(size), np.zeros((len(names), size)), 0
-    for family in families:
-        span, dual = slice(done, done := done + len(family.rules)), family.at(values)
-        weights[span] = dual.value
-        for name in dual.rates.keys() & rows.keys():
-            rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
-            slopes[rows[name], span] = (rising - falling) / 2
-    return weights, slopes
+class Unknowns:
+    """Numbers the unknowns as they are met. A point has a value for each."""
+
+    def __init__(self, analysis: CheckedProgram, free: Sequence[str], tuned: Mapping[str, Tuned]) -> None:
+        self.parameters, self.values, self.tuned = analysis.parameters, free_values(analysis), tuned
+        self.free, self._keyed = set(free), {name for name, each in tuned.items() if each.keys}
+        self._numbering = Numbering[Unknown]()
+        self._numbering((name, ()) for name in free if name not in self._keyed)
+
+    @property
+    def items(self) -> list[Unknown]:
+        return self._numbering.items
+
+    def moving(self, families: Sequence[Family]) -> list[Family]:
+        return [family for family in families if not self.free.isdisjoint(family.parameters)]
+
+    def slots(self, family: Family, name: str) -> Array:
+        """For each instance, the number of the unknown that this parameter is."""
+        if name in self._keyed:
+            return self._numbering(zip(repeat(name), family.keys))
+        return self._numbering([(name, ())]).repeat(len(family.rules))
+
+
+class Weights:
+    """Those of `rules_of(families)`. The one at each of `rules` depends on the unknown at the same place in `slots`."""
+
+    def __init__(self, families: Sequence[Family], unknowns: Unknowns) -> None:
+        self._values, self.size = unknowns.values, 0
+        # A weight that is just an unknown needs no arithmetic, however many such families there are.
+        self._formulas: list[tuple[Family, Array, dict[str, Array]]] = []
+        bare = []
+        for family in families:
+            rules = np.arange(self.size, size := self.size + len(family.rules))
+            slots = {name: unknowns.slots(family, name) for name in sorted(family.parameters & unknowns.free)}
+            if isinstance(family.weight, Parameter):
+                bare.append((rules, slots[family.weight.name]))
+            else:
+                self._formulas.append((family, rules, slots))
+            self.size = size
+        pairs = bare + [(rules, each) for _, rules, slots in self._formulas for each in slots.values()]
+        self.rules, self.slots = (concatenate(list(column)) for column in zip(*pairs))
+        self._bare = sum(len(rules) for rules, _ in bare)
+
+    def at(self, point: Array) -> tuple[Array, Array]:
+        """The weights, and the slope for each of `slots`; at a corner, the mean of its two."""
+        weights, slopes = np.empty(self.size), [np.ones(self._bare)]
+        weights[self.rules[: self._bare]] = point[self.slots[: self._bare]]
+        for family, rules, slots in self._formulas:
+            dual = family.at(ChainMap[str, Any]({name: point[each] for name, each in slots.items()}, self._values))
+            weights[rules] = dual.value
+            for name in slots:
+                rising, falling = np.nan_to_num(dual.rates[name], posinf=0, neginf=0)
+                slopes.append((rising - falling) / 2)
+        return weights, np.concatenate(slopes)
+
+    def plain(self, count: int) -> Array:
+        """The mask of the unknowns that are a whole weight somewhere, and elsewhere at most a term of a sum."""
+        mask = mask_of(self.slots[: self._bare], count)
+        for family, _, slots in self._formulas:
+            for each in () if _is_sum(family.weight) else slots.values():
+                mask[each] = False
+        return mask
+
+
+def _is_sum(weight: Expression) -> bool:
+    if isinstance(weight, Operation) and weight.operator == "+":
+        return all(map(_is_sum, weight.arguments))
+    return isinstance(weight, Parameter) or not _has_parameter(weight)
 
 
 def _has_parameter(*nodes: Any) -> bool:

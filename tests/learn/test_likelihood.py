@@ -37,8 +37,8 @@ def test_the_likelihood_and_its_slopes(monkeypatch, people, budget, way):
     def expected(p):
         return sum(math.log(answers[0].probability) for answers in pdatalog.Program(RULES.format(p, 0.6)).run(seen))
 
-    def capture(problem, rules, observations, seconds):
-        raise Made(Likelihood(problem, rules, observations, budget or seconds), len(rules))
+    def capture(problem, rules, observations, seconds, counts):
+        raise Made(Likelihood(problem, rules, observations, budget or seconds, counts), len(rules))
 
     monkeypatch.setattr(fit, "Likelihood", capture)
     with pytest.raises(Made) as made:
