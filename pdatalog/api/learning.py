@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pdatalog.api.definition import Definition
-from pdatalog.api.session import Session, Shared
+from pdatalog.api.query_cache import QueryCache, Shared
 from pdatalog.common.errors import UsageError, suggestion
 from pdatalog.common.log import notices
 from pdatalog.engine.provenance import Provenance
@@ -37,15 +37,15 @@ def fitted(
         if name not in values:
             raise UsageError(f"there is no free parameter `{name}`", hint=suggestion(name, values))
     statements, tuned = (definition.statements, {}) if names else with_parameters(definition.statements)
-    session = Session(definition, shared)
+    cache = QueryCache(definition, shared)
     if tuned:
-        session = Session(replace(definition, statements=tuple(statements), admission=None), shared)
-    texts, examples = tabulate(examples_in(given, lambda: session.contents.reading))
+        cache = QueryCache(replace(definition, statements=tuple(statements), admission=None), shared)
+    texts, examples = tabulate(examples_in(given, lambda: cache.contents.reading))
     goals = Goals(texts, definition.analysis)
     if goals.listings:
-        session = Session(replace(definition, statements=(*statements, *goals.listings), admission=None), shared)
-    with session.engine(goals.queries) as engine:
-        questions = [(session.question if each.condition else session.ground_question)(each) for each in goals.queries]
+        cache = QueryCache(replace(definition, statements=(*statements, *goals.listings), admission=None), shared)
+    with cache.engine(goals.queries) as engine:
+        questions = [(cache.question if each.condition else cache.ground_question)(each) for each in goals.queries]
         provenance = Provenance(engine, questions, settings, as_written=False)
         examples = examples._replace(observations=examples.observations[:, goals.order(provenance)].sorted_indices())
         fit = learn(engine, provenance, questions, examples, [*(names or values), *tuned], tuned)

@@ -10,7 +10,7 @@ from pdatalog.api.asking import Bind, Evidence, bound, query_of
 from pdatalog.api.definition import Definition
 from pdatalog.api.loader import Folder, Loader
 from pdatalog.api.options import Options, checked, parameters_of, settings_of
-from pdatalog.api.session import Session, Shared
+from pdatalog.api.query_cache import QueryCache, Shared
 from pdatalog.common.deadline import one_call
 from pdatalog.common.errors import BudgetError, Error, UsageError, within_limits
 from pdatalog.common.files import replacing
@@ -45,7 +45,7 @@ class Program:
             self.add(text)
 
     def _adopt(self, definition: Definition) -> None:
-        self._definition, self._session = definition, Session(definition, self._shared)
+        self._definition, self._cache = definition, QueryCache(definition, self._shared)
 
     def copy(self) -> Program:
         """A program that says the same, and changes on its own. It shares the data and the grounding so far."""
@@ -101,7 +101,7 @@ class Program:
                 self._adopt(extended)
             try:
                 queries = [statement for statement in reader.statements if isinstance(statement, Query)]
-                return self._session.answer(queries, settings) if queries else []
+                return self._cache.answer(queries, settings) if queries else []
             except BaseException:
                 if extended is not before:
                     self._adopt(before)
@@ -110,7 +110,7 @@ class Program:
     def query(self, goal: str, *, bind: Bind = None, evidence: Evidence = None, **options: Unpack[Options]) -> Answers:
         """The answers to one goal, such as `path(A, X)`, with these values and given this evidence too."""
         with self._locked(settings := settings_of(options), options.get("client")):
-            return self._session.answer_once(self._query(goal, bind, evidence), settings)
+            return self._cache.answer_once(self._query(goal, bind, evidence), settings)
 
     def probability(
         self, goal: str, *, bind: Bind = None, evidence: Evidence = None, **options: Unpack[Options]
@@ -120,8 +120,8 @@ class Program:
         options.setdefault("method", "exact" if tolerance is None else "auto")
         settings = settings_of(options)._replace(floor=0.0, top=None)
         with self._working([query := self._query(goal, bind, evidence)], settings, options.get("client")):
-            self._session.ground_question(query)
-            answers = self._session.answer_once(query, settings)
+            self._cache.ground_question(query)
+            answers = self._cache.answer_once(query, settings)
         _, _, probability, lower, upper, method = answers[0]
         if method != "exact" and (tolerance is None or max(upper - probability, probability - lower) > tolerance):
             hint = "pass a `tolerance=` that allows this, or call `query` for the interval"
@@ -132,7 +132,7 @@ class Program:
         """The answers to the program's own queries, or to these instead, solved together."""
         settings = settings_of(options)
         with self._locked(settings, options.get("client")):
-            return self._session.answer(self._asked(goals), settings)
+            return self._cache.answer(self._asked(goals), settings)
 
     def write_parts(
         self, folder: str | os.PathLike[str], goals: Sequence[str] | None = None, **options: Unpack[Options]
@@ -141,7 +141,7 @@ class Program:
         settings = settings_of(options)
         queries = self._asked(goals)
         with self._working(queries, settings, options.get("client")) as engine:
-            found = engine.in_parts(list(map(self._session.question, queries)), settings, held=False)
+            found = engine.in_parts(list(map(self._cache.question, queries)), settings, held=False)
             if settings.top is not None:
                 return write_parts(Path(folder), [[ranked(parts, settings.top)] for parts in found])
             return write_parts(Path(folder), [(ranked([part], None) for part in parts) for parts in found])
@@ -166,7 +166,7 @@ class Program:
         """The probability as a sympy expression in the parameters and, with `facts`, in the other weights."""
         query = self._query(goal, bind, evidence)
         with self._working([query], settings := _exactly(budget)) as engine:
-            return formula(engine, self._session.ground_question(query), settings, facts)
+            return formula(engine, self._cache.ground_question(query), settings, facts)
 
     def gradient(
         self,
@@ -180,7 +180,7 @@ class Program:
         """The probability's derivative for each parameter and, with `facts`, for each other weight."""
         query = self._query(goal, bind, evidence)
         with self._working([query], settings := _exactly(budget)) as engine:
-            return gradient(engine, self._session.ground_question(query), settings, facts)
+            return gradient(engine, self._cache.ground_question(query), settings, facts)
 
     def compile(
         self,
@@ -213,7 +213,7 @@ class Program:
         """What answering the goal would take, a line for each stage."""
         query = self._query(goal, bind, evidence)
         with self._working([query], settings := _exactly(budget)) as engine:
-            return engine.outline(self._session.question(query), settings)
+            return engine.outline(self._cache.question(query), settings)
 
     @property
     def params(self) -> dict[str, Number]:
@@ -251,7 +251,7 @@ class Program:
     def warnings(self) -> list[Error]:
         """What is legal but probably a mistake, in the program and in the data that has been read."""
         with self._shared.lock:
-            return [*lint.warnings(self._definition.analysis), *self._session.data_warnings]
+            return [*lint.warnings(self._definition.analysis), *self._cache.data_warnings]
 
     def _read(self, text: str, name: str) -> Reader:
         if not isinstance(text, str):
@@ -266,12 +266,12 @@ class Program:
 
     @contextmanager
     def _working(self, queries: Sequence[Query], settings: Settings, client: Any = None) -> Iterator[Engine]:
-        with self._locked(settings, client), self._session.engine(queries) as engine:
+        with self._locked(settings, client), self._cache.engine(queries) as engine:
             yield engine
 
     def _query(self, goal: str, bind: Bind = None, evidence: Evidence = None) -> Query:
         with self._shared.lock:
-            return bound(query_of(goal, evidence), bind, lambda: self._session.contents.reading)
+            return bound(query_of(goal, evidence), bind, lambda: self._cache.contents.reading)
 
     def _asked(self, goals: Sequence[str] | None) -> list[Query]:
         if goals is None:

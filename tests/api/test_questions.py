@@ -29,7 +29,7 @@ def test_the_same_query_twice_in_one_run():
 @pytest.mark.parametrize("goal", ["p(X) & X < {}", "q(X, _) & X < {}"])
 def test_old_queries_are_forgotten(monkeypatch, goal):
     monkeypatch.setattr(evaluator, "_MOST_QUERY_PREDICATES", 4)
-    monkeypatch.setattr("pdatalog.api.session._REMEMBERED_QUESTIONS", 4)
+    monkeypatch.setattr("pdatalog.api.query_cache._REMEMBERED_QUESTIONS", 4)
     program, counts = pdatalog.Program(PROGRAM), []
     for start in (10, 40):
         for limit in range(start, start + 30):

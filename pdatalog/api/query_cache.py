@@ -32,7 +32,7 @@ class Shared:
         return Shared, (self.loader,)
 
 
-class Session:
+class QueryCache:
     def __init__(self, definition: Definition, shared: Shared) -> None:
         self.definition, self.shared = definition, shared
         # One for each way in which recent queries have read the tables' cells.
@@ -45,7 +45,7 @@ class Session:
         self._remembered_rows = 0
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Session, (self.definition, self.shared)
+        return QueryCache, (self.definition, self.shared)
 
     @cached_property
     def contents(self) -> Contents:
