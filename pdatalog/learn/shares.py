@@ -4,16 +4,18 @@ A group's weights, and the rest of its room, are the squares of a vector that is
 then valid, 0 is an ordinary point, and the likelihood curves about as much near it as in the middle.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from pdatalog.common.arrays import Array
 from pdatalog.learn.ascent import NO_SLOPE, SAME_PEAK, SETTLED, SHAKE, Unsettled
 
-_MOST_STEPS, _MOST_ROUNDS, _MOST_SHAKES = 50, 200, 5
+_MOST_STEPS, _STEPS_REMEMBERED, _MOST_ROUNDS, _MOST_SHAKES = 50, 8, 200, 5
+# A step moves no root by more than this, and is taken if it gains this share of what its slope promises.
+_LONGEST_STEP, _ENOUGH = 0.3, 1e-4
 # The distance over which curvature is measured; and the least that is assumed, about that of one example.
 _PROBE, _LEAST_CURVATURE = 1e-5, 1.0
 
@@ -86,20 +88,29 @@ class Shares:
         across -= start * self._totals(across * start)
         change = self._at(start + _PROBE * across)[1] - slopes
         curvature = np.sqrt(self._totals(change**2) / self._totals(across**2).clip(1e-20)) / _PROBE
-        scales = 1 / np.sqrt(curvature.clip(_LEAST_CURVATURE))
+        scales = 1 / curvature.clip(_LEAST_CURVATURE)
 
-        def loss(step: Array) -> tuple[float, Array]:
-            value, slopes = self._at(start + scales * step)
-            return (first - value, -scales * slopes) if value > -np.inf else (1 + float(step @ step), 2 * step)
-
-        def stop_if_settled(intermediate_result: object) -> None:
-            losses.append(intermediate_result.fun)  # type: ignore[attr-defined]
-            if losses[-2] - losses[-1] <= SETTLED * self._size / 10:
-                raise StopIteration
-
-        losses, options = [0.0], {"maxiter": _MOST_STEPS, "maxls": 8, "ftol": 0, "gtol": 1e-7}
-        result = minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options, callback=stop_if_settled)
-        return first - losses[-1], start + scales * result.x
+        point, value, stretch = start, first, 1.0
+        history = deque[tuple[Array, Array, float]](maxlen=_STEPS_REMEMBERED)
+        for _ in range(_MOST_STEPS):
+            step = _direction(slopes, stretch * scales, history)
+            step *= _LONGEST_STEP / max(abs(step).max(), _LONGEST_STEP)
+            while (promised := _dot(step, slopes)) > SETTLED * self._size / 10:
+                reached, new_slopes = self._at(point + step)
+                if reached >= value + _ENOUGH * promised:
+                    break
+                step /= 3
+            else:
+                break
+            change = slopes - new_slopes
+            if (bend := _dot(step, change)) > 0:
+                history.append((step, change, bend))
+                stretch = bend / _dot(change, scales * change)
+            else:
+                history.clear()
+                stretch *= 4
+            point, value, slopes = point + step, reached, new_slopes
+        return value, point
 
     def _restored(self, weights: Array, declared: Array, informed: Array) -> Array:
         group = self._group[: self._count]
@@ -122,3 +133,20 @@ class Shares:
             if self._objective(point)[0] >= highest - 1e-9 - 100 * SETTLED * self._size:
                 return point
         return best
+
+
+def _direction(slopes: Array, scales: Array, history: Sequence[tuple[Array, Array, float]]) -> Array:
+    """The two loops of L-BFGS."""
+    direction, factors = slopes.copy(), []
+    for step, change, bend in reversed(history):
+        factors.append(_dot(step, direction) / bend)
+        direction -= factors[-1] * change
+    direction *= scales
+    for step, change, bend in history:
+        direction += (factors.pop() - _dot(change, direction) / bend) * step
+    return direction
+
+
+def _dot(first: Array, second: Array) -> float:
+    """Not by BLAS, as in scipy's L-BFGS: on a busy machine, its threads take many times longer than the likelihood."""
+    return float(np.einsum("i,i", first, second))
