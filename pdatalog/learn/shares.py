@@ -94,7 +94,7 @@ class Shares:
         history = deque[tuple[Array, Array, float]](maxlen=_STEPS_REMEMBERED)
         for _ in range(_MOST_STEPS):
             step = _direction(slopes, stretch * scales, history)
-            step *= _LONGEST_STEP / max(abs(step).max(), _LONGEST_STEP)
+            step *= _LONGEST_STEP / max(float(abs(step).max()), _LONGEST_STEP)
             while (promised := _dot(step, slopes)) > SETTLED * self._size / 10:
                 reached, new_slopes = self._at(point + step)
                 if reached >= value + _ENOUGH * promised:

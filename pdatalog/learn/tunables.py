@@ -79,7 +79,7 @@ def with_weights(
             raise_first(errors)
             changed += clauses
         else:
-            changed.append(replace(statement, place=Place(rewritten, *spans[number])))
+            changed.append(replace(statement, place=Place(rewritten, *spans[number])))  # type: ignore[arg-type]
     return changed, "\n".join(texts.values())
 
 
