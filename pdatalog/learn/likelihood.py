@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from pdatalog.common.arrays import Array, Numbering, offsets, owners, ranges
 from pdatalog.common.graphs import grouped
+from pdatalog.infer.circuit.batches import Batches, evidence_plan
 from pdatalog.infer.circuit.cases import observing, reweighted
 from pdatalog.infer.circuit.plan import CircuitPlan
 from pdatalog.infer.gradient import log_evidence_slopes
@@ -42,7 +43,7 @@ class Likelihood:
         kinds = Numbering[bytes]()(cells[start:end] for start, end in pairwise(bounds))
         self._examples, self._counts = np.unique(kinds, return_index=True)[1], np.bincount(kinds, counts)
         self._seen = observations[self._examples]
-        self._plan: CircuitPlan | None = None
+        self._plan: CircuitPlan | Batches | None = None
         probes = self._seen[:: -(-len(self._counts) // _EXAMPLES_PROBED)]
         read = copy_cones(problem.program, problem.queries[probes.indices], probes.indptr).program.rule_count
         with suppress(TooHard):
@@ -65,7 +66,7 @@ class Likelihood:
         """Each example is a case of the whole program. A last one observes nothing, and divides the others."""
         problem, truths = self._problem, np.vstack([self._seen.toarray(), np.zeros(self._seen.shape[1])]).T
         unasked = problem._replace(queries=problem.queries[:0])
-        self._plan = CircuitPlan(unasked, self._rules, problem.queries, self._seconds * _SHARE_OF_THE_BUDGET)
+        self._plan = evidence_plan(unasked, self._rules, problem.queries, self._seconds)
         self._sources, self._evidence = np.arange(len(self._rules)), np.where(truths, truths > 0, np.nan)
         self._times = np.tile(np.append(self._counts, -self._counts.sum()), (len(self._plan.part_atoms), 1))
         self._blamed = np.append(self._examples, -1)

@@ -30,7 +30,7 @@ class Groups(NamedTuple):
 
 class Shares:
     def __init__(self, objective: Callable[[Array], tuple[float, Array]], groups: Groups, fills: Array, size: int):
-        """The groups that `fills` marks take all their room, unless the examples are likelier if they do not."""
+        """The groups that `fills` marks take all their room, unless that makes an example impossible."""
         self._objective, self._room, self._fills, self._size = objective, groups.room, fills, size
         self._count, self._group = len(groups.group), np.append(groups.group, np.arange(len(groups.room)))
         self._random = np.random.default_rng(0)
@@ -38,13 +38,16 @@ class Shares:
     def maximum(self, declared: Array) -> tuple[Array, Array]:
         """The point, and the mask of the weights that matter. The others stay as declared where there is room."""
         taken = np.bincount(self._group[: self._count], declared)
-        start = np.append(declared, np.where(self._fills & (taken > 0), 0, (self._room - taken).clip(0)))
-        start = np.where(self._totals(start) > 0, start, 1)
+        start = np.append(declared, (self._room - taken).clip(0) * ~self._fills)
+        start = np.where(self._totals(start) > 0, start, np.append(np.ones(self._count), ~self._fills))
         # What starts at 0 stays there in this climb, and leaves only if a later one gains by it.
         highest, best = self._climb(np.sqrt(start))
         informed = np.zeros(self._count, bool)
         for _ in range(_MOST_SHAKES):
             shaken = self._shaken(best)
+            if self._fills.any() and self._objective(self._weights(shaken))[0] == -np.inf:
+                self._fills = np.zeros_like(self._fills)
+                shaken = self._shaken(best)
             informed |= abs(self._objective(self._weights(shaken))[1]) > NO_SLOPE * np.sqrt(self._size)
             value, found = self._climb(shaken)
             if not value > highest + SAME_PEAK * self._size:
@@ -52,6 +55,8 @@ class Shares:
             highest, best = value, found
         if highest == -np.inf:
             raise Unsettled("the examples are impossible at the start")
+        # The last alternative of a full group is what the others leave.
+        informed |= self._fills[self._group[: self._count]] & (self._totals(1.0 * ~informed) == 1)
         return self._shortest(self._restored(self._weights(best), declared, informed), informed, highest), informed
 
     def _totals(self, parts: Array) -> Array:
@@ -70,6 +75,7 @@ class Shares:
 
     def _shaken(self, roots: Array) -> Array:
         noise = self._random.uniform(0.5, 1, len(roots)) * self._random.choice([-1, 1], len(roots))
+        noise[self._count :][self._fills] = 0
         return roots + SHAKE * self._unit(noise)
 
     def _climb(self, roots: Array) -> tuple[float, Array]:

@@ -1,4 +1,4 @@
-"""The three ways to the likelihood of examples, against probabilities from fresh runs."""
+"""The four ways to the likelihood of examples, against probabilities from fresh runs."""
 
 import math
 import random
@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import pdatalog
+from pdatalog.infer.circuit import batches
+from pdatalog.infer.problem import TooHard
 from pdatalog.learn import fit
 from pdatalog.learn.likelihood import Likelihood
 
@@ -23,11 +25,17 @@ evidence(sign(1,cough)). evidence(sign(4,fever), false).
 """
 
 
+def refuse(*_):
+    raise TooHard
+
+
 class Made(Exception):
     pass
 
 
-@pytest.mark.parametrize(("people", "budget", "way"), [(4, None, "cases"), (60, None, "copies"), (4, 1e-9, "afresh")])
+@pytest.mark.parametrize(
+    ("people", "budget", "way"), [(4, None, "cases"), (60, None, "copies"), (4, 1e-9, "batches"), (4, 1e-9, "afresh")]
+)
 def test_the_likelihood_and_its_slopes(monkeypatch, people, budget, way):
     rng = random.Random(people)
     goals = [[f"ill({n})", f"sign({n},cough)"] for n in [*range(2, people + 1), 2, 3, 3]]
@@ -40,11 +48,17 @@ def test_the_likelihood_and_its_slopes(monkeypatch, people, budget, way):
     def capture(problem, rules, observations, seconds, counts):
         raise Made(Likelihood(problem, rules, observations, budget or seconds, counts), len(rules))
 
+    if way == "afresh":
+        monkeypatch.setattr(batches, "Batches", refuse)
     monkeypatch.setattr(fit, "Likelihood", capture)
     with pytest.raises(Made) as made:
         pdatalog.Program(RULES.format(0.5, 0.6)).fit(examples, params=["p"])
     likelihood, count = made.value.args
-    assert way == ("afresh" if not likelihood._plan else "copies" if likelihood._evidence.shape[1] == 1 else "cases")
+    plan = type(likelihood._plan).__name__
+    assert plan == {"afresh": "NoneType", "batches": "Batches"}.get(way, "CircuitPlan")
+    assert way == "afresh" or (likelihood._evidence.shape[1] == 1) == (way == "copies")
+    if way == "batches":
+        likelihood._plan._seconds = 30
     likelihood._seconds = 30
     logarithm, slopes = likelihood(np.full(count, 0.2))
     assert logarithm == pytest.approx(expected(0.2), rel=1e-9)
