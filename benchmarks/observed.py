@@ -8,6 +8,7 @@ import re
 import sys
 
 import workloads
+from workloads import BLOOD_RULES
 
 
 def _observed(atom, truth):
@@ -124,16 +125,7 @@ def pedigree(generations, width, seed=1):
             genes.append([rng.choice(genes[mother]), rng.choice(genes[father])])
     for me in sorted(rng.sample(range(len(genes)), len(genes) // 2)):
         text += _observed(f"blood(p{me},{''.join(sorted(set(genes[me]) - {'o'})) or 'o'})", True)
-    return text + (
-        "side(m).\nside(f).\n"
-        "0.3::gene(P,S,a); 0.1::gene(P,S,b); 0.6::gene(P,S,o) :- founder(P), side(S).\n"
-        "0.5::picks(P,S,m); 0.5::picks(P,S,f) :- parent(P,S,_).\n"
-        "gene(P,S,G) :- parent(P,S,Q), picks(P,S,T), gene(Q,T,G).\n"
-        "shows(a,a,a). shows(a,o,a). shows(o,a,a). shows(b,b,b). shows(b,o,b). shows(o,b,b).\n"
-        "shows(a,b,ab). shows(b,a,ab). shows(o,o,o).\n"
-        "blood(P,B) :- gene(P,m,G), gene(P,f,H), shows(G,H,B).\n"
-        "query(blood(_,_)).\n"
-    )
+    return text + BLOOD_RULES
 
 
 def parity(bits, checks, seed=1):

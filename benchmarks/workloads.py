@@ -234,6 +234,18 @@ def dice(n, seed=1):
     return text + f"total(0,0).\ntotal(J,S) :- next(I,J), total(I,R), die(J,D), S is R+D.\nquery(total({n},_)).\n"
 
 
+BLOOD_RULES = (
+    "side(m).\nside(f).\n"
+    "0.3::gene(P,S,a); 0.1::gene(P,S,b); 0.6::gene(P,S,o) :- founder(P), side(S).\n"
+    "0.5::picks(P,S,m); 0.5::picks(P,S,f) :- parent(P,S,_).\n"
+    "gene(P,S,G) :- parent(P,S,Q), picks(P,S,T), gene(Q,T,G).\n"
+    "shows(a,a,a). shows(a,o,a). shows(o,a,a). shows(b,b,b). shows(b,o,b). shows(o,b,b).\n"
+    "shows(a,b,ab). shows(b,a,ab). shows(o,o,o).\n"
+    "blood(P,B) :- gene(P,m,G), gene(P,f,H), shows(G,H,B).\n"
+    "query(blood(_,_)).\n"
+)
+
+
 def bloodtype(n, seed=1):
     """ABO genes in a pedigree with cousin marriages; half the blood types are known."""
     rng = random.Random(seed)
@@ -258,16 +270,7 @@ def bloodtype(n, seed=1):
     for me, pair in enumerate(genes):
         if rng.random() < 0.5:
             text.append(f"evidence(blood(p{me},{''.join(sorted(set(pair) - {'o'})) or 'o'}),true).\n")
-    return "".join(text) + (
-        "side(m).\nside(f).\n"
-        "0.3::gene(P,S,a); 0.1::gene(P,S,b); 0.6::gene(P,S,o) :- founder(P), side(S).\n"
-        "0.5::picks(P,S,m); 0.5::picks(P,S,f) :- parent(P,S,_).\n"
-        "gene(P,S,G) :- parent(P,S,Q), picks(P,S,T), gene(Q,T,G).\n"
-        "shows(a,a,a). shows(a,o,a). shows(o,a,a). shows(b,b,b). shows(b,o,b). shows(o,b,b).\n"
-        "shows(a,b,ab). shows(b,a,ab). shows(o,o,o).\n"
-        "blood(P,B) :- gene(P,m,G), gene(P,f,H), shows(G,H,B).\n"
-        "query(blood(_,_)).\n"
-    )
+    return "".join(text) + BLOOD_RULES
 
 
 def diagnosis(diseases, positive, seed=1):

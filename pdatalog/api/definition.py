@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +26,19 @@ class Definition:
     edited: Mapping[Input, Facts] = field(default_factory=dict)
     # That of an earlier definition, if it has admitted all that came since.
     admission: Admission | None = field(default=None, repr=False)
+    # The analysis, once it has been made.
+    _analysed: list[CheckedProgram] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, object]:
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {"admission": None}
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"admission": None, "_analysed": []}
 
-    @cached_property
+    @property
     def analysis(self) -> CheckedProgram:
+        if not self._analysed:
+            self._analysed.append(self._analyse())
+        return self._analysed[0]
+
+    def _analyse(self) -> CheckedProgram:
         """It sees the given tables without their rows, which are data like those of files."""
         nothing = np.zeros(0, np.int32)
         headings = [
@@ -57,7 +63,7 @@ class Definition:
         before, after = _kinds(self.given), _kinds(given)
         if before.keys() == after.keys():
             # Rows are no part of the analysis.
-            vars(new).update({"analysis": self.analysis} if "analysis" in vars(self) else {})
+            new._analysed.extend(self._analysed)
             return new
         admission = self.admission or Admission(self.analysis)
         is_safe = before.keys() < after.keys() and all(admission.admits_facts(*kind) for kind in after)

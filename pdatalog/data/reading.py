@@ -66,8 +66,7 @@ class Reading:
         self.sources, self._analysis, self._fixed, self._parameters = tables, analysis, fixed, analysis.parameters
         same = earlier if earlier and earlier._analysis is analysis and not fixed else None
         self._constants: dict[Group, set[Value]] = same._constants if same else {}
-        if same and "_usage" in vars(same):
-            self._usage = same._usage
+        self._found_usage: Usage | None = same._found_usage if same else None
         self._declared = {table.predicate: table.columns for table in analysis.inputs}
         self._known = earlier._parts if earlier and earlier._declared == self._declared else {}
         self._parts: dict[int, _Part] = {}
@@ -99,9 +98,13 @@ class Reading:
             except DataError as error:
                 self.errors.append(error)
 
-    @cached_property
+    @property
     def _usage(self) -> Usage:
-        return Usage([each for each in self._analysis.statements if not isinstance(each, Query)], self._parameters)
+        if self._found_usage is None:
+            self._found_usage = Usage(
+                [each for each in self._analysis.statements if not isinstance(each, Query)], self._parameters
+            )
+        return self._found_usage
 
     @cached_property
     def _stated(self) -> dict[Predicate, list[tuple[Facts, bool]]]:

@@ -20,16 +20,16 @@ class Cone(NamedTuple):
     """A ground program of all that some atoms depend on. It stands in for an `Assembly` until the index changes."""
 
     program: GroundProgram
-    index: RuleIndex
+    rule_index: RuleIndex
     # The number of each atom in the index.
     originals: Array
 
     def atoms(self, predicate: Predicate, rows: Array) -> Array:
         order = self.originals.argsort().astype(np.int32)
-        return order.take(self.originals.searchsorted(self.index.atoms(predicate, rows), sorter=order))
+        return order.take(self.originals.searchsorted(self.rule_index.atoms(predicate, rows), sorter=order))
 
     def locate(self, atom: int) -> tuple[Predicate, int]:
-        return self.index.locate(self.originals[atom])
+        return self.rule_index.locate(self.originals[atom])
 
     def has(self, predicate: Predicate) -> bool:
         return True
