@@ -62,7 +62,7 @@ def parser() -> argparse.ArgumentParser:
     add("--gradient", action="store_true", help="print the derivatives at the present values instead")
     add("--format", choices=("text", "latex"), default="text")
     add = add_command("learn", "find the parameters that make some examples most likely")
-    add("--examples", required=True, metavar="FILE", help="evidence statements, with --- between examples")
+    add("--examples", required=True, metavar="FILE", help="evidence statements with --- between examples, or a table")
     add("--param", action="append", metavar="NAME", help="learn only this parameter")
     add_command("check", "report all errors and warnings")
     add = add_command("programs", "list the shipped programs, or print one", files=None)

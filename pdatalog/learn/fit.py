@@ -16,13 +16,13 @@ from pdatalog.engine.provenance import Provenance
 from pdatalog.infer.problem import ImpossibleEvidence, OutOfTime
 from pdatalog.language.arithmetic import evaluate_constant, weight_error
 from pdatalog.language.questions import Question
-from pdatalog.language.syntax import filled
+from pdatalog.language.syntax import filled, resolve_parameters
 from pdatalog.learn.ascent import SETTLED, Search, Unsettled
 from pdatalog.learn.examples import Examples
 from pdatalog.learn.feasible import Feasible
 from pdatalog.learn.likelihood import ImpossibleExample, Likelihood
 from pdatalog.learn.shares import Shares
-from pdatalog.learn.weights import Tuned, Unknown, Unknowns, Weights, followed, rules_of
+from pdatalog.learn.weights import Key, Tuned, Unknown, Unknowns, Weights, followed, rules_of
 
 # The search that suits any formula takes time in the cube of the parameters.
 _MOST_SEARCHED_DENSELY = 20
@@ -81,12 +81,13 @@ def learn(
 def _declared(unknowns: Unknowns) -> Array:
     """NaN for a `t(_)`."""
 
-    def value(name: str, key: tuple[object, ...]) -> float:
+    def value(name: str, key: Key) -> float:
         if not (tuned := unknowns.tuned.get(name)):
             return unknowns.values[name]
         if tuned.start is None:
             return np.nan
-        start = filled(tuned.start, {variable.name: cell for variable, cell in zip(tuned.keys, key)})  # type: ignore[misc]
+        cells = {variable.name: cell for variable, cell in zip(tuned.keys, key)}
+        start = filled(resolve_parameters(tuned.start, unknowns.parameters), cells)
         if not 0 <= (weight := evaluate_constant(start, unknowns.parameters, tuned.place)) <= 1:
             raise weight_error(weight, tuned.place)
         return weight
@@ -104,7 +105,10 @@ class _Fitting:
 
     def search(self, feasible: Feasible, is_tuned: Array) -> bool:
         """Whether it converged before the deadline."""
-        groups = feasible.groups(is_tuned | (np.count_nonzero(~is_tuned) > _MOST_SEARCHED_DENSELY), self.point)
+        groups = feasible.groups(np.ones_like(is_tuned), self.point)
+        if len(groups.members) < len(feasible.limited) and np.count_nonzero(~is_tuned) <= _MOST_SEARCHED_DENSELY:
+            # One search of all the parameters is quicker than two that take turns.
+            groups = feasible.groups(is_tuned, self.point)
         steps: list[tuple[Array, Step]] = []
         if len(members := groups.members):
             fills = np.bincount(groups.group, is_tuned[members]) > 1

@@ -62,8 +62,8 @@ def _labels(cells: list[Any], name: str, locate: Locate) -> list[float | None]:
         with suppress(ValueError, TypeError):
             if (word := str(cell).lower()) in _WORDS:
                 labels[cell] = _WORDS[word]
-            elif 0 <= float(cell) <= 1:
-                labels[cell] = float(cell)
+            elif 0 <= (share := float(word.replace(",", "."))) <= 1:
+                labels[cell] = share
         if cell not in labels:
             hint = "write true, false or a probability, or leave it empty"
             raise DataError(f"`{cell}` is not a truth value", locate(cells.index(cell), name), hint)

@@ -38,6 +38,7 @@ def test_a_weight_runs_at_its_start_and_is_refused_without_one():
         ("t(_)::a; t(_)::b.", tosses(6, 4), "0.6::a; 0.4::b."),
         ("t(0.1)::a; t(0.1)::b; 0.3::c.", tosses(6, 4), "0.6::a; 0.1::b; 0.3::c."),
         ("t(0)::a; t(0)::b.", tosses(1, 3) + tosses(1, 3, "b"), "0.5::a; 0.5::b."),
+        ("@param p = 0.2. t(p)::a. t(p)::b.", tosses(1, 3), "0.25::a. 0.2::b."),
         ("t(_)::a; 0.4::b.", tosses(9, 1), "0.6::a; 0.4::b."),
         ("t(_)::a; t(_)::b.", [{"a": 1}, {"b": 1}, *[{"a": 0, "b": 0}] * 2], "0.25::a; 0.25::b."),
         ("t(_)::a; t(_)::b; t(_)::c.", [{"a": 1}, {"b": 1}, {"c": 1}], "0.333333::a; 0.333333::b; 0.333333::c."),
@@ -94,7 +95,9 @@ def test_soft_labels_are_matched():
 def test_tables_of_examples(tmp_path):
     table = {"Person": ["Ann", "bo", "007", "cy"], "ill(Person)": [True, False, None, True], "rain": [1, 0, 0.5, None]}
     pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
-    pd.DataFrame(table).to_csv(tmp_path / "b.CSV", index=False, sep=";", encoding="utf-8-sig", lineterminator="\r\n")
+    pd.DataFrame(table).to_csv(
+        tmp_path / "b.CSV", index=False, sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n"
+    )
     for examples in (table, pd.DataFrame(table), tmp_path / "a.csv", tmp_path / "b.CSV"):
         program = pdatalog.Program("t(_)::ill(P) :- person(P). t(_)::rain.")
         program.add_facts("person", table["Person"])
