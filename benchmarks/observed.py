@@ -8,7 +8,6 @@ import re
 import sys
 
 import workloads
-from workloads import BLOOD_RULES
 
 
 def _observed(atom, truth):
@@ -125,7 +124,7 @@ def pedigree(generations, width, seed=1):
             genes.append([rng.choice(genes[mother]), rng.choice(genes[father])])
     for me in sorted(rng.sample(range(len(genes)), len(genes) // 2)):
         text += _observed(f"blood(p{me},{''.join(sorted(set(genes[me]) - {'o'})) or 'o'})", True)
-    return text + BLOOD_RULES
+    return text + workloads.BLOOD_RULES
 
 
 def parity(bits, checks, seed=1):
