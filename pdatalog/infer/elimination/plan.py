@@ -31,6 +31,7 @@ _ROUNDING_OF_WEIGHTS = 1e-11
 _DIGITS_PER_LEVEL = 0.2
 _MARGIN_ON_DRIFT = 12
 _MARGIN_ON_THE_ESTIMATE = 3
+_MARGIN_ON_A_SECOND_RUN = 30
 # A run this short is held to the worst case, since more digits cost little.
 _SECONDS_CHEAP_TO_REPEAT = 0.1
 # Decimals beat the loading of compiled code on less work than this.
@@ -113,7 +114,26 @@ class Elimination:
         measured = _log10(beliefs.drift * _MARGIN_ON_DRIFT)
         estimated, sure = (np.minimum(precision.digits - np.maximum(lost, 0), -measured) for lost in (likely, worst))
         digits = np.maximum(estimated - math.log10(_MARGIN_ON_THE_ESTIMATE), sure)
-        return self._judged(true, false, log_evidence, digits, sure, conclusive)
+        marginals, assured = self._judged(true, false, log_evidence, digits, sure, conclusive)
+        if marginals and compiled and not assured:
+            # Where only the margin is missing, a second run in doubles is far cheaper than more digits.
+            likely_right, suffices = self._judged(true, false, log_evidence, estimated, sure, conclusive)
+            if suffices and self._is_repeatable(true, false):
+                return likely_right, True
+        return marginals, assured
+
+    def _is_repeatable(self, true: Array, false: Array) -> bool:
+        """Whether a run in which every rounding differs gives the same answers, well within the promise."""
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                again = self._of_queries(Passes(self._network, self._schedule, _nudged, self._batch, True).run())
+        except FloatingPointError, Vanished:
+            return False
+        for first, second, is_relative in zip((true, false), again, (self._accuracy.true, self._accuracy.false)):
+            allowed = np.where(is_relative & (first > 0), RELATIVE_ERROR * first, 1).clip(max=self._accuracy.absolute)
+            if (abs(first - second) * _MARGIN_ON_A_SECOND_RUN > allowed).any():
+                return False
+        return True
 
     def _judged(
         self, true: Array, false: Array, log_evidence: Array, digits: Array, sure: Array, conclusive: bool
@@ -153,6 +173,12 @@ class Elimination:
                 complements[variable] = _sums_of_the_others(chances)
             true[query], false[query] = chances[value], complements[variable][value]
         return true, false
+
+
+def _nudged(values: Array) -> Array:
+    """Chances that are less by a few units of their last digit."""
+    values = np.asarray(values, float)
+    return np.where((values > 0) & (values < 1), values * (1 - 2.0**-51), values)
 
 
 def _log10(numbers: Array) -> Array:
