@@ -64,9 +64,9 @@ def learn(
         try:
             converged = fitting.search(feasible, np.array([name in tuned for name, _ in unknowns.items]))
         except Unsettled as fault:
-            if fitting.highest > -np.inf or not fitting.faults:
+            if fitting.highest > -np.inf or not (cause := fitting.fault):
                 raise DataError(f"learning did not converge: {fault}", hint="start from other values") from None
-            if isinstance(cause := fitting.faults[0], ImpossibleEvidence):
+            if isinstance(cause, ImpossibleEvidence):
                 raise cause from None
             number = examples.numbers[cause.args[0]] + 1
             hint = (
@@ -99,7 +99,8 @@ class _Fitting:
     def __init__(self, likelihood: Likelihood, weights: Weights, start: Array, size: int) -> None:
         self._likelihood, self._weights, self._start, self._size = likelihood, weights, start, size
         self.point, self.informed, self.value = start.copy(), np.zeros(len(start), bool), -np.inf
-        self.faults: list[Exception] = []
+        # The latest, since a start at 0 or 1 may rule out examples that other values allow.
+        self.fault: Exception | None = None
         # Of all the points tried.
         self.highest, self._best, self._has_gained, self._sloping = -np.inf, start, False, self.informed.copy()
 
@@ -155,7 +156,7 @@ class _Fitting:
         try:
             value, by_weight = self._likelihood(weights.clip(0, 1))
         except (ImpossibleExample, ImpossibleEvidence) as fault:
-            self.faults = self.faults or [fault]
+            self.fault = fault
             return -np.inf, np.zeros(len(chosen))
         slopes = np.bincount(self._weights.slots, rates * by_weight[self._weights.rules], len(point))
         self._sloping |= slopes != 0

@@ -42,6 +42,9 @@ class Shares:
         start = np.where(self._totals(start) > 0, start, np.append(np.ones(self._count), ~self._fills))
         # What starts at 0 stays there in this climb, and leaves only if a later one gains by it.
         highest, best = self._climb(np.sqrt(start))
+        if not start[: self._count].all():
+            value, found = self._climb(self._shaken(self._unit(np.sqrt(start))))
+            highest, best = (value, found) if value > highest + SAME_PEAK * self._size else (highest, best)
         informed = np.zeros(self._count, bool)
         for _ in range(_MOST_SHAKES):
             shaken = self._shaken(best)

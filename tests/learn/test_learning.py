@@ -127,3 +127,9 @@ def test_the_command_prints_values_that_are_valid(tmp_path, cli):
     (tmp_path / "throws").write_text("---\n".join(f"evidence(die({face})).\n" for face in faces))
     _, printed, _ = cli("learn", tmp_path / "die.pdl", "--examples", tmp_path / "throws")
     assert pdatalog.Program(printed + rules).probability("die(5)") == pytest.approx(1 / 6, abs=1e-6)
+
+
+def test_an_example_that_only_the_start_rules_out_is_not_blamed():
+    program = pdatalog.Program("@param p = 0. p::a. b :- a, not a.")
+    with pytest.raises(pdatalog.DataError, match="example 2 is impossible"):
+        program.fit([{"a": True}, {"b": True}])
