@@ -51,7 +51,7 @@ class Program:
         """A program that says the same, and changes on its own. It shares the data and the grounding so far."""
         twin = object.__new__(type(self))
         with self._shared.lock:
-            vars(twin).update(vars(self))
+            twin._shared, twin._definition, twin._cache = self._shared, self._definition, self._cache
         return twin
 
     __copy__ = copy
